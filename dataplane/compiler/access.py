@@ -1,0 +1,84 @@
+"""State-access analysis: what each function touches, and where each piece of state is used."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from dataplane.compiler import ir
+from dataplane.compiler.sources import Location
+from dataplane.language.state.base import State
+from dataplane.language.state.entries import FOREVER
+
+_VERBS: dict[type[ir.Node], str] = {
+    ir.Lookup: "lookup",
+    ir.Insert: "insert",
+    ir.Remove: "remove",
+    ir.SetIdle: "set idle",
+    ir.CountEntries: "count",
+    ir.ReadEntry: "read",
+    ir.ReadKey: "read",
+    ir.ReadRegister: "read",
+    ir.WriteEntry: "write",
+    ir.WriteRegister: "write",
+}
+
+
+@dataclass(frozen=True)
+class Access:
+    verb: str
+    #: The line of the NF's own code that leads to it.
+    at: Location
+
+
+def node_kinds(roots: list[ir.Function]) -> dict[ir.Function, set[type[ir.Node]]]:
+    """The kinds of node in each function, or in any that it calls."""
+    kinds: dict[ir.Function, set[type[ir.Node]]] = {}
+    for function in ir.reachable(roots):
+        kinds[function] = own = set()
+        for node in ir.nodes(function.body):
+            own.add(type(node))
+            if isinstance(node, ir.Call):
+                own |= kinds[node.function]
+    return kinds
+
+
+def state_accesses(program: ir.Program) -> dict[State, set[Access]]:
+    accesses: dict[State, set[Access]] = defaultdict(set)
+    visited: set[tuple[ir.Function, Location]] = set()
+
+    def visit(function: ir.Function, site: Location) -> None:
+        if (function, site) in visited:
+            return
+        visited.add((function, site))
+        for statement in ir.statements(function.body):
+            at = site if statement.at.in_library else Location(*statement.at[:2])
+            if isinstance(statement, ir.Call):
+                visit(statement.function, at)
+            for node in (statement, *ir.expressions(statement)):
+                if verb := _VERBS.get(type(node)):
+                    accesses[node.state].add(Access(verb, at))  # type: ignore[attr-defined]
+
+    for root in program.roots:
+        visit(root, root.at)
+    return accesses
+
+
+def expiring_tables(program: ir.Program) -> list[ir.Table]:
+    """The tables whose entries can expire, in the order in which targets must expire them."""
+    given_idle = {
+        statement.state
+        for function in ir.reachable(program.roots)
+        for statement in ir.statements(function.body)
+        if isinstance(statement, ir.SetIdle)
+    }
+    return [table for table in program.tables if table._idle != FOREVER or table in given_idle]
+
+
+def possible_drops(program: ir.Program) -> list[str]:
+    """The reasons that are left once the settings are folded in."""
+    codes = {
+        node.value
+        for function in ir.reachable(program.roots)
+        for node in ir.nodes(function.body)
+        if isinstance(node, ir.VerdictCode)
+    }
+    return sorted(program.reasons[code - 1] for code in codes - {0})

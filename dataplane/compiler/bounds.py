@@ -1,0 +1,270 @@
+"""Bounds analysis: the IR's typing, and the proof that an NF is safe.
+
+It runs the program on intervals and notes each expression's bounds. It refuses an index that may
+leave its register, a divisor that may be zero, and a value whose needed bits may not fit a word.
+Code that it never reaches keeps no bounds, and is removed afterwards.
+"""
+
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from dataplane.compiler import intervals, ir
+from dataplane.compiler.ir import Bounds
+from dataplane.compiler.sources import CompileError, Location
+
+MAX_NESTED_ITERATIONS = 1 << 16
+MAX_VISITS = 500_000
+
+Known = dict[ir.Var | ir.Cell, Bounds]
+
+_ZERO, _BOOL, _HANDLE = Bounds(0, 0), Bounds(0, 1), intervals.of_width(62)
+_OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+_MIRRORED = {"==": "==", "!=": "!=", "<": ">", ">=": "<=", ">": "<", "<=": ">="}
+_WRAPPING = ("+", "-", "*", "&", "|", "^")
+
+
+def infer_bounds(program: ir.Program) -> None:
+    analysis = _Analysis(program)
+    arrival: Known = {cell: intervals.of_width(cell.width) for cell in program.inputs}
+    for shortcut in program.shortcuts:
+        analysis.call(shortcut, [], arrival)
+    _, parsed = analysis.call(program.parse, [], arrival)
+    analysis.call(program.run, [], parsed)
+    for function in program.on_expiry.values():
+        analysis.call(function, [_HANDLE], {})
+
+
+@dataclass
+class _Exits:
+    """What is known at each way out of a function, or of a loop's body."""
+
+    returns: Known | None = None
+    results: list[Bounds] = field(default_factory=list)
+    breaks: Known | None = None
+    continues: Known | None = None
+
+
+def _join(left: Known | None, right: Known | None) -> Known | None:
+    if left is None or right is None:
+        return right if left is None else left
+    joined = right | left
+    for name, _ in left.items() ^ right.items():
+        # A cell that is missing is still 0. A variable that is missing is not used.
+        default = _ZERO if isinstance(name, ir.Cell) else joined[name]
+        joined[name] = left.get(name, default).hull(right.get(name, default))
+    return joined
+
+
+def _only_cells(known: Known) -> Known:
+    return {name: bounds for name, bounds in known.items() if type(name) is ir.Cell}
+
+
+class _Analysis:
+    def __init__(self, program: ir.Program) -> None:
+        self.program = program
+        self.call_sites: list[Location] = []
+        self.iterations = 1
+        self.visits = 0
+
+    def refuse(self, at: Location, problem: str, remedy: str) -> NoReturn:
+        places = (at, *reversed(self.call_sites))
+        raise CompileError(next((p for p in places if not p.in_library), at), problem, remedy)
+
+    def call(
+        self, function: ir.Function, arguments: list[Bounds], known: Known
+    ) -> tuple[list[Bounds], Known]:
+        inner = _only_cells(known)
+        inner.update(zip(function.parameters, arguments, strict=True))
+        exits = _Exits()
+        self.block(function.body, inner, exits)
+        return exits.results, known | _only_cells(exits.returns or {})
+
+    def block(self, block: ir.Block, known: Known | None, exits: _Exits) -> Known | None:
+        for statement in block:
+            if known is None:
+                break
+            self.visits += 1
+            if self.visits > MAX_VISITS:
+                self.refuse(statement.at, "this NF is too large", "Use fewer or shorter loops.")
+            known = self.statement(statement, known, exits)
+        return known
+
+    def statement(self, node: ir.Stmt, known: Known, exits: _Exits) -> Known | None:
+        if isinstance(node, ir.If):
+            true, false = (
+                None if facts is None else self.block(block, known | facts, exits)
+                for block, facts in zip(ir.blocks(node), self.test(node.condition, known), strict=True)
+            )
+            return _join(true, false)
+        values = [self.value(operand, known) for operand in ir.children(node)]
+        match node:
+            case ir.Assign():
+                known.update(zip(node.targets, values, strict=True))
+            case ir.SetCell():
+                known[node.cell] = values[0]
+            case ir.Call():
+                self.call_sites.append(node.at)
+                results, known = self.call(node.function, values, known)
+                self.call_sites.pop()
+                known.update(zip(node.targets, results, strict=True))
+            case ir.Return():
+                exits.results = [*map(Bounds.hull, values, exits.results or values)]
+                exits.returns = _join(exits.returns, known)
+                return None
+            case ir.Loop():
+                return self.loop(node, known, exits)
+            case ir.Break():
+                exits.breaks = _join(exits.breaks, known)
+                return None
+            case ir.Continue():
+                exits.continues = _join(exits.continues, known)
+                return None
+            case ir.Lookup() | ir.Insert():
+                known[node.targets[0]] = _HANDLE
+            case ir.WriteRegister():
+                self.check_index(node.at, values[0], node.state.size)
+            case ir.WriteHeader():
+                self.check_offsets(node.at, values[:1])
+            case ir.Resize():
+                self.check_offsets(node.at, values)
+                known[node.targets[0]] = _BOOL
+                for cell in (self.program.inputs.length, self.program.inputs.captured_length):
+                    known[cell] = intervals.of_width(cell.width)
+        return known
+
+    def loop(self, node: ir.Loop, known: Known, exits: _Exits) -> Known | None:
+        outer = self.iterations, exits.breaks, exits.continues
+        self.iterations *= len(node.steps)
+        if self.iterations > MAX_NESTED_ITERATIONS:
+            problem = f"nested loops run at most {MAX_NESTED_ITERATIONS:,} times in all"
+            self.refuse(node.at, problem, "Use a table instead.")
+        exits.breaks = exits.continues = end = None
+        known[node.counter] = Bounds(*sorted((node.steps[0], node.steps[-1])))
+        for _ in node.steps:
+            end = _join(self.block(node.body, dict(known), exits), exits.continues)
+            grown = _join(known, end) or known
+            if all(grown[n] == bounds for n, bounds in known.items()) and (
+                _only_cells(grown).keys() <= known.keys()
+            ):
+                break
+            known = grown
+        after = _join(end, exits.breaks)
+        self.iterations, exits.breaks, exits.continues = outer
+        return after
+
+    def test(self, node: ir.Expr, known: Known) -> tuple[Known | None, Known | None]:
+        """What is learnt if a condition is true, and if false. None means it cannot be."""
+        if isinstance(node, ir.Logical):
+            true, false = self.test_logical(node, known)
+        else:
+            assert isinstance(node, ir.Compare)
+            left, right = self.value(node.left, known), self.value(node.right, known)
+            self.check_exact(node, node.at, left.hull(right))
+            true, false = (_learn(node, op, left, right) for op in (node.op, _OPPOSITE[node.op]))
+        node.bounds = Bounds(int(false is None), int(true is not None)).hull(node.bounds)
+        return true, false
+
+    def test_logical(self, node: ir.Logical, known: Known) -> tuple[Known | None, Known | None]:
+        order = 1 if node.op == "and" else -1
+        goes_on, decided = self.test(node.left, known)[::order]
+        if goes_on is None:
+            return (None, decided)[::order]  # type: ignore[return-value]
+        both, decided_later = self.test(node.right, known | goes_on if goes_on else known)[::order]
+        if decided_later is not None:
+            decided = goes_on | decided_later if decided is None else {}
+        return (None if both is None else goes_on | both, decided)[::order]  # type: ignore[return-value]
+
+    def value(self, node: ir.Expr, known: Known) -> Bounds:
+        bounds = self.compute(node, known)
+        node.bounds = bounds.hull(node.bounds)
+        return bounds
+
+    def compute(self, node: ir.Expr, known: Known) -> Bounds:
+        match node:
+            case ir.Const():
+                return Bounds(node.value, node.value)
+            case ir.Var():
+                return known[node]
+            case ir.ReadCell():
+                return known.get(node.cell, _ZERO)
+            case ir.Binary():
+                return self.binary(node, self.value(node.left, known), self.value(node.right, known))
+            case ir.Compare() | ir.Logical():
+                true, false = self.test(node, known)
+                return Bounds(int(false is None), int(true is not None))
+            case ir.Select():
+                ways = zip((node.if_true, node.if_false), self.test(node.condition, known), strict=True)
+                first, *rest = (self.value(way, known | f) for way, f in ways if f is not None)
+                return first.hull(rest[0] if rest else None)
+        return self.operation(node, [self.value(child, known) for child in ir.children(node)], known)
+
+    def operation(self, node: ir.Expr, operands: list[Bounds], known: Known) -> Bounds:
+        match node:
+            case ir.ReadHeader():
+                self.check_offsets(node.at, operands)
+                absent = known.get(node.header.room, _ZERO).high < operands[0].low + node.size
+                return _ZERO if absent else intervals.of_width(8 * node.size)
+            case ir.ReadRegister():
+                self.check_index(node.at, operands[0], node.state.size)
+                return intervals.of_width(node.leaf.width)
+            case ir.ReadEntry() | ir.ReadKey():
+                return intervals.of_width(node.leaf.width)
+            case ir.CountEntries():
+                return Bounds(0, node.state.size)
+            case ir.SumWords():
+                self.check_offsets(node.at, operands)
+                return intervals.of_width(36)
+            case ir.Unsigned() | ir.BitLength():
+                if not operands[0].unsigned:
+                    problem = "this may be negative, or need more than 64 bits"
+                    self.refuse(node.at, problem, "Wrap it to a width, as in `u64(x)`.")
+                if isinstance(node, ir.Unsigned):
+                    return operands[0]
+                return Bounds(operands[0].low.bit_length(), operands[0].high.bit_length())
+        raise NotImplementedError(type(node))
+
+    def binary(self, node: ir.Binary, left: Bounds, right: Bounds) -> Bounds:
+        if node.op in ("//", "%") and right.low < 1:
+            self.refuse(node.at, "the divisor may be zero or negative", "Divide by `max(x, 1)`.")
+        if node.op in ("<<", ">>") and not right.unsigned:
+            self.refuse(node.at, "the shift may be negative or huge", "Mask it: `x << (n & 63)`.")
+        if node.op in _WRAPPING:
+            node.operand_bounds = left.hull(right).hull(node.operand_bounds)
+        elif node.op == "<<":
+            node.operand_bounds = left.hull(node.operand_bounds)
+        else:
+            self.check_exact(node, node.at, left if node.op == ">>" else left.hull(right))
+        return intervals.apply(node.op, left, right)
+
+    def check_exact(self, node: ir.Expr, at: Location, operands: Bounds) -> None:
+        node.operand_bounds = operands = operands.hull(node.operand_bounds)
+        if not (operands.signed or operands.unsigned):
+            self.refuse(
+                at,
+                "this needs a value that may not fit 64 bits",
+                "Wrap the operand, as in `u64(a - b)`, or limit it first with `min` or `&`.",
+            )
+
+    def check_index(self, at: Location, index: Bounds, size: int) -> None:
+        if index.low < 0 or index.high >= size:
+            worst = index.low if index.low < 0 else index.high
+            reach = worst if abs(worst) <= ir.WORD else "anything"
+            problem = f"this index may be {reach}, outside 0 to {size - 1}"
+            self.refuse(at, problem, f"Use `index % {size}`, or test a variable that holds it.")
+
+    def check_offsets(self, at: Location, offsets: list[Bounds]) -> None:
+        if any(max(-offset.low, offset.high) >= 1 << 60 for offset in offsets):
+            self.refuse(at, "this offset may be huge", "Wrap it to a width, as in `u16(offset)`.")
+
+
+def _learn(node: ir.Compare, op: str, left: Bounds, right: Bounds) -> Known | None:
+    facts: Known = {}
+    for side, narrowed in (
+        (node.left, intervals.satisfying(op, left, right)),
+        (node.right, intervals.satisfying(_MIRRORED[op], right, left)),
+    ):
+        if narrowed is None:
+            return None
+        if isinstance(side, ir.Var | ir.ReadCell):
+            facts[side if isinstance(side, ir.Var) else side.cell] = narrowed
+    return facts

@@ -1,0 +1,1 @@
+"""A partial evaluator: what is known at compile time is folded, and the rest becomes IR."""

@@ -1,0 +1,311 @@
+"""The calls that the compiler knows itself: Python's built-ins, and the library's foundations."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from dataplane.compiler import ir
+from dataplane.compiler.frontend import arithmetic, attributes, calls, conditions, loops, storage
+from dataplane.compiler.frontend.arithmetic import word
+from dataplane.compiler.frontend.scope import Scope
+from dataplane.compiler.frontend.values import (
+    Entry,
+    Maybe,
+    Struct,
+    Value,
+    describe,
+    is_static,
+    record_kind,
+)
+from dataplane.language import bits, verdicts
+from dataplane.language.layout import Layout
+from dataplane.language.packets.header import Header
+from dataplane.language.packets.packet import Packet
+from dataplane.language.records import Kind, Record
+from dataplane.language.state.register import Register
+from dataplane.language.state.table import ExactTable, milliseconds
+
+Handler = Callable[..., Value]
+
+_HANDLERS: dict[Any, Handler] = {}
+_CONSTANT_METHODS = ("items", "keys", "values", "get", "index", "count", "bit_length", "bit_count")
+
+
+def handler_for(callee: Value) -> Any:
+    owner = getattr(callee, "__self__", None)
+    if isinstance(owner, int | tuple | list | dict) and callee.__name__ in _CONSTANT_METHODS:
+        return _constant(callee, f"`{callee.__name__}` needs constants", "Use a Table.")
+    return next((handler for known, handler in _HANDLERS.items() if known is callee), None)
+
+
+def _handles(*callees: Any) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        _HANDLERS.update(dict.fromkeys(callees, handler))
+        return handler
+
+    return register
+
+
+def _constant(function: Any, problem: str, remedy: str) -> Handler:
+    def run_now(scope: Scope, *arguments: Value, **named: Value) -> Value:
+        if not is_static((*arguments, *named.values())):
+            scope.refuse(problem, remedy)
+        return scope.fold(function, *arguments, **named)
+
+    return run_now
+
+
+for _function, _problem, _remedy in (
+    (range, "a loop needs a constant bound", "Use `for i in range(N)`, and `break` when done."),
+    (verdicts.forward, "`forward` takes no arguments", ""),
+    (verdicts.drop, "a drop's reason is constant text", 'Write it as in `drop("table full")`.'),
+    (bits.ip, "`ip` reads constant text", "Header fields are integers already."),
+    (bits.address, "`address` reads a constant", "`packet.ip.src` is an Address already."),
+    (bits.bits, "a type's width is a constant", ""),
+    (isinstance, "`isinstance` needs a constant", "A variable has one type on every path."),
+):
+    _handles(_function)(_constant(_function, _problem, _remedy))
+
+
+# Python's built-ins
+
+
+def _extreme(name: str) -> Handler:
+    def pick(scope: Scope, first: Value, *rest: Value) -> Value:
+        values = (first, *rest) if rest else loops.unrolled_items(scope, first)
+        if not values:
+            scope.refuse(f"`{name}` needs a value")
+        return reduce(lambda a, b: arithmetic.binary(scope, name, a, b), values)
+
+    return pick
+
+
+_handles(min)(_extreme("min"))
+_handles(max)(_extreme("max"))
+
+
+@_handles(abs)
+def _abs(scope: Scope, value: Value) -> Value:
+    value = scope.pin(value)
+    largest = arithmetic.binary(scope, "max", value, arithmetic.binary(scope, "-", 0, value))
+    return arithmetic.binary(scope, "max", largest, 0)
+
+
+@_handles(int)
+def _int(scope: Scope, value: Value) -> Value:
+    if is_static(value):
+        return scope.fold(int, value)
+    arithmetic.require_integer(scope, value)
+    return value
+
+
+@_handles(bool)
+def _bool(scope: Scope, value: Value) -> Value:
+    return conditions.truth_of(scope, value)
+
+
+@_handles(int.bit_length)
+def _bit_length(scope: Scope, value: Value) -> Value:
+    return ir.BitLength(word(scope, value), scope.at)
+
+
+@_handles(len)
+def _len(scope: Scope, value: Value) -> Value:
+    if isinstance(value, (range, str, *loops.COLLECTIONS)):
+        return scope.fold(len, value)
+    return calls.call_special(scope, value, "__len__")
+
+
+@_handles(tuple)
+def _tuple(scope: Scope, items: Value) -> Value:
+    return loops.unrolled_items(scope, items)
+
+
+@_handles(enumerate)
+def _enumerate(scope: Scope, items: Value, start: Value = 0) -> Value:
+    return tuple(scope.fold(enumerate, loops.unrolled_items(scope, items), start))
+
+
+@_handles(zip)
+def _zip(scope: Scope, *columns: Value, strict: Value = False) -> Value:
+    rows = zip(*(loops.unrolled_items(scope, column) for column in columns), strict=strict)
+    return scope.fold(tuple, rows)
+
+
+@_handles(getattr)
+def _getattr(scope: Scope, owner: Value, name: Value) -> Value:
+    if not isinstance(name, str):
+        scope.refuse("`getattr` needs a constant name")
+    return attributes.read(scope, owner, name)
+
+
+@_handles(type)
+def _type(scope: Scope, value: Value) -> Value:
+    if not (is_static(value) or record_kind(value)):
+        scope.refuse("`type` needs a record or a constant")
+    return record_kind(value) or type(value)
+
+
+@_handles(super)
+def _super(scope: Scope) -> Value:
+    code = scope.function.__code__
+    if "__class__" not in code.co_freevars or not scope.function.__closure__:
+        scope.refuse("`super()` works inside a method only")
+    cls = scope.function.__closure__[code.co_freevars.index("__class__")].cell_contents
+    return attributes.Super(cls, scope.locals[code.co_varnames[0]])
+
+
+@_handles(bits.join128)
+def _join128(scope: Scope, high: Value, low: Value) -> Value:
+    return arithmetic.join(*(arithmetic.binary(scope, "&", half, ir.WORD) for half in (high, low)))
+
+
+# The packet
+
+
+@_handles(Header._load)
+def _load(scope: Scope, header: Header, start: Value, size: int) -> Value:
+    return ir.ReadHeader(scope.compilation.header(header), word(scope, start), size, scope.at)
+
+
+@_handles(Header._store)
+def _store(scope: Scope, header: Header, start: Value, size: int, value: Value) -> None:
+    window = scope.compilation.header(header)
+    scope.emit(ir.WriteHeader(scope.at, window, word(scope, start), size, word(scope, value)))
+
+
+@_handles(Packet._sum)
+def _sum(scope: Scope, packet: Packet, start: Value, count: Value) -> Value:
+    return ir.SumWords(word(scope, start), word(scope, count), scope.at)
+
+
+@_handles(Packet._resize)
+def _resize(scope: Scope, packet: Packet, offset: Value, change: Value) -> Value:
+    done = ir.Var("resized")
+    scope.emit(ir.Resize(scope.at, [done], word(scope, offset), word(scope, change)))
+    return done
+
+
+# Registers
+
+
+@_handles(Register.__getitem__)
+def _read_register(scope: Scope, register: Register[Any], index: Value) -> Value:
+    scope.check_owned(register)
+    layout = register._layout
+    position = word(scope, scope.pin(index, "index") if len(layout.leaves) > 1 else index)
+    reads = (ir.ReadRegister(register, position, leaf, scope.at) for leaf in layout.leaves)
+    return storage.from_leaves(layout.kind, reads)
+
+
+@_handles(Register.__setitem__)
+def _write_register(scope: Scope, register: Register[Any], index: Value, value: Value) -> None:
+    scope.check_owned(register)
+    values = storage.to_leaves(scope, register._layout.kind, value)
+    if len(values) > 1:
+        index, *values = scope.pin((index, *values))
+    scope.emit(ir.WriteRegister(scope.at, register, word(scope, index), values))
+
+
+def read_constant(scope: Scope, items: Value, index: Value) -> Value:
+    """Index a list that `__init__` made, by moving it to a register."""
+    kind = None if isinstance(items, dict | str) else _element_kind(items)
+    if kind is None:
+        scope.refuse(
+            f"{describe(items)} of these cannot be indexed by a run-time value",
+            "That takes unsigned integers, or records of one type. Otherwise use a Table, "
+            "or loop over the items themselves: `for item in items`.",
+        )
+    constants, key = scope.compilation.constants, (kind, *items)
+    if key not in constants:
+        constants[key] = scope.fold(Register.of, kind, items)
+        scope.compilation.states[f"constants at {scope.blame} ({len(constants)})"] = constants[key]
+    return _read_register(scope, constants[key], index)
+
+
+def _element_kind(items: Value) -> "Kind | None":
+    if items and all(isinstance(item, int) and 0 <= item < 1 << 128 for item in items):
+        width = max(max(items).bit_length(), 1)
+        return bits.bits(width if width <= 64 else 128)  # type: ignore[no-any-return]
+    kinds = {type(item) for item in items}
+    return kinds.pop() if len(kinds) == 1 and isinstance(items[0], Record) else None
+
+
+# Exact-match tables
+
+
+def _handle_of(scope: Scope, table: ir.Table, entry: Value) -> ir.Expr:
+    if isinstance(entry, Maybe):
+        arithmetic.require_integer(scope, entry)
+    if not isinstance(entry, Entry) or entry.table is not table:
+        scope.refuse(
+            f"expected an entry of this table, not {describe(entry)}",
+            "Pass what its `lookup` or `insert` returned.",
+        )
+    return entry.handle
+
+
+@_handles(ExactTable._find)
+def _find(scope: Scope, table: ir.Table, side: int, key: Value, refresh: bool) -> Value:
+    scope.check_owned(table)
+    handle = ir.Var("entry")
+    leaves = storage.to_leaves(scope, table._key, key)
+    scope.emit(ir.Lookup(scope.at, [handle], table, side, leaves, refresh))
+    return Maybe(handle, Entry(table, handle))
+
+
+@_handles(ExactTable._insert)
+def _insert(scope: Scope, table: ir.Table, keys: tuple[Value, ...], value: Value) -> Value:
+    scope.check_owned(table)
+    stored = _as_stored(scope, table, table._blank if value is None else value)
+    initial = scope.pin(tuple(storage.to_leaves(scope, table._value, stored)))
+    handle = ir.Var("entry")
+    leaves = [leaf for key in keys for leaf in storage.to_leaves(scope, table._key, key)]
+    scope.emit(ir.Insert(scope.at, [handle], table, leaves))
+    if any(arithmetic.known(part) != 0 for part in initial):
+        write = ir.WriteEntry(scope.at, table, handle, Layout.of(table._value).leaves, [*initial])
+        inserted = ir.Compare("!=", handle, ir.Const(0), scope.at)
+        scope.emit(ir.If(scope.at, inserted, [write], []))
+    return Maybe(handle, Entry(table, handle))
+
+
+def _as_stored(scope: Scope, table: ir.Table, value: Value) -> Value:
+    """As `MatchTable._stored`: one of a table's several actions goes inside a `Choice`."""
+    actions = getattr(table._value, "_actions", ())
+    if record_kind(value) not in actions:
+        return value
+    number = actions.index(record_kind(value))
+    fields = storage.as_struct(table._blank).fields
+    fields |= {"choice": number, f"action{number}": storage.as_struct(value)}
+    return Struct(table._value, fields)  # type: ignore[arg-type]
+
+
+@_handles(ExactTable._key_of)
+def _key_of(scope: Scope, table: ir.Table, side: int, entry: Value) -> Value:
+    handle = _handle_of(scope, table, entry)
+    reads = (ir.ReadKey(table, side, handle, leaf) for leaf in Layout.of(table._key).leaves)
+    return storage.from_leaves(table._key, reads)
+
+
+@_handles(ExactTable.remove)
+def _remove(scope: Scope, table: ir.Table, entry: Value) -> None:
+    scope.emit(ir.Remove(scope.at, table, _handle_of(scope, table, entry)))
+
+
+@_handles(ExactTable.set_idle)
+def _set_idle(scope: Scope, table: ir.Table, entry: Value, seconds: Value) -> None:
+    if not is_static(seconds):
+        scope.refuse("an idle time is a constant", "Call `set_idle` in each branch of an `if`.")
+    idle = scope.fold(milliseconds, seconds)
+    scope.emit(ir.SetIdle(scope.at, table, _handle_of(scope, table, entry), idle))
+
+
+@_handles(ExactTable.__len__)
+def _count_entries(scope: Scope, table: ir.Table) -> Value:
+    scope.check_owned(table)
+    return ir.CountEntries(table)
+
+
+@_handles(ExactTable._add, ExactTable.items)
+def _outside_only(scope: Scope, *arguments: Value) -> Value:
+    scope.refuse("this is for Python code outside `process`", "Here, use `insert` and `lookup`.")

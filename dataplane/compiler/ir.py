@@ -1,0 +1,457 @@
+"""The intermediate representation that targets generate code from.
+
+A program is structured code over integers. Expressions have no effects. Every expression carries
+the `bounds` that its value is proved to stay within; a machine word holds its low 64 bits, and the
+compiler refuses any operation for which those are not enough.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+if TYPE_CHECKING:
+    from dataplane.compiler.sources import Location
+    from dataplane.language.layout import Leaf
+    from dataplane.language.state.base import State
+    from dataplane.language.state.register import Register
+    from dataplane.language.state.table import ExactTable
+
+Table: TypeAlias = "ExactTable[Any, Any]"
+Block: TypeAlias = "list[Stmt]"
+Rewrite: TypeAlias = "Callable[[Expr], Expr]"
+
+WORD = (1 << 64) - 1
+
+
+class Bounds(NamedTuple):
+    low: int
+    high: int
+
+    def hull(self, other: Bounds | None) -> Bounds:
+        if other is None or (self.low <= other.low and other.high <= self.high):
+            return self
+        return Bounds(min(self.low, other.low), max(self.high, other.high))
+
+    @property
+    def signed(self) -> bool:
+        """Whether a signed machine word holds every value."""
+        return self.low >= -(1 << 63) and self.high < 1 << 63
+
+    @property
+    def unsigned(self) -> bool:
+        return self.low >= 0 and self.high <= WORD
+
+
+@dataclass(eq=False)
+class Cell:
+    """A variable that lasts for one packet, such as a header's offset."""
+
+    name: str
+    width: int
+
+
+@dataclass(eq=False)
+class Header:
+    """A window on the packet: `room` bytes from `start`. Accesses outside it do nothing."""
+
+    name: str
+    start: Cell
+    room: Cell
+
+
+class Node:
+    #: The attributes that hold an expression or a list of them.
+    operands: tuple[str, ...] = ()
+
+
+class Expr(Node):
+    bounds: Bounds | None = None
+    #: The bounds of all the operands together: they decide between signed and unsigned code.
+    operand_bounds: Bounds | None = None
+
+
+@dataclass(eq=False)
+class Const(Expr):
+    value: int
+
+
+@dataclass(eq=False)
+class VerdictCode(Const):
+    """0 to forward; otherwise 1 more than the drop's place in `Program.reasons`."""
+
+
+@dataclass(eq=False)
+class Var(Expr):
+    hint: str
+
+
+@dataclass(eq=False)
+class Binary(Expr):
+    """Python's + - * // % << >> & | ^, or `min` or `max`."""
+
+    op: str
+    left: Expr
+    right: Expr
+    at: Location
+    operands = ("left", "right")
+
+
+@dataclass(eq=False)
+class Compare(Expr):
+    op: str
+    left: Expr
+    right: Expr
+    at: Location
+    operands = ("left", "right")
+
+
+@dataclass(eq=False)
+class Logical(Expr):
+    """`right` is evaluated only if `left` does not decide. Both are 0 or 1."""
+
+    op: Literal["and", "or"]
+    left: Expr
+    right: Expr
+    operands = ("left", "right")
+
+
+@dataclass(eq=False)
+class Select(Expr):
+    condition: Expr
+    if_true: Expr
+    if_false: Expr
+    operands = ("condition", "if_true", "if_false")
+
+
+@dataclass(eq=False)
+class BitLength(Expr):
+    value: Expr
+    at: Location
+    operands = ("value",)
+
+
+@dataclass(eq=False)
+class Unsigned(Expr):
+    """`value`, which must be proved to fit an unsigned word."""
+
+    value: Expr
+    at: Location
+    operands = ("value",)
+
+
+class Read(Expr):
+    """An expression whose value a statement can change."""
+
+
+@dataclass(eq=False)
+class ReadCell(Read):
+    cell: Cell
+
+
+@dataclass(eq=False)
+class ReadHeader(Read):
+    header: Header
+    start: Expr
+    size: int
+    at: Location
+    operands = ("start",)
+
+
+@dataclass(eq=False)
+class SumWords(Read):
+    """The sum of the packet's 16-bit words in a span."""
+
+    start: Expr
+    count: Expr
+    at: Location
+    operands = ("start", "count")
+
+
+@dataclass(eq=False)
+class ReadRegister(Read):
+    state: Register[Any]
+    index: Expr
+    leaf: Leaf
+    at: Location
+    operands = ("index",)
+
+
+@dataclass(eq=False)
+class ReadEntry(Read):
+    state: Table
+    entry: Expr
+    leaf: Leaf
+    operands = ("entry",)
+
+
+@dataclass(eq=False)
+class ReadKey(Read):
+    state: Table
+    side: int
+    entry: Expr
+    leaf: Leaf
+    operands = ("entry",)
+
+
+@dataclass(eq=False)
+class CountEntries(Read):
+    state: Table
+
+
+@dataclass(eq=False)
+class Stmt(Node):
+    at: Location
+
+
+@dataclass(eq=False)
+class Assign(Stmt):
+    """Every value is computed before any target changes."""
+
+    targets: list[Var]
+    values: list[Expr]
+    operands = ("values",)
+
+
+@dataclass(eq=False)
+class If(Stmt):
+    condition: Expr
+    if_true: Block
+    if_false: Block
+    operands = ("condition",)
+
+
+@dataclass(eq=False)
+class Loop(Stmt):
+    counter: Var
+    steps: range
+    body: Block
+
+
+@dataclass(eq=False)
+class Break(Stmt):
+    pass
+
+
+@dataclass(eq=False)
+class Continue(Stmt):
+    pass
+
+
+@dataclass(eq=False)
+class Call(Stmt):
+    targets: list[Var]
+    function: Function
+    arguments: list[Expr]
+    operands = ("arguments",)
+
+
+@dataclass(eq=False)
+class Return(Stmt):
+    values: list[Expr]
+    operands = ("values",)
+
+
+@dataclass(eq=False)
+class SetCell(Stmt):
+    cell: Cell
+    value: Expr
+    operands = ("value",)
+
+
+@dataclass(eq=False)
+class WriteHeader(Stmt):
+    header: Header
+    start: Expr
+    size: int
+    value: Expr
+    operands = ("start", "value")
+
+
+@dataclass(eq=False)
+class Resize(Stmt):
+    """Insert `change` zero bytes, or remove some. The target is 1 if there was room."""
+
+    targets: list[Var]
+    offset: Expr
+    change: Expr
+    operands = ("offset", "change")
+
+
+@dataclass(eq=False)
+class WriteRegister(Stmt):
+    state: Register[Any]
+    index: Expr
+    values: list[Expr]
+    operands = ("index", "values")
+
+
+@dataclass(eq=False)
+class Lookup(Stmt):
+    """The target is a handle on the entry, or 0. `key` has one expression for each leaf."""
+
+    targets: list[Var]
+    state: Table
+    side: int
+    key: list[Expr]
+    refresh: bool
+    operands = ("key",)
+
+
+@dataclass(eq=False)
+class Anticipate(Stmt):
+    """Start to fetch what a later `Lookup` will need. Only in a look-ahead function.
+
+    With targets, it first asks whether that was done: they are then the entry or 0, and whether
+    the answer is still unknown.
+    """
+
+    targets: list[Var]
+    state: Table
+    side: int
+    key: list[Expr]
+    operands = ("key",)
+
+
+@dataclass(eq=False)
+class Insert(Stmt):
+    """The target is a handle on a zeroed entry, or 0. `keys` has each side's leaves in turn."""
+
+    targets: list[Var]
+    state: Table
+    keys: list[Expr]
+    operands = ("keys",)
+
+
+@dataclass(eq=False)
+class WriteEntry(Stmt):
+    state: Table
+    entry: Expr
+    leaves: list[Leaf]
+    values: list[Expr]
+    operands = ("entry", "values")
+
+
+@dataclass(eq=False)
+class SetIdle(Stmt):
+    state: Table
+    entry: Expr
+    milliseconds: int
+    operands = ("entry",)
+
+
+@dataclass(eq=False)
+class Remove(Stmt):
+    state: Table
+    entry: Expr
+    operands = ("entry",)
+
+
+@dataclass(eq=False)
+class Function:
+    """A Python function, specialised for the arguments that are known at compile time."""
+
+    name: str
+    at: Location
+    parameters: list[Var]
+    result_count: int = 0
+    body: Block = field(default_factory=list)
+
+
+class Inputs(NamedTuple):
+    """The cells that a target sets for each packet. All others start at 0."""
+
+    time: Cell
+    length: Cell
+    captured_length: Cell
+    link_type: Cell
+
+
+@dataclass(eq=False)
+class Program:
+    name: str
+    inputs: Inputs
+    #: The standard parser, which returns whether it knows the link type, and shortcuts through it.
+    parse: Function
+    shortcuts: list[Function]
+    #: All the rest. It returns a verdict's code.
+    run: Function
+    on_expiry: dict[Table, Function]
+    states: dict[str, State]
+    tables: list[Table]
+    reasons: list[str]
+
+    @property
+    def roots(self) -> list[Function]:
+        return [self.parse, *self.shortcuts, self.run, *self.on_expiry.values()]
+
+
+def children(node: Node) -> Iterator[Expr]:
+    for name in node.operands:
+        operand = getattr(node, name)
+        if isinstance(operand, list):
+            yield from operand
+        else:
+            yield operand
+
+
+def replace_children(node: Node, replace: Rewrite) -> None:
+    for name in node.operands:
+        operand = getattr(node, name)
+        is_list = isinstance(operand, list)
+        setattr(node, name, [replace(item) for item in operand] if is_list else replace(operand))
+
+
+def expressions(node: Node) -> Iterator[Expr]:
+    """Every expression in a node, at any depth, but not in the blocks that it holds."""
+    pending = list(children(node))
+    while pending:
+        expression = pending.pop()
+        yield expression
+        if expression.operands:
+            pending += children(expression)
+
+
+def blocks(statement: Stmt) -> tuple[Block, ...]:
+    if isinstance(statement, If):
+        return statement.if_true, statement.if_false
+    return (statement.body,) if isinstance(statement, Loop) else ()
+
+
+def statements(block: Block) -> Iterator[Stmt]:
+    """Every statement in a block, at any depth."""
+    for statement in block:
+        yield statement
+        for inner in blocks(statement):
+            yield from statements(inner)
+
+
+def nodes(block: Block) -> Iterator[Node]:
+    for statement in statements(block):
+        yield statement
+        yield from expressions(statement)
+
+
+def reachable(roots: list[Function]) -> list[Function]:
+    """The functions that `roots` lead to, each after all that it calls."""
+    ordered: dict[Function, None] = {}
+
+    def visit(function: Function) -> None:
+        if function not in ordered:
+            for statement in statements(function.body):
+                if isinstance(statement, Call):
+                    visit(statement.function)
+            ordered[function] = None
+
+    for root in roots:
+        visit(root)
+    return list(ordered)
+
+
+def ends(block: Block) -> bool:
+    """Whether control never runs off the end of a block."""
+    last = block[-1] if block else None
+    if isinstance(last, If):
+        return ends(last.if_true) and ends(last.if_false)
+    return isinstance(last, Return | Break | Continue)

@@ -1,0 +1,16 @@
+"""The errors that a user can cause and mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class LateenError(Exception):
+    """A mistake in an NF, a setting or a file. Its text says what, where and what to do."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid spelling, or else lists the choices."""
+    valid = sorted(choices)
+    if nearest := get_close_matches(word.lower(), valid, n=1):
+        return f"Did you mean `{nearest[0]}`?"
+    return f"Choose from: {', '.join(valid)}." if valid else "There are none to choose from."

@@ -1,0 +1,100 @@
+"""Fixed-width integer types.
+
+Arithmetic is Python's, and exact. A value wraps only where it is stored or cast.
+"""
+
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from typing import TYPE_CHECKING, Any
+
+from dataplane.errors import LateenError
+
+IPV4_MAPPED = 0xFFFF << 32
+
+MILLISECOND = 1_000_000
+SECOND = 1_000 * MILLISECOND
+
+
+@dataclass(frozen=True)
+class Bits:
+    """An unsigned integer type. Calling it keeps the low `width` bits of a value."""
+
+    width: int
+    name: str
+
+    def __call__(self, value: int) -> int:
+        return value & (1 << self.width) - 1
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def convert(self, value: Any) -> int:
+        """Wrap an integer, or read an IP address given as text or an `ipaddress` object."""
+        if isinstance(value, int):
+            return self(value)
+        if not isinstance(value, str | IPv4Address | IPv6Address):
+            raise LateenError(f"{self} needs an integer or an IP address, not {value!r}")
+        address = ip_address(value)
+        return self._place(address, int(address))
+
+    def span(self, prefix: str | IPv4Network | IPv6Network) -> range:
+        """The values that an IP prefix covers."""
+        network = ip_network(prefix)
+        first = self._place(network, int(network.network_address))
+        return range(first, first + network.num_addresses)
+
+    def _place(self, given: Any, number: int) -> int:
+        if given.max_prefixlen == self.width:
+            return number
+        if self.name == "Address":
+            return IPV4_MAPPED | number
+        raise LateenError(f"{given} does not fit {self}. `Address` holds both IPv4 and IPv6.")
+
+
+def bits(width: int) -> Any:
+    """The unsigned type of any width from 1 to 64, or 128."""
+    if width not in (*range(1, 65), 128):
+        raise LateenError(f"an integer type has 1 to 64 bits, or 128, not {width}")
+    return Bits(width, f"u{width}")
+
+
+if TYPE_CHECKING:
+    # To a type checker these are plain integers, which is what their values are.
+    u1 = int
+    u2 = int
+    u3 = int
+    u4 = int
+    u6 = int
+    u8 = int
+    u12 = int
+    u13 = int
+    u16 = int
+    u20 = int
+    u24 = int
+    u32 = int
+    u48 = int
+    u64 = int
+    u128 = int
+    Address = int
+    Time = int
+else:
+    u1, u2, u3, u4, u6, u8, u12, u13 = map(bits, (1, 2, 3, 4, 6, 8, 12, 13))
+    u16, u20, u24, u32, u48, u64, u128 = map(bits, (16, 20, 24, 32, 48, 64, 128))
+    Address = Bits(128, "Address")
+    # Nanoseconds. With 63 bits, the difference of two times fits a machine word.
+    Time = Bits(63, "Time")
+
+
+def ip(text: str) -> int:
+    """An IP address as the integer in its header: 32 bits for IPv4, 128 for IPv6."""
+    return int(ip_address(text))
+
+
+def address(given: str | IPv4Address | IPv6Address) -> int:
+    """An IP address as an `Address`, where IPv4 takes the form ::ffff:a.b.c.d."""
+    return Bits(128, "Address").convert(given)
+
+
+def join128(high: int, low: int) -> int:
+    """The 128-bit integer with these 64-bit halves."""
+    return u64(high) << 64 | u64(low)

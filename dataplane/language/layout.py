@@ -1,0 +1,79 @@
+"""How a value lies in memory, and its split into parts that fit a machine word."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from dataplane.language.bits import u64
+from dataplane.language.records import Kind, flatten, scalars, unflatten
+
+_FORMATS = {1: "B", 2: "H", 4: "I", 8: "Q"}
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """At most 64 bits of a value. A 128-bit field makes two leaves, the high half first."""
+
+    name: str
+    width: int
+    size: int
+    offset: int
+
+
+class Layout:
+    """Leaves in native byte order, the widest first so that each is aligned."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.kind = kind
+        self._widths = [scalar.width for _, scalar in scalars(kind)]
+        parts = [
+            (".".join((*path, *half)), min(scalar.width, 64))
+            for path, scalar in scalars(kind)
+            for half in ((["high"], ["low"]) if scalar.width > 64 else ([],))
+        ]
+        sizes = [next(size for size in _FORMATS if width <= 8 * size) for _, width in parts]
+        self._order = sorted(range(len(parts)), key=lambda index: -sizes[index])
+        offsets, self.size = {}, 0
+        for index in self._order:
+            offsets[index] = self.size
+            self.size += sizes[index]
+        self.stride = round_up(self.size, max(sizes, default=1))
+        self.leaves = [
+            Leaf(name, width, sizes[index], offsets[index])
+            for index, (name, width) in enumerate(parts)
+        ]
+        self._struct = struct.Struct("=" + "".join(_FORMATS[sizes[i]] for i in self._order))
+
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def of(kind: Kind) -> "Layout":
+        return Layout(kind)
+
+    def split(self, value: Any) -> list[int]:
+        """A value's leaves."""
+        leaves = []
+        for width, number in zip(self._widths, flatten(value), strict=True):
+            leaves += [number >> 64, u64(number)] if width > 64 else [number]
+        return leaves
+
+    def join(self, leaves: Iterable[int]) -> Any:
+        """The value with these leaves."""
+        return unflatten(self.kind, self._numbers(iter(leaves)))
+
+    def read(self, memory: memoryview, offset: int) -> Any:
+        stored = dict(zip(self._order, self._struct.unpack_from(memory, offset), strict=True))
+        return self.join(stored[index] for index in range(len(stored)))
+
+    def write(self, memory: memoryview, offset: int, value: Any) -> None:
+        leaves = self.split(value)
+        self._struct.pack_into(memory, offset, *(leaves[index] for index in self._order))
+
+    def _numbers(self, leaves: Iterator[int]) -> Iterator[int]:
+        for width in self._widths:
+            yield next(leaves) << 64 | next(leaves) if width > 64 else next(leaves)
+
+
+def round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple

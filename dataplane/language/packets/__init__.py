@@ -1,0 +1,1 @@
+"""Headers, the parser and checksums, written in the language so every target shares them."""

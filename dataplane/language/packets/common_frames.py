@@ -1,0 +1,64 @@
+"""Shortcuts through the parser for the frames that most traffic consists of.
+
+Each either declines, or leaves the packet exactly as the standard parser would. A target compiles
+the NF once more behind each shortcut, and there every offset is a constant.
+"""
+
+from dataplane.language.bits import u8, u16
+from dataplane.language.packets.numbers import EtherType, Link, Protocol
+from dataplane.language.packets.packet import Packet
+
+
+def plain_ipv4(packet: Packet) -> bool:
+    """Untagged Ethernet, then IPv4 with no options and no fragmentation, then TCP or UDP."""
+    if not _is_ethernet(packet, EtherType.IPV4, 14 + 20 + 20):
+        return False
+    length, protocol = packet.read(16, u16), packet.read(23, u8)
+    if packet.read(14, u8) != 0x45 or packet.read(20, u16) & 0x3FFF:
+        return False
+    if not _fits(protocol, length - 20):
+        return False
+    packet.ipv4._place(14)
+    packet.ip.fragment_id = packet.read(18, u16)
+    _accept(packet, protocol, 14 + 20, 14 + length)
+    return True
+
+
+def plain_ipv6(packet: Packet) -> bool:
+    """Untagged Ethernet, then IPv6 with no extension headers, then TCP or UDP."""
+    if not _is_ethernet(packet, EtherType.IPV6, 14 + 40 + 20):
+        return False
+    length, protocol = packet.read(18, u16), packet.read(20, u8)
+    if packet.read(14, u8) >> 4 != 6 or not _fits(protocol, length):
+        return False
+    packet.ipv6._place(14)
+    _accept(packet, protocol, 14 + 40, 14 + 40 + length)
+    return True
+
+
+SHORTCUTS = (plain_ipv4, plain_ipv6)
+
+
+def _is_ethernet(packet: Packet, ethertype: int, size: int) -> bool:
+    packet._bytes._room = packet.captured_length
+    if packet.link_type != Link.ETHERNET or packet.captured_length < size:
+        return False
+    return packet.read(12, u16) == ethertype
+
+
+def _fits(protocol: int, length: int) -> bool:
+    # Without branches, since a mix of TCP and UDP cannot be predicted.
+    return length >= (20 if protocol == Protocol.TCP else 8 if protocol == Protocol.UDP else 1 << 16)
+
+
+def _accept(packet: Packet, protocol: int, payload: int, end: int) -> None:
+    packet.ethernet._place(0)
+    packet._has_ethertype, packet._ethertype_start, packet.link_end = True, 12, 14
+    ip = packet.ip
+    ip.start, ip.payload, ip.end = 14, payload, end
+    ip.protocol = Protocol.TCP if protocol == Protocol.TCP else Protocol.UDP
+    for header in packet._transports:
+        header.start = payload
+    packet.ports._place(payload)
+    packet.tcp._room = 20 if protocol == Protocol.TCP else 0
+    packet.udp._room = 0 if protocol == Protocol.TCP else 8

@@ -1,0 +1,124 @@
+"""An NF's settings, read the way people type them."""
+
+import re
+from decimal import Decimal
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
+from pydantic.functional_validators import BeforeValidator
+
+from dataplane.errors import did_you_mean
+from dataplane.language.packets.numbers import Protocol
+
+_MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+_SECONDS = {"": "1", "ms": "0.001", "s": "1", "m": "60", "min": "60", "h": "3600", "d": "86400"}
+_QUANTITY = re.compile(r"\s*(\d[\d_]{0,30}(?:\.\d{1,30})?)\s*([a-z]*)\s*")
+
+
+def _count(given: Any) -> Any:
+    if isinstance(given, bool):
+        raise ValueError("expected a number")
+    match = _QUANTITY.fullmatch(given.lower()) if isinstance(given, str) else None
+    return Decimal(match[1]) * _MULTIPLES[match[2]] if match and match[2] in _MULTIPLES else given
+
+
+def _duration(given: Any) -> Any:
+    if not isinstance(given, str | bool):
+        return given
+    text = str(given).lower()
+    parts = _QUANTITY.findall(text)
+    if _QUANTITY.sub("", text) or not parts or any(unit not in _SECONDS for _, unit in parts):
+        raise ValueError("expected a duration such as 30, 500ms, 5m or 2h4m")
+    if len(parts) > 1 and not all(unit for _, unit in parts):
+        raise ValueError("each part of a duration needs its unit, as in 2h4m")
+    return float(sum(Decimal(number) * Decimal(_SECONDS[unit]) for number, unit in parts))
+
+
+def _port_range(given: Any) -> range:
+    if isinstance(given, range):
+        given = _show_ports(given)
+    match = re.fullmatch(r"\s*(\d{1,5})\s*(?:(?:-|:|\.\.|\u2013)\s*(\d{1,5}))?\s*", str(given))
+    if not match or not int(match[1]) <= int(match[2] or match[1]) <= 0xFFFF:
+        raise ValueError("expected a port, or a range such as 1024-65535")
+    return range(int(match[1]), int(match[2] or match[1]) + 1)
+
+
+def _show_ports(ports: range) -> str:
+    return f"{ports.start}-{ports.stop - 1}"
+
+
+def _protocol(given: Any) -> int:
+    text = str(given).strip().upper()
+    if text in Protocol.__members__:
+        return Protocol[text]
+    if text.isdecimal() and int(text) < 256:
+        return int(text)
+    names = (name.lower() for name in Protocol.__members__)
+    raise ValueError(f"expected a protocol's name or number. {did_you_mean(text, names)}")
+
+
+#: Seconds, also written as `500ms`, `5m` or `2h4m`.
+Duration = Annotated[float, BeforeValidator(_duration), Field(ge=0.001, le=24 * 86400)]
+Port = Annotated[int, BeforeValidator(_count), Field(ge=1, le=0xFFFF)]
+#: One port, or `first-last`, as a `range`.
+PortRange = Annotated[range, PlainValidator(_port_range), PlainSerializer(_show_ports)]
+#: An IP protocol by name (`tcp`) or number.
+ProtocolNumber = Annotated[int, PlainValidator(_protocol)]
+
+
+class Settings(BaseModel):
+    """The base of an NF's `Config`: a frozen pydantic model that refuses unknown keys."""
+
+    model_config = ConfigDict(frozen=True, validate_default=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_as_typed(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        names = {key_spelling(name): name for name in cls.model_fields}
+        tidy = {}
+        for key, value in given.items():
+            name = names.get(key_spelling(key))
+            if name is None:
+                hint = did_you_mean(str(key), cls.model_fields)
+                raise ValueError(f"there is no setting `{key}`. {hint}")
+            if name in tidy:
+                raise ValueError(f"`{name}` is given twice")
+            tidy[name] = _tidy(cls.model_fields[name].annotation, value)
+        return tidy
+
+
+def key_spelling(key: object) -> str:
+    """The form in which keys are compared: `UDP-Timeout` is `udp_timeout`."""
+    return re.sub(r"[-\s]+", "_", str(key).strip().lower())
+
+
+def _tidy(expected: Any, value: Any) -> Any:
+    origin, arguments = get_origin(expected), get_args(expected)
+    if origin is Annotated:
+        return _tidy(arguments[0], value)
+    if origin in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
+        present = next(argument for argument in arguments if argument is not NoneType)
+        return None if value is None else _tidy(present, value)
+    if origin is list:
+        return [_tidy(arguments[0], item) for item in _as_list(arguments[0], value)]
+    if origin is Literal:
+        return {key_spelling(choice): choice for choice in arguments}.get(
+            key_spelling(value), value
+        )
+    if getattr(expected, "__module__", "") == "ipaddress" and not isinstance(value, dict | list):
+        # As text, because `ipaddress` would read the number 10 as 0.0.0.10.
+        return str(value).strip()
+    if expected is int and isinstance(value, str | bool):
+        return str(value) if isinstance(value, bool) else _count(value)
+    return value
+
+
+def _as_list(item_type: Any, value: Any) -> list[Any]:
+    if isinstance(value, list | tuple):
+        return [item for item in value if item is not None]
+    if isinstance(value, str) and item_type is not str:
+        return re.findall(r"[^,;\s]+", re.sub(r"\s*-\s*", "-", value))
+    return [] if value is None else [value]

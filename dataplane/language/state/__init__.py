@@ -1,0 +1,1 @@
+"""What an NF remembers between packets."""

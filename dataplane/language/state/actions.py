@@ -1,0 +1,69 @@
+"""Actions: table values that say what to do with a packet."""
+
+from typing import Any, ClassVar
+
+from dataplane.errors import LateenError
+from dataplane.language.bits import u8
+from dataplane.language.records import Kind, Record, convert_exactly, kind_of
+from dataplane.language.state.base import State
+from dataplane.language.verdicts import Verdict
+
+
+class Action(Record):
+    """A record whose fields are an action's parameters, and whose `run` is its body."""
+
+    def run(self, packet: Any) -> Verdict:
+        raise NotImplementedError("an action needs a method `run(self, packet) -> Verdict`")
+
+
+class Choice(Action):
+    """One of several actions. `choice` numbers the field that holds its parameters."""
+
+    _actions: ClassVar[tuple[type[Action], ...]]
+
+    def run(self, packet: Any) -> Verdict:
+        names = tuple(type(self)._fields)[1:]
+        for number, name in enumerate(names[:-1]):
+            if self.choice == number:  # type: ignore[attr-defined]
+                return getattr(self, name).run(packet)  # type: ignore[no-any-return]
+        return getattr(self, names[-1]).run(packet)  # type: ignore[no-any-return]
+
+
+class MatchTable(State):
+    """What the exact, longest-prefix and ternary tables share: their values, and `apply`."""
+
+    def __init__(self, key: Any, value: Any, default: Action | None) -> None:
+        self._key = kind_of(key, "a table's key")
+        self._value = _choice_of(value) if isinstance(value, list | tuple) else value
+        self._value: Kind = kind_of(self._value, "a table's value")
+        self._default = default
+
+    def lookup(self, key: Any) -> Any:
+        raise NotImplementedError
+
+    def apply(self, key: Any, packet: Any) -> Verdict:
+        """Run the action that matches `key`, or else the default one."""
+        if self._default is None:
+            raise TypeError("`apply` needs an action for misses: give the table a `default`")
+        action: Action | None = self.lookup(key)
+        if action is None:
+            return self._default.run(packet)
+        return action.run(packet)
+
+    def _stored(self, value: Any) -> Any:
+        """`value` as this table stores it."""
+        actions = getattr(self._value, "_actions", ())
+        if type(value) in actions:
+            number = actions.index(type(value))
+            return self._value(**{"choice": number, f"action{number}": value})  # type: ignore[arg-type]
+        if actions and type(value) is not self._value:
+            raise LateenError(f"{value!r} is not one of this table's actions")
+        return convert_exactly(self._value, value)
+
+
+def _choice_of(actions: Any) -> type[Choice]:
+    if not actions or not all(isinstance(a, type) and issubclass(a, Action) for a in actions):
+        raise LateenError("a table's list of values holds subclasses of Action")
+    fields = {"choice": u8} | {f"action{number}": action for number, action in enumerate(actions)}
+    name = " or ".join(action.__name__ for action in actions)
+    return type(name, (Choice,), {"__annotations__": fields, "_actions": tuple(actions)})

@@ -1,0 +1,116 @@
+"""The entries of an exact-match table, in plain Python: the reference for every target.
+
+Entries live in numbered slots, and the slot freed last is used first. That fixes the two things
+an NF could otherwise tell apart between targets: the order in which entries with one deadline
+expire, and what it sees in an entry that it has removed.
+"""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from dataplane.language.bits import MILLISECOND
+from dataplane.language.records import Record
+
+#: An idle time, in milliseconds, that stands for "never expires".
+FOREVER = 2**31 - 1
+
+
+@dataclass
+class Slot:
+    number: int
+    entry: Record
+    keys: tuple[Any, ...] = ()
+    seen: int = 0
+    #: Milliseconds, or 0 while the slot is free.
+    idle: int = 0
+
+    @property
+    def deadline(self) -> int | None:
+        return None if self.idle in (0, FOREVER) else self.seen + self.idle * MILLISECOND
+
+
+class Contents(Protocol):
+    """A table as Python code outside `process` sees it, on whichever target holds it."""
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[tuple[tuple[Any, ...], Any]]:
+        """Each entry's keys and value."""
+
+    def add(self, keys: tuple[Any, ...], value: Any) -> bool:
+        """Insert an entry that never expires."""
+
+
+class Entries:
+    def __init__(self, kind: type[Record], size: int, sides: int) -> None:
+        self.indexes: list[dict[Any, Slot]] = [{} for _ in range(sides)]
+        self._kind = kind
+        self._size = size
+        self._slots: list[Slot] = []
+        self._free: list[Slot] = []
+        # A heap of (a time no later than the slot's deadline, the slot's number).
+        self._due: list[tuple[int, int]] = []
+        self._queued: dict[int, int] = {}
+
+    def __len__(self) -> int:
+        return len(self.indexes[0])
+
+    def __iter__(self) -> Iterator[tuple[tuple[Any, ...], Any]]:
+        return ((slot.keys, slot.entry) for slot in self._slots if slot.idle)
+
+    def add(self, keys: tuple[Any, ...], value: Any) -> bool:
+        return self.insert(keys, value, 0, FOREVER) is not None
+
+    def slot_of(self, entry: Any) -> Slot:
+        slot: Slot = vars(entry)["_slot"]
+        return slot
+
+    def insert(self, keys: tuple[Any, ...], value: Record, now: int, idle: int) -> Slot | None:
+        taken = any(key in index for key, index in zip(keys, self.indexes, strict=True))
+        if taken or len(self) == self._size:
+            return None
+        slot = self._free.pop() if self._free else self._new_slot()
+        vars(slot.entry).update(vars(value))
+        slot.keys = keys
+        for key, index in zip(keys, self.indexes, strict=True):
+            index[key] = slot
+        self.arm(slot, now, idle)
+        return slot
+
+    def remove(self, slot: Slot) -> None:
+        if slot.idle:
+            for key, index in zip(slot.keys, self.indexes, strict=True):
+                del index[key]
+            slot.idle = 0
+            self._free.append(slot)
+
+    def arm(self, slot: Slot, now: int, idle: int) -> None:
+        slot.seen, slot.idle = now, idle
+        self._queue(slot)
+
+    def pop_expired(self, now: int) -> Slot | None:
+        """Remove and return the entry whose deadline passed first."""
+        while self._due and self._due[0][0] <= now:
+            time, number = heapq.heappop(self._due)
+            slot = self._slots[number]
+            if self._queued.get(number) == time:
+                del self._queued[number]
+                if slot.deadline == time:
+                    self.remove(slot)
+                    return slot
+                self._queue(slot)
+        return None
+
+    def _queue(self, slot: Slot) -> None:
+        deadline = slot.deadline
+        if deadline is not None and deadline < self._queued.get(slot.number, deadline + 1):
+            self._queued[slot.number] = deadline
+            heapq.heappush(self._due, (deadline, slot.number))
+
+    def _new_slot(self) -> Slot:
+        slot = Slot(len(self._slots), object.__new__(self._kind))
+        vars(slot.entry)["_slot"] = slot
+        self._slots.append(slot)
+        return slot

@@ -1,0 +1,103 @@
+"""Token buckets, and the two-rate three-colour meter of RFC 2698."""
+
+from enum import IntEnum
+from typing import Literal
+
+from dataplane.errors import LateenError
+from dataplane.language.bits import SECOND, Time, bits
+from dataplane.language.packets.packet import Packet
+from dataplane.language.records import Record
+from dataplane.language.state.base import State
+from dataplane.language.state.register import Register
+
+MAX_RATE = 10**12
+MAX_BURST = 4 * 10**9
+
+_DEBT = bits(62)
+
+
+class Rate:
+    """`per_second` tokens a second, of which at most `burst` are saved: by default a second's."""
+
+    def __init__(self, per_second: int, burst: int | None = None) -> None:
+        burst = min(per_second, MAX_BURST) if burst is None else burst
+        if not (isinstance(per_second, int) and 1 <= per_second <= MAX_RATE):
+            raise LateenError(f"a rate is a whole number from 1 to {MAX_RATE:,}, not {per_second}")
+        if not (isinstance(burst, int) and 1 <= burst <= MAX_BURST):
+            raise LateenError(f"a burst is a whole number from 1 to {MAX_BURST:,}, not {burst}")
+        self.per_second = per_second
+        self.burst = burst
+        self._time_to_fill = burst * SECOND // per_second + 1
+
+    def _debt_after(self, debt: int, elapsed: int) -> int:
+        return max(debt - min(max(elapsed, 0), self._time_to_fill) * self.per_second, 0)
+
+    def _allows(self, debt: int, cost: int) -> bool:
+        return debt + min(max(cost, 0), MAX_BURST + 1) * SECOND <= self.burst * SECOND
+
+
+class TokenBucket(Record):
+    """A table value, or the base of one. A new bucket is full."""
+
+    # Billionths of a token missing from a full bucket, so that no fraction is ever lost.
+    debt: _DEBT = 0  # type: ignore[valid-type]
+    updated: Time = 0
+
+    def take(self, rate: Rate, now: int, cost: int = 1) -> bool:
+        """Take `cost` tokens, if the bucket has them."""
+        debt = rate._debt_after(self.debt, now - self.updated)
+        allowed = rate._allows(debt, cost)
+        self.debt = debt + cost * SECOND if allowed else debt
+        self.updated = now
+        return allowed
+
+
+class Color(IntEnum):
+    GREEN = 0
+    YELLOW = 1
+    RED = 2
+
+
+class _Buckets(Record):
+    committed: _DEBT  # type: ignore[valid-type]
+    peak: _DEBT  # type: ignore[valid-type]
+    updated: Time
+
+
+class Meter(State):
+    """`size` meters. Without a `peak` rate, what exceeds the committed one is red."""
+
+    def __init__(
+        self,
+        committed: Rate,
+        peak: Rate | None = None,
+        *,
+        size: int = 1,
+        unit: Literal["bytes", "packets"] = "bytes",
+    ) -> None:
+        if unit not in ("bytes", "packets"):
+            raise LateenError(f'a meter\'s unit is "bytes" or "packets", not {unit!r}')
+        self.size = size
+        self._committed = committed
+        self._peak = peak or committed
+        self._unit = unit
+        self._buckets = Register(_Buckets, size)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def mark(self, packet: Packet, index: int = 0) -> Color:
+        """Meter the packet. As RFC 2698 says, its size is the IP datagram's where it has one."""
+        size = packet.ip.length if packet.ip.valid else packet.length
+        cost = size if self._unit == "bytes" else 1
+        buckets = self._buckets[index]
+        elapsed = packet.time - buckets.updated
+        committed = self._committed._debt_after(buckets.committed, elapsed)
+        peak = self._peak._debt_after(buckets.peak, elapsed)
+        color = Color.RED
+        if self._peak._allows(peak, cost):
+            color, peak = Color.YELLOW, peak + cost * SECOND
+            if self._committed._allows(committed, cost):
+                color, committed = Color.GREEN, committed + cost * SECOND
+        self._buckets[index] = _Buckets(committed, peak, packet.time)
+        return color

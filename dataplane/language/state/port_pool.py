@@ -1,0 +1,88 @@
+"""An allocator of transport ports."""
+
+from dataplane.errors import LateenError
+from dataplane.language.bits import u16, u32, u64
+from dataplane.language.state.base import State
+from dataplane.language.state.register import Register
+
+_WORDS = 65536 // 64
+_WELL_KNOWN = 1024
+_ALL, _EVEN = u64(-1), 0x5555_5555_5555_5555
+
+
+class PortPool(State):
+    """`groups` independent sets of ports, such as one for each address and protocol.
+
+    It hands out every port before it refuses. As RFC 4787 recommends, a port that is taken is
+    replaced by one on the same side of 1024 and of the same parity, while there is one.
+    """
+
+    def __init__(self, ports: range, groups: int = 1) -> None:
+        if not ports or ports.step != 1 or ports.start < 1 or ports.stop > 65536:
+            raise LateenError("a pool's ports are a range within 1 to 65535")
+        self.ports = ports
+        self.groups = groups
+        self._taken = Register(u64, groups * _WORDS)
+        self._taken_counts = Register(u32, 2 * groups)
+
+    def reserve(self, group: int, port: int) -> None:
+        """Keep a port out of the pool, in `__init__`."""
+        self._refuse_if_running()
+        if port in self.ports and not self._taken[group * _WORDS + port // 64] >> port % 64 & 1:
+            self._flip(group, port, 1)
+
+    def take(self, group: int, wanted: int) -> int | None:
+        """The `wanted` port if it is free, else another. None when the group has run out."""
+        group, port = group % self.groups, u16(wanted)
+        if not self._free(group, port >> 6) >> (port & 63) & 1:
+            port = self._substitute(group, port)
+            if port == 0:
+                return None
+        self._flip(group, port, 1)
+        return port
+
+    def release(self, group: int, port: int) -> None:
+        """Return a port that `take` gave."""
+        group, port = group % self.groups, u16(port)
+        taken = self._taken[group * _WORDS + (port >> 6)] & self._offered[port >> 6]
+        if taken >> (port & 63) & 1:
+            self._flip(group, port, -1)
+
+    def describe(self) -> str:
+        return f"PortPool of {self.ports[0]}-{self.ports[-1]}, {self.groups} groups"
+
+    def _prepare(self) -> None:
+        offered = (1 << self.ports.stop) - (1 << self.ports.start)
+        self._offered = Register.of(u64, [u64(offered >> 64 * word) for word in range(_WORDS)])
+        low = (offered % (1 << _WELL_KNOWN)).bit_count()
+        self._totals = Register.of(u32, [low, offered.bit_count() - low])
+
+    def _free(self, group: int, word: int) -> int:
+        return self._offered[word] & ~self._taken[group * _WORDS + word]
+
+    def _flip(self, group: int, port: int, change: int) -> None:
+        self._taken[group * _WORDS + (port >> 6)] ^= 1 << (port & 63)
+        self._taken_counts[2 * group + (port >= _WELL_KNOWN)] += change
+
+    def _has_free(self, group: int, high: int) -> bool:
+        return self._taken_counts[2 * group + high] < self._totals[high]
+
+    def _substitute(self, group: int, wanted: int) -> int:
+        """A free port, or 0."""
+        high = self._totals[1] != 0 and (wanted >= _WELL_KNOWN or not self._has_free(group, 0))
+        if not self._has_free(group, high):
+            return 0
+        first = _WELL_KNOWN // 64 if high else 0
+        count = _WORDS - first if high else _WELL_KNOWN // 64
+        # Starting somewhere new each time keeps the search short when a port is much in demand.
+        start = ((wanted + self._taken_counts[2 * group + high]) * 40503 >> 4) % count
+        for attempt in range(2):
+            parity = _ALL if attempt else u64(_EVEN << (wanted & 1))
+            for step in range(_WORDS):
+                if step == count:
+                    break
+                word = (first + start + step - count * (start + step >= count)) % _WORDS
+                free = self._free(group, word) & parity
+                if free:
+                    return u16(64 * word + (free & -free).bit_length() - 1)
+        return 0

@@ -1,0 +1,108 @@
+"""Longest-prefix matching."""
+
+from collections.abc import Iterable, Sequence
+from ipaddress import IPv4Network, IPv6Network
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from dataplane.errors import LateenError
+from dataplane.language.bits import Bits, u32
+from dataplane.language.records import name_of
+from dataplane.language.state.actions import Action, MatchTable
+from dataplane.language.state.base import State
+from dataplane.language.state.register import Register
+
+Value = TypeVar("Value")
+
+#: An IP prefix, or for other keys a value and the number of its leading bits that count.
+Prefix: TypeAlias = str | IPv4Network | IPv6Network | tuple[int, int]
+
+# Up to this many prefixes, comparisons with constants beat a search in memory.
+_MOST_INLINED = 8
+
+
+def span_of(kind: Bits, prefix: Prefix) -> range:
+    if not isinstance(prefix, tuple):
+        return kind.span(prefix)
+    first, length = prefix
+    if not 0 <= length <= kind.width or first != kind(first) or first % (1 << kind.width - length):
+        raise LateenError(f"{first:#x}/{length} is not a prefix of {kind}")
+    return range(first, first + (1 << kind.width - length))
+
+
+class PrefixTable(MatchTable, Generic[Value]):
+    """Values by longest prefix. Prefixes are cut into disjoint runs, which lookups bisect."""
+
+    def __init__(
+        self,
+        key: type[int],
+        value: type[Value] | Sequence[type[Action]],
+        *,
+        default: Action | None = None,
+    ) -> None:
+        super().__init__(key, value, default)
+        if not isinstance(self._key, Bits):
+            raise LateenError("a prefix table's key is an integer type, such as u32 or Address")
+        self._bits: Bits = self._key
+        self._rules: dict[range, Any] = {}
+
+    def add(self, prefix: Prefix, value: Value | Action) -> None:
+        """Add a rule, in `__init__`."""
+        self._refuse_if_running()
+        span = span_of(self._bits, prefix)
+        if span in self._rules:
+            raise LateenError(f"the prefix {prefix} is added twice")
+        self._rules[span] = self._stored(value)
+
+    def lookup(self, key: int) -> Value | None:
+        """The value of the longest prefix that holds `key`, or None."""
+        key, run = self._bits(key), 0
+        for step in range(self._depth):
+            half = self._starts.size >> step + 1
+            probe = run + half & self._starts.size - 1
+            run = probe if self._starts[probe] <= key else run
+        rule = self._matches[run]
+        return self._values[min(rule - 1, self._values.size - 1)] if rule else None
+
+    def describe(self) -> str:
+        return f"PrefixTable from {self._bits} to {name_of(self._value)}, {len(self._rules)} rules"
+
+    def _prepare(self) -> None:
+        runs = self._runs()
+        self._depth = (len(runs) - 1).bit_length()
+        runs += runs[-1:] * ((1 << self._depth) - len(runs))
+        self._starts: Register[int] = Register.of(self._bits, [start for start, _ in runs])  # type: ignore[arg-type]
+        self._matches = Register.of(u32, [rule for _, rule in runs])
+        self._values: Register[Value] = Register.of(self._value, list(self._rules.values()))  # type: ignore[arg-type]
+
+    def _runs(self) -> list[tuple[int, int]]:
+        """Where each run of keys starts, and the number of its rule: from 1, or 0 for none."""
+        end = 1 << self._bits.width
+        nested = sorted(enumerate(self._rules, 1), key=lambda rule: (rule[1].start, -rule[1].stop))
+        runs, enclosing = {0: 0}, [(0, end + 1)]
+        for number, span in (*nested, (0, range(end, end))):
+            while enclosing[-1][1] <= span.start:
+                _, stop = enclosing.pop()
+                runs[stop] = enclosing[-1][0]
+            runs[span.start] = number
+            enclosing.append((number, span.stop))
+        return [(start, rule) for start, rule in runs.items() if start < end]
+
+
+class PrefixSet(State):
+    """A fixed set of prefixes, for `address in prefixes`."""
+
+    def __init__(self, key: type[int], prefixes: Iterable[Prefix]) -> None:
+        self._table = PrefixTable(key, bool)
+        self._table._rules = {span_of(self._table._bits, prefix): 1 for prefix in prefixes}
+        self._spans = tuple(self._table._rules)
+
+    def __contains__(self, key: int) -> bool:
+        if len(self._spans) > _MOST_INLINED:
+            return self._table.lookup(key) is not None
+        key, found = self._table._bits(key), False
+        for span in self._spans:
+            found |= key & self._table._bits(span.start - span.stop) == span.start
+        return found
+
+    def describe(self) -> str:
+        return f"PrefixSet of {self._table._bits}, {len(self._spans)} prefixes"

@@ -1,0 +1,166 @@
+"""Exact-match tables, whose entries the dataplane can insert, change and let expire."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+from dataplane.errors import LateenError
+from dataplane.language.bits import Bits
+from dataplane.language.records import Record, convert, convert_exactly, name_of
+from dataplane.language.state.actions import Action, MatchTable
+from dataplane.language.state.base import check_size
+from dataplane.language.state.entries import FOREVER, Contents, Entries
+
+Key = TypeVar("Key")
+Value = TypeVar("Value", bound=Record)
+
+FORWARD, REVERSE = 0, 1
+
+
+def milliseconds(seconds: float) -> int:
+    """An idle time as tables keep it."""
+    if not isinstance(seconds, int | float) or not 1 <= seconds * 1000 < FOREVER:
+        raise LateenError(f"an idle time is from 0.001 seconds to 24 days, not {seconds!r}")
+    return round(seconds * 1000)
+
+
+class ExactTable(MatchTable, Generic[Key, Value]):
+    """What `Table` and `TwoWayTable` share.
+
+    An entry that no `lookup` finds for `idle` seconds is removed before the next packet, and then
+    passed to `on_expiry`.
+    """
+
+    _sides = 1
+
+    def __init__(
+        self,
+        key: type[Key],
+        value: type[Value] | Sequence[type[Action]] = Record,  # type: ignore[assignment]
+        *,
+        size: int,
+        idle: float | None = None,
+        on_expiry: Callable[[Value], None] | None = None,
+        default: Action | None = None,
+    ) -> None:
+        super().__init__(key, value, default)
+        if isinstance(self._value, Bits):
+            raise LateenError(f"entries change in place, so put the {self._value} in a Record")
+        if not isinstance(self._key, Bits) and not self._key._fields:
+            raise LateenError("a table's key needs a field")
+        self.size = check_size(size, "a table")
+        self._idle = FOREVER if idle is None else milliseconds(idle)
+        self._on_expiry = on_expiry
+        self._blank = self._value()
+        self._entries = Entries(self._value, size, self._sides)
+        self._contents: Contents = self._entries
+
+    def lookup(self, key: Key) -> Value | None:
+        """The entry with this key, or None. Finding it restarts its idle time."""
+        return self._find(FORWARD, key, True)
+
+    def peek(self, key: Key) -> Value | None:
+        """As `lookup`, but the idle time runs on."""
+        return self._find(FORWARD, key, False)
+
+    def __contains__(self, key: Key) -> bool:
+        return self.peek(key) is not None
+
+    def key(self, entry: Value) -> Key:
+        return self._key_of(FORWARD, entry)
+
+    def remove(self, entry: Value) -> None:
+        """Remove an entry, without calling `on_expiry`."""
+        self._entries.remove(self._entries.slot_of(entry))
+
+    def set_idle(self, entry: Value, seconds: float) -> None:
+        """Restart an entry's idle time, with a new length that is fixed at compile time."""
+        slot = self._entries.slot_of(entry)
+        if slot.idle:
+            self._entries.arm(slot, self._now, milliseconds(seconds))
+
+    def __len__(self) -> int:
+        return len(self._contents)
+
+    def items(self) -> Iterator[tuple[Key, Value]]:
+        """A copy of each key and entry. For Python code outside `process`, such as a test."""
+        return ((keys[FORWARD], convert(self._value, entry)) for keys, entry in self._contents)
+
+    def describe(self) -> str:
+        idle = "" if self._idle == FOREVER else f", idle {self._idle / 1000:g} s"
+        return f"{type(self).__name__} from {name_of(self._key)} to {name_of(self._value)}{idle}"
+
+    def _add(self, keys: tuple[Any, ...], value: Any) -> None:
+        stored = self._blank if value is None else self._stored(value)
+        if not self._contents.add(tuple(convert_exactly(self._key, key) for key in keys), stored):
+            problem = "the table is full" if len(self) == self.size else "the key is taken"
+            raise LateenError(f"cannot add {keys[FORWARD]!r}: {problem}")
+
+    def _expire(self) -> None:
+        while slot := self._entries.pop_expired(self._now):
+            if self._on_expiry is not None:
+                self._on_expiry(slot.entry)  # type: ignore[arg-type]
+
+    @property
+    def _now(self) -> int:
+        return self._context.now if self._context else 0
+
+    # The compiler has an instruction for each of these, and for `remove`, `set_idle` and `len`.
+
+    def _find(self, side: int, key: Key, refresh: bool) -> Value | None:
+        slot = self._entries.indexes[side].get(convert(self._key, key))
+        if slot is None:
+            return None
+        if refresh:
+            slot.seen = self._now
+        return slot.entry  # type: ignore[return-value]
+
+    def _insert(self, keys: tuple[Key, ...], value: Value | None) -> Value | None:
+        stored = self._blank if value is None else self._stored(value)
+        converted = tuple(convert(self._key, key) for key in keys)
+        slot = self._entries.insert(converted, stored, self._now, self._idle)
+        return None if slot is None else slot.entry  # type: ignore[return-value]
+
+    def _key_of(self, side: int, entry: Value) -> Key:
+        return self._entries.slot_of(entry).keys[side]  # type: ignore[no-any-return]
+
+
+class Table(ExactTable[Key, Value]):
+    """A hash table of at most `size` entries. Without a value type it is a set."""
+
+    def insert(self, key: Key, value: Value | None = None) -> Value | None:
+        """A new entry, or None if the table is full or has this key."""
+        return self._insert((key,), value)
+
+    def get_or_insert(self, key: Key) -> Value | None:
+        """The entry with this key, new if need be. None if the table is full."""
+        entry = self.lookup(key)
+        if entry is None:
+            return self.insert(key)
+        return entry
+
+    def add(self, key: Any, value: Value | Action | None = None) -> None:
+        """Insert an entry that never expires. For Python code outside `process`."""
+        self._add((key,), value)
+
+
+class TwoWayTable(ExactTable[Key, Value]):
+    """A table whose entries have two keys, so that both directions of a flow share one entry."""
+
+    _sides = 2
+
+    def lookup_reverse(self, key: Key) -> Value | None:
+        return self._find(REVERSE, key, True)
+
+    def peek_reverse(self, key: Key) -> Value | None:
+        return self._find(REVERSE, key, False)
+
+    def reverse_key(self, entry: Value) -> Key:
+        return self._key_of(REVERSE, entry)
+
+    def insert(self, key: Key, reverse_key: Key, value: Value | None = None) -> Value | None:
+        """A new entry, or None if the table is full or either key is taken."""
+        return self._insert((key, reverse_key), value)
+
+    def add(self, key: Any, reverse_key: Any, value: Value | None = None) -> None:
+        """Insert an entry that never expires. For Python code outside `process`."""
+        self._add((key, reverse_key), value)

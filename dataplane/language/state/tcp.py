@@ -1,0 +1,40 @@
+"""A TCP connection's phase, as a NAT or load balancer needs it to choose a timeout."""
+
+from dataplane.language.bits import u8
+from dataplane.language.packets.numbers import TcpFlag
+from dataplane.language.records import Record
+
+_SEEN, _FIN, _RESET = 0b00001, 0b00100, 0b10000
+_BOTH_SEEN, _BOTH_FINS = _SEEN * 3, _FIN * 3
+_EVENTS = TcpFlag.SYN | TcpFlag.FIN | TcpFlag.RST
+
+
+class TcpPhase(Record):
+    """A table value, or the base of one. It follows flags alone, as in RFC 7857, section 2."""
+
+    phase: u8 = 0
+
+    @property
+    def established(self) -> bool:
+        """Both sides have spoken, and the connection is not reset or closed both ways."""
+        open_both_ways = self.phase & (_BOTH_SEEN | _RESET) == _BOTH_SEEN
+        return open_both_ways and self.phase & _BOTH_FINS != _BOTH_FINS
+
+    def follow(self, flags: int, *, reverse: bool) -> bool:
+        """Take in a segment's flags. Return whether the phase may have changed.
+
+        A first forward segment that is neither SYN nor RST is a connection met in mid-stream.
+        """
+        if self.phase == _BOTH_SEEN and not flags & _EVENTS:
+            return False
+        phase = self.phase
+        if flags & TcpFlag.RST:
+            self.phase = phase | _RESET
+            return True
+        if flags & TcpFlag.SYN:
+            if phase & _RESET or phase & _BOTH_FINS == _BOTH_FINS:
+                phase = 0
+        elif phase == 0 and not reverse:
+            phase = _BOTH_SEEN
+        self.phase = phase & ~_RESET | (_SEEN | (_FIN if flags & TcpFlag.FIN else 0)) << reverse
+        return True

@@ -1,0 +1,1 @@
+"""The built-in network functions, written in the public language alone."""
