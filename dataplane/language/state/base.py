@@ -55,6 +55,8 @@ def find_state(nf: object) -> dict[str, State]:
             return
         seen.add(id(value))
         if isinstance(value, State):
+            if value._context is not None:
+                raise LateenError(f"`{path}` is in use already. Make each NF its own state.")
             value._prepare()
             found[path] = value
         for name, child in _children(value):

@@ -32,6 +32,7 @@ class Hash(State, Generic[Key]):
         return f"Hash of {name_of(self._key)}"
 
     def _start(self, context: Context) -> None:
+        super()._start(context)
         context.seed = self._seed[0] = scramble(context.seed + _FIRST)
 
 

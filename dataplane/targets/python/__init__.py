@@ -1,0 +1,1 @@
+"""The python target: the NF's own source, run by CPython."""

@@ -1,0 +1,1 @@
+"""The soft target: a software NIC in numba code, generated from the IR."""

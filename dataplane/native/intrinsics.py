@@ -1,0 +1,231 @@
+"""The machine operations that numba lacks. All take and return 64-bit integers.
+
+Importing this module imports numba, so only code that is about to be compiled does.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import infer_global, make_concrete_template
+from numba.extending import intrinsic, lower_builtin
+
+I1, I8, I16, I32, I64, I128 = (ir.IntType(width) for width in (1, 8, 16, 32, 64, 128))
+LANES = 16
+
+Operation = Callable[..., int]
+
+
+def operation(build: Callable[..., Any]) -> Operation:
+    """Make an intrinsic from a function that emits its LLVM instructions."""
+    operands = [types.int64] * (build.__code__.co_argcount - 1)
+
+    @lower_builtin(build, *operands)  # type: ignore[untyped-decorator]
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = build(builder, *arguments)
+        return I64(0) if result is None else result
+
+    # One fixed signature types much faster than `numba.extending.intrinsic` does.
+    template = make_concrete_template(build.__name__, build, [types.int64(*operands)])
+    infer_global(build, types.Function(template))
+    return build
+
+
+def _pointer(builder: Any, base: Any, offset: Any, kind: Any) -> Any:
+    byte = builder.gep(builder.inttoptr(base, I8.as_pointer()), [offset])
+    return builder.bitcast(byte, kind.as_pointer())
+
+
+def _in_region(access: Any, region: str) -> Any:
+    """Tell LLVM that packets and other memory never overlap."""
+    module = access.module
+    kind = module.add_metadata([region, module.add_metadata(["lateen"]), I64(0)])
+    access.set_metadata("tbaa", module.add_metadata([kind, kind, I64(0)]))
+    return access
+
+
+def _loader(kind: Any, extend: str = "zext") -> Operation:
+    def load(builder: Any, base: Any, offset: Any) -> Any:
+        value = _in_region(builder.load(_pointer(builder, base, offset, kind), align=1), "state")
+        return getattr(builder, extend)(value, I64)
+
+    return operation(load)
+
+
+def _storer(kind: Any) -> Operation:
+    def store(builder: Any, base: Any, offset: Any, value: Any) -> None:
+        pointer = _pointer(builder, base, offset, kind)
+        _in_region(builder.store(builder.trunc(value, kind), pointer, align=1), "state")
+
+    return operation(store)
+
+
+load8, load16, load32, load64 = map(_loader, (I8, I16, I32, I64))
+load_signed32 = _loader(I32, "sext")
+store8, store16, store32, store64 = map(_storer, (I8, I16, I32, I64))
+
+
+def _for_each_size(builder: Any, size: Any, emit: Callable[[int], None]) -> None:
+    """Callers pass a constant size, so only one case outlives inlining."""
+    done = builder.append_basic_block()
+    switch = builder.switch(size, done)
+    for count in range(1, 9):
+        builder.position_at_end(builder.append_basic_block())
+        switch.add_case(count, builder.block)
+        emit(count)
+        builder.branch(done)
+    builder.position_at_end(done)
+
+
+def _reverse_bytes(builder: Any, value: Any, count: int) -> Any:
+    return builder.lshr(builder.bswap(value), I64(64 - 8 * count))
+
+
+@operation
+def load_packet(builder: Any, base: Any, offset: Any, size: Any) -> Any:
+    """A big-endian integer of 1 to 8 bytes."""
+    result = cgutils.alloca_once_value(builder, I64(0))
+
+    def emit(count: int) -> None:
+        pointer = _pointer(builder, base, offset, ir.IntType(8 * count))
+        value = _in_region(builder.load(pointer, align=1), "packet")
+        builder.store(_reverse_bytes(builder, builder.zext(value, I64), count), result)
+
+    _for_each_size(builder, size, emit)
+    return builder.load(result)
+
+
+@operation
+def store_packet(builder: Any, base: Any, offset: Any, size: Any, value: Any) -> None:
+    def emit(count: int) -> None:
+        kind = ir.IntType(8 * count)
+        swapped = builder.trunc(_reverse_bytes(builder, value, count), kind)
+        _in_region(builder.store(swapped, _pointer(builder, base, offset, kind), align=1), "packet")
+
+    _for_each_size(builder, size, emit)
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+@operation
+def move_memory(builder: Any, target: Any, source: Any, count: Any) -> None:
+    pointers = (builder.inttoptr(address, I8.as_pointer()) for address in (target, source))
+    _call(builder, "llvm.memmove.p0.p0.i64", ir.VoidType(), *pointers, count, I1(0))
+
+
+@operation
+def zero_memory(builder: Any, target: Any, count: Any) -> None:
+    pointer = builder.inttoptr(target, I8.as_pointer())
+    _call(builder, "llvm.memset.p0.i64", ir.VoidType(), pointer, I8(0), count, I1(0))
+
+
+@operation
+def prefetch(builder: Any, address: Any) -> None:
+    pointer = builder.inttoptr(address, I8.as_pointer())
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+
+
+@operation
+def matching_lanes(builder: Any, address: Any, mask: Any, wanted: Any) -> Any:
+    """A bit for each 32-bit lane of a cache line whose bits under `mask` are `wanted`."""
+    vector = ir.VectorType(I32, LANES)
+
+    def spread(value: Any) -> Any:
+        first = builder.insert_element(vector(None), builder.trunc(value, I32), I32(0))
+        return builder.shuffle_vector(first, first, vector(None))
+
+    line = _in_region(builder.load(_pointer(builder, address, I64(0), vector), align=64), "state")
+    hits = builder.icmp_unsigned("==", builder.and_(line, spread(mask)), spread(wanted))
+    return builder.zext(builder.bitcast(hits, ir.IntType(LANES)), I64)
+
+
+@operation
+def folded_product(builder: Any, left: Any, right: Any) -> Any:
+    """The two halves of a 128-bit product, XORed."""
+    product = builder.mul(builder.zext(left, I128), builder.zext(right, I128))
+    high = builder.trunc(builder.lshr(product, I128(64)), I64)
+    return builder.xor(high, builder.trunc(product, I64))
+
+
+@operation
+def swap_bytes(builder: Any, value: Any) -> Any:
+    return builder.bswap(value)
+
+
+@operation
+def trailing_zeros(builder: Any, value: Any) -> Any:
+    return builder.cttz(value, I1(0))
+
+
+@operation
+def count_ones(builder: Any, value: Any) -> Any:
+    return builder.ctpop(value)
+
+
+@operation
+def bit_length(builder: Any, value: Any) -> Any:
+    return builder.sub(I64(64), builder.ctlz(value, I1(0)))
+
+
+@operation
+def one_if(builder: Any, condition: Any) -> Any:
+    """A truth value as an integer, to which the call itself converts it."""
+    return condition
+
+
+@operation
+def rarely(builder: Any, value: Any) -> Any:
+    """`value`, which is expected to be 0."""
+    return _call(builder, "llvm.expect.i64", I64, value, I64(0))
+
+
+@operation
+def below(builder: Any, left: Any, right: Any) -> Any:
+    """`left < right`, for unsigned words."""
+    return builder.zext(builder.icmp_unsigned("<", left, right), I64)
+
+
+@operation
+def shift_left(builder: Any, value: Any, count: Any) -> Any:
+    in_range = builder.icmp_unsigned("<", count, I64(64))
+    return builder.select(in_range, builder.shl(value, count), I64(0))
+
+
+@operation
+def shift_right(builder: Any, value: Any, count: Any) -> Any:
+    in_range = builder.icmp_unsigned("<", count, I64(64))
+    return builder.select(in_range, builder.lshr(value, count), I64(0))
+
+
+@operation
+def shift_right_signed(builder: Any, value: Any, count: Any) -> Any:
+    in_range = builder.icmp_unsigned("<", count, I64(64))
+    return builder.ashr(value, builder.select(in_range, count, I64(63)))
+
+
+def _instruction(name: str) -> Operation:
+    def binary(builder: Any, left: Any, right: Any) -> Any:
+        return getattr(builder, name)(left, right)
+
+    return operation(binary)
+
+
+# numba's own operators are signed, and may assume that nothing overflows.
+wrapping_add, wrapping_subtract, wrapping_multiply = map(_instruction, ("add", "sub", "mul"))
+divide, remainder = map(_instruction, ("udiv", "urem"))
+
+
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def stack_words(context: Any, count: Any) -> Any:
+    """A constant number of zeroed words on the stack."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        block = cgutils.alloca_once_value(builder, ir.ArrayType(I64, count.literal_value)(None))
+        return builder.bitcast(block, I64.as_pointer())
+
+    return types.CPointer(types.int64)(count), generate

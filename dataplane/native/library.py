@@ -1,0 +1,74 @@
+"""Loading native code: from the cache, or else by compiling its source."""
+
+import ctypes
+import functools
+import logging
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from dataplane.native import cache
+
+log = logging.getLogger("lateen")
+
+
+class Library:
+    """The functions that a module's source lists in `__all__`, as machine code.
+
+    The source may import numba and any of the dataplane's modules; it runs only on a cache miss.
+    """
+
+    def __init__(self, title: str, source: str) -> None:
+        key = cache.key_for(source, _environment())
+        code = cache.read(key)
+        if code is None:
+            log.info("Compiling %s; later runs start from the cache.", title)
+            code = _compile(source)
+            cache.write(key, code)
+        self.code = code
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+
+    def function(self, name: str, argument_count: int) -> Callable[..., int]:
+        """A function of integers. It runs without the GIL, and lives as long as the library."""
+        prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * argument_count)
+        return prototype(self._engine.get_function_address(name))
+
+
+def _compile(source: str) -> bytes:
+    from dataplane.native.toolchain import build_object
+
+    module = ModuleType("lateen_generated")
+    sys.modules[module.__name__] = module
+    exec(compile(source, "<generated>", "exec"), vars(module))
+    exports = {name: getattr(module, name) for name in module.__all__}
+    return build_object(exports, _machine())  # type: ignore[no-any-return]
+
+
+def _machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=llvm.get_host_cpu_name(),
+        features=llvm.get_host_cpu_features().flatten(),
+        opt=2,
+        reloc="static",
+        codemodel="jitdefault",
+        jit=True,
+    )
+
+
+@functools.cache
+def _environment() -> str:
+    """Everything besides the source that the machine code depends on."""
+    package = Path(__file__).parents[1]
+    folders = ("native", "ports", "targets")
+    files = sorted(path for folder in folders for path in (package / folder).rglob("*.py"))
+    cpu = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    return cache.key_for(llvmlite.__version__, *cpu, *(path.read_bytes() for path in files))

@@ -1,0 +1,29 @@
+"""Memory that native code and Python share."""
+
+import ctypes
+import mmap
+from contextlib import suppress
+
+from dataplane.errors import LateenError
+
+HUGE_PAGE = 2 << 20
+
+
+class Memory:
+    """Zeroed bytes at a fixed address. Pages cost nothing until they are touched."""
+
+    def __init__(self, size: int) -> None:
+        alignment = HUGE_PAGE if size >= HUGE_PAGE // 4 else mmap.PAGESIZE
+        try:
+            self._map = mmap.mmap(-1, size + 2 * alignment, flags=mmap.MAP_PRIVATE)
+        except OSError as error:
+            raise LateenError(f"cannot get {size >> 20:,} MiB of memory: {error.strerror}") from None
+        if alignment == HUGE_PAGE:
+            # Only a hint, which kernels without transparent huge pages refuse.
+            with suppress(OSError, AttributeError):
+                self._map.madvise(mmap.MADV_HUGEPAGE)
+        mapped = ctypes.addressof(ctypes.c_char.from_buffer(self._map))
+        skip = -mapped % alignment
+        self.size = size
+        self.address = mapped + skip
+        self.view = memoryview(self._map)[skip : skip + size]

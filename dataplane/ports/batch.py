@@ -1,0 +1,80 @@
+"""A batch of packets: how ports and targets hand packets to each other."""
+
+import ctypes
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Self
+
+from dataplane.language.packets.numbers import Link
+from dataplane.native.memory import Memory
+
+FORWARD = 0
+
+
+class Descriptor(ctypes.Structure):
+    _fields_ = (
+        ("address", ctypes.c_int64),
+        ("time", ctypes.c_int64),
+        ("captured", ctypes.c_uint32),
+        ("wire", ctypes.c_uint32),
+        ("link", ctypes.c_uint16),
+        # A target sets this to FORWARD, or to the code of its reason to drop.
+        ("verdict", ctypes.c_uint16),
+        # For the port's own use. A capture keeps the offset of the packet's record here.
+        ("origin", ctypes.c_uint32),
+    )
+
+    @property
+    def data(self) -> bytes:
+        return ctypes.string_at(self.address, self.captured)
+
+
+DESCRIPTOR_SIZE = ctypes.sizeof(Descriptor)
+ADDRESS, TIME, CAPTURED, WIRE, LINK, VERDICT, ORIGIN = (
+    getattr(Descriptor, field[0]).offset for field in Descriptor._fields_
+)
+
+
+class Frame(NamedTuple):
+    data: bytes
+    #: Nanoseconds.
+    time: int = 0
+    link: int = Link.ETHERNET
+    #: The length on the wire, if the data was cut short.
+    wire: int | None = None
+
+
+class Batch:
+    """Descriptors, and the memory that their packets lie in. A target edits packets in place."""
+
+    def __init__(self, capacity: int, size: int) -> None:
+        self.capacity = capacity
+        self.count = 0
+        self.data = Memory(size)
+        self.table = Memory(capacity * DESCRIPTOR_SIZE)
+        self.descriptors = (Descriptor * capacity).from_buffer(self.table.view)
+        #: Added to each packet's time, to give the NF's.
+        self.time_shift = 0
+        self._spare: Memory | None = None
+
+    @classmethod
+    def of(cls, frames: Iterable[Frame]) -> Self:
+        frames = list(frames)
+        batch, offset = cls(len(frames), sum(len(frame.data) for frame in frames)), 0
+        for descriptor, (data, time, link, wire) in zip(batch.descriptors, frames, strict=True):
+            batch.data.view[offset : offset + len(data)] = data
+            descriptor.address, descriptor.captured = batch.data.address + offset, len(data)
+            descriptor.time, descriptor.link = time, link
+            descriptor.wire = len(data) if wire is None else wire
+            offset += len(data)
+        batch.count = len(frames)
+        return batch
+
+    def __iter__(self) -> Iterator[Descriptor]:
+        return (self.descriptors[index] for index in range(self.count))
+
+    def spare(self, headroom: int) -> Memory:
+        """Memory with room for each packet to be `headroom` bytes longer."""
+        size = self.data.size + self.capacity * headroom
+        if self._spare is None or self._spare.size < size:
+            self._spare = Memory(size)
+        return self._spare

@@ -1,0 +1,40 @@
+"""What every target offers."""
+
+from abc import ABC, abstractmethod
+
+from dataplane.compiler import ir
+from dataplane.compiler.pipeline import compile_nf
+from dataplane.language.function import NetworkFunction
+from dataplane.language.state.base import Context
+from dataplane.ports.batch import Batch
+
+#: Later times count as this one, in the year 2116, so that no deadline overflows.
+LATEST_TIME = 1 << 62
+
+
+class Engine(ABC):
+    """One NF, running on one target."""
+
+    allows_debugging = False
+
+    def __init__(self, nf: NetworkFunction, seed: int) -> None:
+        self.nf = nf
+        self.program: ir.Program = compile_nf(nf, allow_debugging=self.allows_debugging)
+        #: A verdict's code, less one, is its reason's place in this list.
+        self.reasons = self.program.reasons
+        self.context = Context(seed)
+        for state in self.program.states.values():
+            state._start(self.context)
+
+    @abstractmethod
+    def process(self, batch: Batch) -> None:
+        """Run the NF on each packet in order, and record the verdicts in the batch."""
+
+    @abstractmethod
+    def drops(self) -> dict[str, int]:
+        """How many packets have been dropped so far, by reason."""
+
+    @property
+    @abstractmethod
+    def now(self) -> int:
+        """The NF's clock: the latest time of any packet."""

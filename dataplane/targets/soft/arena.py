@@ -1,0 +1,151 @@
+"""Where everything lies in the one block of memory that holds a running NF's state."""
+
+from typing import Any, NamedTuple
+
+from dataplane.compiler import ir
+from dataplane.compiler.access import expiring_tables
+from dataplane.language.layout import Layout, Leaf, round_up
+from dataplane.language.state.base import State
+from dataplane.language.state.register import Register
+
+LINE = 64
+#: Packets that are looked ahead at together. One word has a bit for each.
+BURST = 64
+MAX_KEY_WORDS = 512
+
+# The block begins with these words.
+NOW, NEXT_EXPIRY, ROW, SEED, SECOND_SEED, SPARE, ROUNDS, SURPRISES = range(0, LINE, 8)
+#: The key, or both keys, of an operation that is out of line.
+STAGED_KEY = LINE
+#: A count for each verdict.
+VERDICT_COUNTS = STAGED_KEY + 2 * 8 * MAX_KEY_WORDS
+
+# Each table begins with these words.
+COUNT, SLOTS_USED, FIRST_FREE = range(0, 24, 8)
+
+# Each index begins with what the look-ahead knows of the packets in a burst.
+PENDING_ROWS = 0
+ROW_HASHES = LINE
+ROW_HINTS = ROW_HASHES + 8 * BURST
+BUCKETS = ROW_HINTS + 8 * BURST
+
+#: A bucket has 15 lanes and is filled to 8 on average, so under 1% of buckets overflow.
+KEYS_PER_BUCKET = 8
+#: Children of a node, and slots under a leaf, in the tree of deadlines.
+FANOUT = 8
+
+
+class Geometry(NamedTuple):
+    """One side of an exact-match table. Generated code has these as constants.
+
+    An entry is its keys, the time it was last seen, its value and its idle time. Slot 0 is never
+    used, so that a zeroed lane or hint names an entry which is not live.
+    """
+
+    header: int
+    size: int
+    entries: int
+    stride: int
+    sides: int
+    side: int
+    key_words: int
+    seen: int
+    value: int
+    idle: int
+    default_idle: int
+    first_index: int
+    index_size: int
+    bucket_count: int
+    slot_mask: int
+    #: The tree of deadlines, or 0 if entries never expire, and its number of inner nodes.
+    tree: int
+    inner_nodes: int
+
+    @property
+    def bytes_per_entry(self) -> float:
+        tree = 8 * (self.inner_nodes + self.size // FANOUT) if self.tree else 0
+        return self.stride + (self.sides * self.bucket_count * LINE + tree) / self.size
+
+
+class KeyPart(NamedTuple):
+    word: int
+    shift: int
+
+
+def pack_key(leaves: list[Leaf]) -> dict[Leaf, KeyPart]:
+    """Fit a key's leaves into words. Earlier leaves go higher, as they lie in a packet."""
+    words: list[list[Leaf]] = []
+    for leaf in leaves:
+        roomy = (word for word in words if sum(part.width for part in word) + leaf.width <= 64)
+        if (word := next(roomy, None)) is None:
+            words.append(word := [])
+        word.append(leaf)
+    return {
+        leaf: KeyPart(number, sum(later.width for later in word[place + 1 :]))
+        for number, word in enumerate(words)
+        for place, leaf in enumerate(word)
+    }
+
+
+def key_parts(table: ir.Table) -> dict[Leaf, KeyPart]:
+    return pack_key(Layout.of(table._key).leaves)
+
+
+class Arena:
+    def __init__(self, program: ir.Program) -> None:
+        self.size = VERDICT_COUNTS + 8 * (len(program.reasons) + 1)
+        self.expiring = expiring_tables(program)
+        self.registers: dict[Register[Any], int] = {}
+        self.tables: dict[ir.Table, Geometry] = {}
+        #: The bytes that each register or table takes when it is full.
+        self.sizes: dict[State, int] = {}
+        # Small things first, so that they share a page.
+        stored = [s for s in program.states.values() if isinstance(s, Register)] + program.tables
+        for state in sorted(stored, key=lambda state: state.size):
+            start = round_up(self.size, LINE)
+            if isinstance(state, Register):
+                self.registers[state] = self._take(len(state._memory))
+            else:
+                self.tables[state] = self._place(state)
+            self.sizes[state] = self.size - start
+
+    def _take(self, size: int) -> int:
+        start = round_up(self.size, LINE)
+        self.size = start + size
+        return start
+
+    def _place(self, table: ir.Table) -> Geometry:
+        expires = table in self.expiring
+        key_words = 1 + max(part.word for part in key_parts(table).values())
+        seen = 8 * key_words * table._sides
+        value = seen + 8 * expires
+        idle = round_up(value + Layout.of(table._value).size, 4)
+        stride = round_up(idle + 4, 8)
+        if 3 * (round_up(stride, LINE) - stride) <= stride:
+            # A little padding saves a second cache miss.
+            stride = round_up(stride, LINE)
+        bucket_count = table.size // KEYS_PER_BUCKET + 1
+        index_size = BUCKETS + LINE * bucket_count
+        leaves, inner_nodes = table.size // FANOUT + 1, 0
+        while inner_nodes * (FANOUT - 1) + 1 < leaves:
+            inner_nodes = inner_nodes * FANOUT + 1
+        return Geometry(
+            header=self._take(LINE),
+            size=table.size,
+            sides=table._sides,
+            side=0,
+            key_words=key_words,
+            seen=seen,
+            value=value,
+            idle=idle,
+            default_idle=table._idle,
+            first_index=self._take(table._sides * index_size),
+            index_size=index_size,
+            bucket_count=bucket_count,
+            slot_mask=(1 << table.size.bit_length()) - 1,
+            entries=self._take(stride * FANOUT * leaves),
+            stride=stride,
+            # The root lies last in its line, so that every node's children share one.
+            tree=self._take(8 * (inner_nodes + leaves) + 3 * LINE) + LINE - 8 if expires else 0,
+            inner_nodes=inner_nodes,
+        )

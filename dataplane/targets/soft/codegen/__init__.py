@@ -1,0 +1,1 @@
+"""From the IR to numba source. `lateen explain --code` shows the result."""

@@ -1,0 +1,148 @@
+"""IR functions as numba source. `p` is the packet's frame, and `s` the address of the arena."""
+
+from collections.abc import Sequence
+
+from dataplane.compiler import ir
+from dataplane.compiler.sources import Location
+from dataplane.targets.soft.codegen.code import Code, call
+from dataplane.targets.soft.codegen.expressions import Expressions
+from dataplane.targets.soft.codegen.symbols import Symbols
+
+Kinds = dict[ir.Function, set[type[ir.Node]]]
+
+_NEED_FRAME = {ir.ReadCell, ir.SetCell, ir.ReadHeader, ir.WriteHeader, ir.SumWords, ir.Resize}
+_NEED_ARENA = {
+    ir.ReadRegister,
+    ir.WriteRegister,
+    ir.CountEntries,
+    ir.Lookup,
+    ir.Anticipate,
+    ir.Insert,
+    ir.SetIdle,
+    ir.Remove,
+    ir.Resize,
+}
+_BULKY = {ir.Loop, ir.Insert, ir.Remove}
+
+
+def context_arguments(kinds: set[type[ir.Node]]) -> list[str]:
+    return ["p"] * bool(kinds & _NEED_FRAME) + ["s"] * bool(kinds & _NEED_ARENA)
+
+
+def result_type(count: int) -> str:
+    return ("None", "int")[count] if count < 2 else f"tuple[{', '.join(['int'] * count)}]"
+
+
+class FunctionWriter:
+    def __init__(self, code: Code, symbols: Symbols, kinds: Kinds, function: ir.Function) -> None:
+        self.code = code
+        self.symbols = symbols
+        self.kinds = kinds
+        self.function = function
+        self.expressions = Expressions(symbols)
+        self.value = self.expressions.value
+        self._last_line: tuple[str, int] | None = None
+
+    def write(self) -> None:
+        function, kinds = self.function, self.kinds[self.function]
+        context = context_arguments(kinds)
+        # The frame stays in registers only if every function that sees it is inlined.
+        mark = "native" if "p" not in context and kinds & _BULKY else "inline"
+        parameters = [
+            *("p: Words" if name == "p" else name for name in context),
+            *map(self.expressions.variable, function.parameters),
+        ]
+        name = self.symbols.function(function)
+        with self.code.function(mark, name, parameters, result_type(function.result_count)):
+            self._cite(function.at)
+            self._block(function.body)
+
+    def _block(self, block: ir.Block) -> None:
+        for statement in block:
+            if not statement.at.in_library:
+                self._cite(statement.at)
+            self._statement(statement)
+
+    def _cite(self, at: Location) -> None:
+        if at[:2] != self._last_line:
+            self._last_line = at[:2]
+            self.code.comment(f"{at}: {at.text.strip()}")
+
+    def _statement(self, node: ir.Stmt) -> None:
+        match node:
+            case ir.If():
+                self._branch(node, "if")
+            case ir.Loop():
+                counter = self.expressions.variable(node.counter)
+                with self.code.block(f"for {counter} in {node.steps!r}"):
+                    self._block(node.body)
+            case ir.Break() | ir.Continue():
+                self.code.line(type(node).__name__.lower())
+            case ir.Return():
+                self.code.line(f"return {', '.join(map(self.value, node.values))}".strip())
+            case ir.Assign():
+                self._assign(node.targets, ", ".join(map(self.value, node.values)))
+            case ir.Call():
+                context = context_arguments(self.kinds[node.function])
+                name = self.symbols.function(node.function)
+                self._assign(node.targets, call(name, *context, *map(self.value, node.arguments)))
+            case ir.SetCell():
+                self.code.line(f"p[{self.symbols.cell(node.cell)}] = {self.value(node.value)}")
+            case ir.WriteHeader():
+                header, start = self.symbols.cell(node.header.start), self.value(node.start)
+                self.code.line(call("write", "p", header, start, node.size, self.value(node.value)))
+            case ir.Resize():
+                arguments = self.value(node.offset), self.value(node.change)
+                self._assign(node.targets, call("resize", "p", "s", *arguments))
+            case _:
+                self._state_statement(node)
+
+    def _state_statement(self, node: ir.Stmt) -> None:
+        match node:
+            case ir.WriteRegister():
+                for leaf, value in zip(node.state._layout.leaves, node.values, strict=True):
+                    offset = self.expressions.register_offset(node.state, node.index, leaf)
+                    self.code.line(call(f"store{8 * leaf.size}", "s", offset, self.value(value)))
+            case ir.WriteEntry():
+                for leaf, value in zip(node.leaves, node.values, strict=True):
+                    place = self.value(node.entry), self.expressions.entry_offset(node.state, leaf)
+                    self.code.line(call(f"store{8 * leaf.size}", *place, self.value(value)))
+            case ir.Lookup():
+                self._keyed("find", node.targets, node.state, node.side, node.key)
+                if node.refresh and node.state in self.symbols.arena.expiring:
+                    table, entry = self.symbols.table(node.state), self.value(node.targets[0])
+                    self.code.line(call("refresh", "s", table, entry))
+            case ir.Anticipate():
+                verb = "await" if node.targets else "anticipate"
+                self._keyed(verb, node.targets, node.state, node.side, node.key)
+            case ir.Insert():
+                self._keyed("insert", node.targets, node.state, 0, node.keys)
+            case ir.SetIdle():
+                name = self.symbols.operation("set_idle", node.state)
+                self.code.line(call(name, "s", self.value(node.entry), node.milliseconds))
+            case ir.Remove():
+                name = self.symbols.operation("remove", node.state)
+                self.code.line(call(name, "s", self.value(node.entry)))
+            case _:
+                raise NotImplementedError(type(node))
+
+    def _keyed(
+        self, verb: str, targets: list[ir.Var], table: ir.Table, side: int, key: list[ir.Expr]
+    ) -> None:
+        name = self.symbols.operation(verb, table, side)
+        self._assign(targets, call(name, "s", *self.expressions.key_words(table, key)))
+
+    def _branch(self, node: ir.If, word: str) -> None:
+        with self.code.block(f"{word} {self.expressions.condition(node.condition)}"):
+            self._block(node.if_true)
+        if len(node.if_false) == 1 and isinstance(node.if_false[0], ir.If):
+            self._branch(node.if_false[0], "elif")
+        elif ir.ends(node.if_true) and word == "if":
+            self._block(node.if_false)
+        elif node.if_false:
+            with self.code.block("else"):
+                self._block(node.if_false)
+
+    def _assign(self, targets: Sequence[ir.Var], value: str) -> None:
+        names = ", ".join(map(self.expressions.variable, targets))
+        self.code.line(f"{names} = {value}" if targets else value)

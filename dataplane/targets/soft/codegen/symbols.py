@@ -1,0 +1,84 @@
+"""The names and constants of one generated module."""
+
+from dataplane.compiler import ir
+from dataplane.language.state.base import State
+from dataplane.targets.soft import frame
+from dataplane.targets.soft.arena import Arena
+from dataplane.targets.soft.codegen.code import Code, Names
+
+IMPORTS = {
+    "dataplane.native.arithmetic": "larger larger_unsigned smaller smaller_unsigned",
+    "dataplane.native.intrinsics": (
+        "below bit_length divide load8 load16 load32 load64 one_if remainder shift_left shift_right "
+        "shift_right_signed stack_words store8 store16 store32 store64 wrapping_add "
+        "wrapping_multiply wrapping_subtract"
+    ),
+    "dataplane.native.marks": "Words cold inline native outline",
+    "dataplane.targets.soft.arena": "COUNT NEXT_EXPIRY NOW SEED Geometry",
+    "dataplane.targets.soft.frame": " ".join(name.upper() for name in ir.Inputs._fields),
+    "dataplane.targets.soft.runtime.bursts": "burst_loop",
+    "dataplane.targets.soft.runtime.deadlines": "NEVER note_next_expiry",
+    "dataplane.targets.soft.runtime.entries": "insert is_live pop_expired refresh remove set_idle stage",
+    "dataplane.targets.soft.runtime.hints": "anticipate hinted resolve search was_anticipated",
+    "dataplane.targets.soft.runtime.index": "mix",
+    "dataplane.targets.soft.runtime.packets": "begin note_new_size read resize sum_words write",
+}
+_OWN_NAMES = (
+    "p s int range tuple entry idle digest descriptor verdict table FRAME_WORDS process add "
+    "handle expire look_ahead look_further resolve_all"
+)
+
+
+class Symbols:
+    def __init__(self, program: ir.Program, arena: Arena) -> None:
+        self.arena = arena
+        self.names = Names(" ".join((*IMPORTS.values(), _OWN_NAMES)).split())
+        self._paths = {state: path for path, state in program.states.items()}
+        self._constants: dict[str, object] = {}
+        inputs = zip(program.inputs, ir.Inputs._fields, strict=True)
+        self._cells = {cell: name.upper() for cell, name in inputs}
+        self.frame_words = frame.FIRST_CELL
+
+    def cell(self, cell: ir.Cell) -> str:
+        """The constant that holds a cell's place in the frame."""
+        if cell not in self._cells:
+            name = cell.name.removeprefix("packet.").upper()
+            self._cells[cell] = self._define(cell, name, self.frame_words)
+            self.frame_words += 1
+        return self._cells[cell]
+
+    def place_header(self, header: ir.Header) -> None:
+        """Call this before any other use of its cells, so that they lie side by side."""
+        self.cell(header.start)
+        self.cell(header.room)
+
+    def register(self, register: State) -> str:
+        offset = self.arena.registers[register]  # type: ignore[index]
+        return self._define(register, self._paths[register].upper(), offset)
+
+    def table(self, table: ir.Table, side: int = 0) -> str:
+        geometry = self.arena.tables[table]._replace(side=side)
+        return self._define((table, side), self._side_name(table, side).upper(), geometry)
+
+    def operation(self, verb: str, table: ir.Table, side: int = 0) -> str:
+        """The name of the function that does `verb` to a table."""
+        return self.names((verb, table, side), f"{verb}_{self._side_name(table, side)}")
+
+    def function(self, function: ir.Function) -> str:
+        return self.names(function, function.name)
+
+    def write_header(self, code: Code) -> None:
+        for module, names in IMPORTS.items():
+            code.line(f"from {module} import {', '.join(names.split())}")
+        code.line()
+        for name, value in self._constants.items():
+            code.line(f"{name} = {value!r}")
+        code.line(f"FRAME_WORDS = {self.frame_words}")
+
+    def _side_name(self, table: ir.Table, side: int) -> str:
+        return self._paths[table] + ("_reverse" if side else "")
+
+    def _define(self, thing: object, hint: str, value: object) -> str:
+        name = self.names(thing, hint)
+        self._constants[name] = value
+        return name

@@ -1,0 +1,53 @@
+"""A table in the arena, as Python code outside `process` sees it."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from dataplane.compiler import ir
+from dataplane.language.layout import Layout
+from dataplane.native.memory import Memory
+from dataplane.targets.soft.arena import COUNT, SLOTS_USED, STAGED_KEY, Geometry, key_parts
+
+
+class ArenaContents:
+    def __init__(
+        self, table: ir.Table, geometry: Geometry, memory: Memory, add_staged: Callable[[], int]
+    ) -> None:
+        self._geometry = geometry
+        self._memory = memory
+        self._words = memory.view.cast("Q")
+        self._add_staged = add_staged
+        self._key, self._value = Layout.of(table._key), Layout.of(table._value)
+        self._parts = key_parts(table)
+
+    def __len__(self) -> int:
+        return self._words[(self._geometry.header + COUNT) // 8]
+
+    def __iter__(self) -> Iterator[tuple[tuple[Any, ...], Any]]:
+        geometry, idle_times = self._geometry, self._memory.view.cast("i")
+        for slot in range(1, self._words[(geometry.header + SLOTS_USED) // 8] + 1):
+            entry = geometry.entries + slot * geometry.stride
+            if idle_times[(entry + geometry.idle) // 4] > 0:
+                firsts = (entry // 8 + side * geometry.key_words for side in range(geometry.sides))
+                value = self._value.read(self._memory.view, entry + geometry.value)
+                yield tuple(map(self._read_key, firsts)), value
+
+    def add(self, keys: tuple[Any, ...], value: Any) -> bool:
+        for side, key in enumerate(keys):
+            words = [0] * self._geometry.key_words
+            for leaf, number in zip(self._key.leaves, self._key.split(key), strict=True):
+                words[self._parts[leaf].word] |= number << self._parts[leaf].shift
+            for place, word in enumerate(words, STAGED_KEY // 8 + side * len(words)):
+                self._words[place] = word
+        entry = self._add_staged()
+        if entry:
+            offset = entry - self._memory.address + self._geometry.value
+            self._value.write(self._memory.view, offset, value)
+        return entry != 0
+
+    def _read_key(self, first: int) -> Any:
+        return self._key.join(
+            self._words[first + self._parts[leaf].word] >> self._parts[leaf].shift
+            & (1 << leaf.width) - 1
+            for leaf in self._key.leaves
+        )

@@ -1,0 +1,1 @@
+"""What generated code calls. All of it is compiled, and never run by the interpreter."""

@@ -1,0 +1,75 @@
+"""The look-ahead's notes: for each index, the entry that each packet of a burst probably wants.
+
+A hint is only ever a slot of its own table, and a lookup compares the key before trusting it.
+"""
+
+from dataplane.native.intrinsics import load64, prefetch, store64, trailing_zeros, wrapping_subtract
+from dataplane.native.marks import inline
+from dataplane.targets.soft.arena import (
+    LINE,
+    PENDING_ROWS,
+    ROW,
+    ROW_HASHES,
+    ROW_HINTS,
+    STAGED_KEY,
+    SURPRISES,
+    Geometry,
+)
+from dataplane.targets.soft.runtime.index import (
+    candidates,
+    find,
+    hash_at,
+    home_bucket,
+    index_of,
+    slot_in,
+)
+
+# Looking at the last lane when none matches gives a slot in range, and needs no branch.
+_LAST_LANE = 1 << 15
+
+
+@inline
+def anticipate(s: int, t: Geometry, digest: int) -> None:
+    """First step: fetch the bucket."""
+    index, row = index_of(s, t, t.side), load64(s, ROW)
+    prefetch(home_bucket(t, index, digest))
+    store64(index, ROW_HASHES + 8 * row, digest)
+    store64(index, PENDING_ROWS, load64(index, PENDING_ROWS) | 1 << row)
+
+
+@inline
+def resolve(s: int, t: Geometry) -> int:
+    """Second step, once the buckets have arrived: fetch the entries. Return the rows served."""
+    index = index_of(s, t, t.side)
+    pending = rows = load64(index, PENDING_ROWS)
+    while rows:
+        row = trailing_zeros(rows)
+        digest = load64(index, ROW_HASHES + 8 * row)
+        bucket = home_bucket(t, index, digest)
+        hint = t.stride * slot_in(t, bucket, candidates(t, bucket, digest) | _LAST_LANE)
+        store64(index, ROW_HINTS + 8 * row, hint)
+        prefetch(s + t.entries + hint)
+        if t.stride != LINE and t.stride != LINE // 2:
+            prefetch(s + t.entries + hint + t.stride - 1)
+        rows &= wrapping_subtract(rows, 1)
+    store64(index, PENDING_ROWS, 0)
+    return pending
+
+
+@inline
+def hinted(s: int, t: Geometry) -> int:
+    return s + t.entries + load64(index_of(s, t, t.side), ROW_HINTS + 8 * load64(s, ROW))
+
+
+@inline
+def was_anticipated(s: int, t: Geometry, digest: int) -> bool:
+    return load64(index_of(s, t, t.side), ROW_HASHES + 8 * load64(s, ROW)) == digest
+
+
+@inline
+def search(s: int, t: Geometry) -> int:
+    """Look the staged key up in full, when the hint was not its entry."""
+    digest = hash_at(s, t, s + STAGED_KEY)
+    if not was_anticipated(s, t, digest):
+        store64(s, SURPRISES, load64(s, SURPRISES) + 1)
+    return find(s, t, t.side, s + STAGED_KEY, digest)

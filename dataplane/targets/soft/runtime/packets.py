@@ -1,0 +1,94 @@
+"""Reaching a packet's bytes. Every access is checked against its header and the captured length."""
+
+from dataplane.language.packets.parts import MAX_LENGTH
+from dataplane.language.packets.resizing import HEADROOM
+from dataplane.native.arithmetic import larger, smaller
+from dataplane.native.intrinsics import (
+    load16,
+    load32,
+    load64,
+    load_packet,
+    move_memory,
+    store32,
+    store64,
+    store_packet,
+    zero_memory,
+)
+from dataplane.native.marks import Words, inline, outline
+from dataplane.ports.batch import ADDRESS, CAPTURED, LINK, WIRE
+from dataplane.targets.soft.arena import SPARE
+from dataplane.targets.soft.frame import CAPTURED_LENGTH, DATA, FLOOR, LENGTH, LINK_TYPE, TIME
+
+
+@inline
+def begin(p: Words, descriptor: int, now: int) -> None:
+    captured = load32(descriptor, CAPTURED)
+    p[DATA] = load64(descriptor, ADDRESS)
+    p[CAPTURED_LENGTH] = captured
+    p[LENGTH] = smaller(larger(load32(descriptor, WIRE), captured), MAX_LENGTH)
+    p[LINK_TYPE] = load16(descriptor, LINK)
+    p[TIME] = now
+
+
+@inline
+def note_new_size(p: Words, descriptor: int) -> None:
+    if p[FLOOR]:
+        change = p[CAPTURED_LENGTH] - load32(descriptor, CAPTURED)
+        store64(descriptor, ADDRESS, p[DATA])
+        store32(descriptor, CAPTURED, p[CAPTURED_LENGTH])
+        store32(descriptor, WIRE, larger(load32(descriptor, WIRE) + change, 0))
+
+
+@inline
+def read(p: Words, header: int, start: int, size: int) -> int:
+    """`header` is the place in the frame of its start, which its room follows."""
+    if start < 0 or start + size > p[header + 1] or p[header] + start + size > p[CAPTURED_LENGTH]:
+        return 0
+    return load_packet(p[DATA], p[header] + start, size)
+
+
+@inline
+def write(p: Words, header: int, start: int, size: int, value: int) -> None:
+    if start < 0 or start + size > p[header + 1] or p[header] + start + size > p[CAPTURED_LENGTH]:
+        return
+    store_packet(p[DATA], p[header] + start, size, value)
+
+
+@inline
+def sum_words(p: Words, start: int, count: int) -> int:
+    if start < 0:
+        return 0
+    return _sum_words(p[DATA], start, smaller(start + count, p[CAPTURED_LENGTH]))
+
+
+@outline
+def _sum_words(data: int, start: int, end: int) -> int:
+    total = 0
+    while start + 2 <= end:
+        total += load_packet(data, start, 2)
+        start += 2
+    if start < end:
+        total += load_packet(data, start, 1) << 8
+    return total
+
+
+@inline
+def resize(p: Words, s: int, offset: int, change: int) -> int:
+    """The bytes before `offset` move, since headers are fewer than payloads."""
+    size = p[CAPTURED_LENGTH]
+    if offset < 0 or offset > size + smaller(change, 0):
+        return 0
+    if p[FLOOR] == 0:
+        p[FLOOR] = load64(s, SPARE)
+        store64(s, SPARE, p[FLOOR] + HEADROOM + size)
+        move_memory(p[FLOOR] + HEADROOM, p[DATA], size)
+        p[DATA] = p[FLOOR] + HEADROOM
+    if p[DATA] - change < p[FLOOR]:
+        return 0
+    move_memory(p[DATA] - change, p[DATA], offset)
+    p[DATA] -= change
+    if change > 0:
+        zero_memory(p[DATA] + offset, change)
+    p[CAPTURED_LENGTH] += change
+    p[LENGTH] += change
+    return 1
