@@ -9,6 +9,8 @@ from copy import copy
 
 from dataplane.compiler import ir
 from dataplane.compiler.access import node_kinds
+from dataplane.compiler.inlining import inline_small_functions
+from dataplane.compiler.liveness import remove_unused
 from dataplane.compiler.simplify import constant
 from dataplane.compiler.sources import Location
 
@@ -28,6 +30,9 @@ def look_ahead(program: ir.Program, *, past_lookups: bool) -> ir.Function | None
     sliced = slicer.function(program.run, followed=False)
     if past_lookups and not slicer.lookup_follows_lookup:
         return None
+    shared = set(slicer.kinds)
+    remove_unused([sliced], frozen=shared)
+    inline_small_functions([sliced], frozen=shared)
     return sliced
 
 
@@ -46,7 +51,7 @@ class _Slicer:
         if (original, followed) not in self.sliced:
             name = f"{'further' if self.past_lookups else 'ahead'}.{original.name}"
             count = original.result_count if followed else 0
-            sliced = ir.Function(name, original.at, original.parameters, count)
+            sliced = ir.Function(name, original.at, list(original.parameters), count)
             sliced.body = self.block(original.body, sliced, followed, followed)
             if not ir.ends(sliced.body):
                 sliced.body.append(_leave(sliced, original.at))
@@ -81,7 +86,7 @@ class _Slicer:
                 body = self.block(node.body, owner, later or self.has_lookup(node), returned)
                 return [ir.Loop(node.at, node.counter, node.steps, body)]
             case ir.Return():
-                return [node if returned else _leave(owner, node.at)]
+                return [copy(node) if returned else _leave(owner, node.at)]
             case ir.Lookup():
                 self.lookup_follows_lookup |= later
                 if not self.past_lookups:

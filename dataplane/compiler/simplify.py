@@ -1,4 +1,4 @@
-"""Removing what the bounds show to be constant or unreachable, and then what nothing uses."""
+"""Removing what the bounds show to be constant or unreachable."""
 
 from dataplane.compiler import intervals, ir
 
@@ -13,7 +13,6 @@ def simplify(program: ir.Program) -> None:
 
     for function in ir.reachable(program.roots):
         function.body = _fold_block(function.body, fold)
-    remove_unused(program.roots)
 
 
 def constant(value: int) -> ir.Const:
@@ -64,60 +63,3 @@ def _fold_block(block: ir.Block, fold: ir.Rewrite) -> ir.Block:
         if ir.ends(kept):
             break
     return kept
-
-
-def remove_unused(roots: list[ir.Function]) -> None:
-    """Drop assignments that nothing reads, and the calls and branches that they leave empty."""
-    changed = True
-    while changed:
-        functions = ir.reachable(roots)
-        used: set[ir.Var | ir.Cell] = set()
-        for function in functions:
-            for node in ir.nodes(function.body):
-                if isinstance(node, ir.Var):
-                    used.add(node)
-                elif isinstance(node, ir.ReadCell):
-                    used.add(node.cell)
-                elif isinstance(node, ir.ReadHeader | ir.WriteHeader):
-                    used |= {node.header.start, node.header.room}
-        idle: set[ir.Function] = set()
-        changed = False
-        for function in functions:
-            changed |= _sweep(function.body, used, idle)
-            if all(_is_local(statement, idle) for statement in ir.statements(function.body)):
-                idle.add(function)
-
-
-def _sweep(block: ir.Block, used: set[ir.Var | ir.Cell], idle: set[ir.Function]) -> bool:
-    changed, kept = False, []
-    for node in block:
-        for inner in ir.blocks(node):
-            changed |= _sweep(inner, used, idle)
-        if isinstance(node, ir.Assign) and not used.issuperset(node.targets):
-            pairs = [pair for pair in zip(node.targets, node.values, strict=True) if pair[0] in used]
-            node.targets, node.values = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-            changed = True
-        if _is_needed(node, used, idle):
-            kept.append(node)
-    changed |= len(kept) < len(block)
-    block[:] = kept
-    return changed
-
-
-def _is_needed(node: ir.Stmt, used: set[ir.Var | ir.Cell], idle: set[ir.Function]) -> bool:
-    match node:
-        case ir.Assign():
-            return bool(node.targets)
-        case ir.SetCell():
-            return node.cell in used
-        case ir.If() | ir.Loop():
-            return any(ir.blocks(node))
-        case ir.Call():
-            return node.function not in idle or not used.isdisjoint(node.targets)
-    return True
-
-
-def _is_local(node: ir.Stmt, idle: set[ir.Function]) -> bool:
-    if isinstance(node, ir.Call):
-        return node.function in idle
-    return isinstance(node, ir.Assign | ir.If | ir.Loop | ir.Break | ir.Continue | ir.Return)

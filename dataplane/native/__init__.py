@@ -1,1 +1,1 @@
-"""Machine code from numba, cached so that a later start imports neither numba nor numpy."""
+"""Machine code from numba, cached so that a later start does not even import it."""

@@ -3,16 +3,15 @@
 import ctypes
 import functools
 import logging
-import sys
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from dataplane.native import cache
+from dataplane.native.toolchain import build_object
 
 log = logging.getLogger("lateen")
 
@@ -20,7 +19,8 @@ log = logging.getLogger("lateen")
 class Library:
     """The functions that a module's source lists in `__all__`, as machine code.
 
-    The source may import numba and any of the dataplane's modules; it runs only on a cache miss.
+    The source may import numba and any of the dataplane's modules; it runs only on a cache miss,
+    in another process.
     """
 
     def __init__(self, title: str, source: str) -> None:
@@ -28,7 +28,7 @@ class Library:
         code = cache.read(key)
         if code is None:
             log.info("Compiling %s; later runs start from the cache.", title)
-            code = _compile(source)
+            code = build_object(source, _machine())
             cache.write(key, code)
         self.code = code
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
@@ -39,16 +39,6 @@ class Library:
         """A function of integers. It runs without the GIL, and lives as long as the library."""
         prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * argument_count)
         return prototype(self._engine.get_function_address(name))
-
-
-def _compile(source: str) -> bytes:
-    from dataplane.native.toolchain import build_object
-
-    module = ModuleType("lateen_generated")
-    sys.modules[module.__name__] = module
-    exec(compile(source, "<generated>", "exec"), vars(module))
-    exports = {name: getattr(module, name) for name in module.__all__}
-    return build_object(exports, _machine())  # type: ignore[no-any-return]
 
 
 def _machine() -> Any:

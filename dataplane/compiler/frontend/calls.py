@@ -202,7 +202,7 @@ def specialise(scope: Scope, function: FunctionType, arguments: Names) -> tuple[
         inner.refuse("`**` parameters are not supported", "Name each parameter.")
     statements.execute_all(inner, _body(node))
     if inner.names is not None:
-        inner.returns.append(Exit(inner.block, {}, None, blame))
+        inner.returns.append(Exit(inner.block, {}, None, at))
     if _is_process(function, arguments):
         _check_verdicts(inner.returns)
     inner.blame = blame

@@ -43,11 +43,12 @@ class FunctionWriter:
         self.value = self.expressions.value
         self._last_line: tuple[str, int] | None = None
 
-    def write(self) -> None:
+    def write(self, *, outline: bool) -> None:
         function, kinds = self.function, self.kinds[self.function]
         context = context_arguments(kinds)
         # The frame stays in registers only if every function that sees it is inlined.
         mark = "native" if "p" not in context and kinds & _BULKY else "inline"
+        mark = "outline" if outline else mark
         parameters = [
             *("p: Words" if name == "p" else name for name in context),
             *map(self.expressions.variable, function.parameters),

@@ -25,7 +25,7 @@ IMPORTS = {
 }
 _OWN_NAMES = (
     "p s int range tuple entry idle digest descriptor verdict table FRAME_WORDS process add "
-    "handle expire look_ahead look_further resolve_all"
+    "handle handle_any expire look_ahead look_ahead_any look_further look_further_any resolve_all"
 )
 
 

@@ -1,0 +1,115 @@
+"""A worker process that has numba lower its share of a module's functions to LLVM IR.
+
+numba's decorators would optimise and link each function on its own, and leave code that needs
+numba to run. Here each function is lowered alone, against its callees' signatures.
+"""
+
+import gc
+import inspect
+import json
+import sys
+from types import FunctionType, ModuleType
+from typing import Any, get_args
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, compiler, registry
+from numba.core.codegen import JITCodeLibrary
+from numba.core.typing.templates import infer_global, make_concrete_template
+from numba.extending import lower_builtin
+
+from dataplane.native.marks import Words
+
+
+class _Collector(JITCodeLibrary):  # type: ignore[misc]
+    """Takes numba's output as it is."""
+
+    def add_ir_module(self, module: Any) -> None:
+        self.module = module
+
+
+class _Native:
+    """A marked function, which others call through a plain LLVM function named `symbol`."""
+
+    def __init__(self, function: FunctionType, symbol: str) -> None:
+        self.function = function
+        self.symbol = symbol
+        declared = inspect.signature(function)
+        arguments = [_numba_type(p.annotation) for p in declared.parameters.values()]
+        self.signature = _numba_type(declared.return_annotation)(*arguments)
+        template = make_concrete_template(function.__name__, function, [self.signature])
+        infer_global(function, types.Function(template))
+        lower_builtin(function, *arguments)(self._call)
+
+    def lower(self) -> str:
+        target = registry.cpu_target.target_context
+        flags = compiler.Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.no_rewrites, flags.nrt, flags.error_model = True, False, "numpy"
+        library = _Collector(target.codegen(), self.symbol)
+        arguments, result_type = self.signature.args, self.signature.return_type
+        typing = registry.cpu_target.typing_context
+        description = compiler.compile_extra(
+            typing, target, self.function, arguments, result_type, flags, {}, library
+        ).fndesc
+        body = library.module.get_global(description.mangled_name)
+        body.linkage = "internal"
+        body.attributes.add("alwaysinline")
+        entry = self._declare(target, library.module)
+        for attribute in (*self.function.llvm_attributes, "nounwind"):  # type: ignore[attr-defined]
+            entry.attributes.add(attribute)
+        builder = ir.IRBuilder(entry.append_basic_block())
+        _, result = target.call_conv.call_function(builder, body, result_type, arguments, entry.args)
+        builder.ret(result)
+        return str(library.module)
+
+    def _declare(self, context: Any, module: Any) -> Any:
+        result, *arguments = map(
+            context.get_value_type, (self.signature.return_type, *self.signature.args)
+        )
+        return cgutils.get_or_insert_function(module, ir.FunctionType(result, arguments), self.symbol)
+
+    def _call(self, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.call(self._declare(context, builder.module), arguments)
+
+
+def _numba_type(annotation: Any) -> Any:
+    if annotation is None:
+        return types.none
+    if annotation is bool:
+        return types.boolean
+    if annotation is Words:
+        return types.CPointer(types.int64)
+    if hasattr(annotation, "_fields"):
+        return types.NamedUniTuple(types.int64, len(annotation._fields), annotation)
+    if items := get_args(annotation):
+        return types.UniTuple(types.int64, len(items))
+    return types.int64
+
+
+def _reachable(exports: list[FunctionType]) -> list[FunctionType]:
+    found = list(exports)
+    for function in found:
+        visible = [function.__globals__.get(name) for name in function.__code__.co_names]
+        visible += (cell.cell_contents for cell in function.__closure__ or ())
+        for value in visible:
+            if hasattr(value, "llvm_attributes") and value not in found:
+                found.append(value)  # type: ignore[arg-type]
+    return found
+
+
+def lower_share(source: str, worker: int, workers: int) -> dict[str, list[str]]:
+    module = sys.modules["generated"] = ModuleType("generated")
+    exec(compile(source, "<generated>", "exec"), vars(module))
+    symbols = {getattr(module, name): name for name in module.__all__}
+    natives = [
+        _Native(function, symbols.get(function, f"{function.__name__}.{number}"))
+        for number, function in enumerate(_reachable(list(symbols)))
+    ]
+    natives.sort(key=lambda native: -len(native.function.__code__.co_code))
+    return {"exports": module.__all__, "ir": [n.lower() for n in natives[worker::workers]]}
+
+
+if __name__ == "__main__":
+    gc.disable()
+    json.dump(lower_share(sys.stdin.buffer.read().decode(), *map(int, sys.argv[1:])), sys.stdout)
