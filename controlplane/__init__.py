@@ -1,0 +1,1 @@
+"""Finding, configuring and inspecting NFs, and the command line."""

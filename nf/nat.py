@@ -107,7 +107,7 @@ class Nat(NetworkFunction):
 
     class Config(Settings):
         public: list[IPv4Address] = Field(
-            min_length=1, max_length=1024, description="the addresses to translate to"
+            min_length=1, max_length=1024, examples=["203.0.113.1"]
         )
         inside: list[IPv4Network] = Field(PRIVATE, min_length=1)
         ports: PortRange = range(1, 65536)

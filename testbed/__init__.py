@@ -1,0 +1,1 @@
+"""Replaying, generating and measuring traffic."""

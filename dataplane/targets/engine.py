@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 from dataplane.compiler import ir
+from dataplane.compiler.access import node_kinds
 from dataplane.compiler.pipeline import compile_nf
 from dataplane.language.function import NetworkFunction
 from dataplane.language.state.base import Context
@@ -22,6 +23,8 @@ class Engine(ABC):
         self.program: ir.Program = compile_nf(nf, allow_debugging=self.allows_debugging)
         #: A verdict's code, less one, is its reason's place in this list.
         self.reasons = self.program.reasons
+        #: Whether packets can change in length.
+        self.resizes = ir.Resize in node_kinds([self.program.run])[self.program.run]
         self.context = Context(seed)
         for state in self.program.states.values():
             state._start(self.context)

@@ -21,20 +21,20 @@ class TcpPhase(Record):
         return open_both_ways and self.phase & _BOTH_FINS != _BOTH_FINS
 
     def follow(self, flags: int, *, reverse: bool) -> bool:
-        """Take in a segment's flags. Return whether the phase may have changed.
+        """Take in a segment's flags. Return whether the phase changed.
 
         A first forward segment that is neither SYN nor RST is a connection met in mid-stream.
         """
         if self.phase == _BOTH_SEEN and not flags & _EVENTS:
             return False
-        phase = self.phase
+        before = phase = self.phase
         if flags & TcpFlag.RST:
             self.phase = phase | _RESET
-            return True
+            return self.phase != before
         if flags & TcpFlag.SYN:
             if phase & _RESET or phase & _BOTH_FINS == _BOTH_FINS:
                 phase = 0
         elif phase == 0 and not reverse:
             phase = _BOTH_SEEN
         self.phase = phase & ~_RESET | (_SEEN | (_FIN if flags & TcpFlag.FIN else 0)) << reverse
-        return True
+        return self.phase != before

@@ -1,0 +1,1 @@
+"""Capture files: pcap and pcapng, streamed in batches."""

@@ -2,8 +2,6 @@
 
 from functools import partial
 
-from dataplane.compiler import ir
-from dataplane.compiler.access import node_kinds
 from dataplane.language.function import NetworkFunction
 from dataplane.language.layout import round_up
 from dataplane.language.packets.resizing import HEADROOM
@@ -24,14 +22,13 @@ class SoftEngine(Engine):
         self.memory = Memory(round_up(self.arena.size, 8))
         self.library = Library(self.program.name, generate(self.program, self.arena))
         self._process = self.library.function("process", 4)
-        self._resizes = ir.Resize in node_kinds([self.program.run])[self.program.run]
         self._words = self.memory.view.cast("Q")
         self._words[arena.SEED // 8] = scramble(seed + 1)
         self._words[arena.SECOND_SEED // 8] = scramble(seed + 2) | 1 << 63
         self._move_state_in()
 
     def process(self, batch: Batch) -> None:
-        if self._resizes:
+        if self.resizes:
             self._words[arena.SPARE // 8] = batch.spare(HEADROOM).address
         self._process(self.memory.address, batch.table.address, batch.count, batch.time_shift)
 

@@ -1,0 +1,100 @@
+"""Finding an NF by its name or its file, and making an instance of it."""
+
+import importlib.util
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+
+from dataplane import LateenError, NetworkFunction, Settings
+from dataplane.compiler.sources import CompileError, Location
+from dataplane.errors import did_you_mean
+
+ENTRY_POINTS = "lateen.nfs"
+
+
+def installed_names() -> list[str]:
+    return sorted(entry_points(group=ENTRY_POINTS).names)
+
+
+def find(name: str) -> type[NetworkFunction]:
+    """An installed NF's name, or `file.py`, or `file.py:Class`."""
+    file, _, class_name = name.rpartition(":")
+    if not file.lower().endswith(".py"):
+        file, class_name = name, ""
+    if file.lower().endswith(".py"):
+        return _class_in(_import_file(Path(file)), file, class_name)
+    for entry in entry_points(group=ENTRY_POINTS, name=name.strip().lower()):
+        function: type[NetworkFunction] = entry.load()
+        return function
+    hint = did_you_mean(name, installed_names())
+    if Path(name).is_file():
+        hint = "The NF comes first, then the captures. An NF's own file ends in .py."
+    raise LateenError(f"there is no NF named `{name}`. {hint}")
+
+
+def instantiate(function: type[NetworkFunction], config: Settings) -> NetworkFunction:
+    with _users_code(getattr(sys.modules.get(function.__module__), "__file__", None) or ""):
+        return function(config)
+
+
+def summary(function: type[NetworkFunction]) -> str:
+    return (vars(function).get("__doc__") or "").strip().partition("\n")[0]
+
+
+def _import_file(path: Path) -> ModuleType:
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise LateenError(f"{path}: {error.strerror}") from None
+    file = str(path.resolve())
+    module = ModuleType(f"lateen_nf_{len(sys.modules)}")
+    module.__file__ = file
+    sys.modules[module.__name__] = module
+    # Last on the path, so that the NF can import its neighbours but not hide a library.
+    sys.path.append(str(path.resolve().parent))
+    with _users_code(file):
+        exec(compile(importlib.util.decode_source(source), file, "exec"), vars(module))
+    return module
+
+
+def _class_in(module: ModuleType, file: str, wanted: str) -> type[NetworkFunction]:
+    classes = {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, NetworkFunction)
+        if wanted or value.__module__ == module.__name__
+    }
+    if wanted:
+        if wanted not in classes:
+            raise LateenError(f"{file} has no NF `{wanted}`. {did_you_mean(wanted, classes)}")
+        return classes[wanted]
+    # A base class that another one extends is not the NF.
+    final = [c for c in dict.fromkeys(classes.values()) if not set(c.__subclasses__()) & {*classes.values()}]
+    if not final:
+        raise LateenError(f"{file} defines no subclass of `NetworkFunction`")
+    if len(final) > 1:
+        choices = " or ".join(f"{file}:{function.__name__}" for function in final)
+        raise LateenError(f"{file} defines several NFs. Name one: {choices}")
+    return final[0]
+
+
+@contextmanager
+def _users_code(file: str) -> Iterator[None]:
+    """Report an exception at the innermost line of the user's file, instead of a traceback."""
+    try:
+        yield
+    except CompileError:
+        raise
+    except SyntaxError as error:
+        at = Location(error.filename or file, error.lineno or 1, max((error.offset or 1) - 1, 0))
+        raise CompileError(at, error.msg) from None
+    except Exception as error:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
+        problem = str(error) if isinstance(error, LateenError) else f"{type(error).__name__}: {error}"
+        if not frames:
+            raise LateenError(f"{Path(file).name}: {problem}") from None
+        raise CompileError(Location(file, frames[-1].lineno or 1), problem) from None

@@ -1,0 +1,52 @@
+"""Results as text or JSON."""
+
+import json
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2))
+
+
+def print_result(result: str | dict[str, object], *, stdout_is_taken: bool) -> None:
+    """Text as it is, or a document as JSON. It goes to stderr if packets go to stdout."""
+    text = result if isinstance(result, str) else json.dumps(result, indent=2)
+    print(text, file=sys.stderr if stdout_is_taken else sys.stdout)
+
+
+def table(rows: Iterable[Sequence[object]], right: Collection[int] = ()) -> str:
+    """Aligned columns. Those in `right` are numbers."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.rjust(width) if number in right else cell.ljust(width)
+            for number, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    )
+
+
+def size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if count < 1024:
+            return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1024
+    return f"{count:.1f} GiB"
+
+
+@contextmanager
+def progress_bar(title: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Show progress on stderr, if that is a terminal. Call the result with the amount done."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task(escape(title), total=total)
+        yield lambda done: progress.update(task, completed=done)

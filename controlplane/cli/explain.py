@@ -1,0 +1,68 @@
+"""`lateen explain`."""
+
+import json
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from controlplane.cli import display, options
+
+if TYPE_CHECKING:
+    from controlplane.explanation import Explanation, StateSummary
+
+
+def explain(
+    name: options.Function,
+    config_file: options.ConfigFile = None,
+    assignments: options.Assignments = None,
+    code: Annotated[bool, typer.Option("--code", help="Print all the generated code.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Show an NF's settings, state, memory and generated code."""
+    from controlplane import catalog, configuration, explanation
+
+    function = catalog.find(name)
+    settings = configuration.gather(config_file, assignments or [])
+    assumed = configuration.missing_examples(function, settings)
+    config = configuration.check(function, settings | assumed)
+    result = explanation.explain(catalog.instantiate(function, config))
+    values = config.model_dump(mode="json", fallback=str)
+    if as_json:
+        display.print_json({"name": name, "settings": values} | asdict(result))
+    elif code:
+        print(result.code, end="")
+    else:
+        print(f"{name}: {catalog.summary(function)}".rstrip(": "))
+        _print_settings(values, assumed)
+        _print_explanation(result)
+
+
+def _print_settings(values: dict[str, Any], assumed: dict[str, Any]) -> None:
+    rows = [
+        (f"  {key}", _brief(value) + " (an example: set your own)" * (key in assumed))
+        for key, value in values.items()
+    ]
+    print(f"\nSettings\n{display.table(rows) or '  none'}")
+
+
+def _brief(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value).replace('"', "")
+    return text if len(text) <= 100 else f"{text[:100]}..."
+
+
+def _print_explanation(result: "Explanation") -> None:
+    print("\nState")
+    print("\n".join(map(_describe_state, result.state)) or "  none")
+    print(f"\nMemory\n  {display.size(result.memory_bytes)} when full; pages are taken on first use")
+    print(f"\nDrops\n  {', '.join(result.drops) or 'none'}")
+    print(f"\nGenerated code for `process` (--code shows all {result.code.count(chr(10)):,} lines)")
+    print(result.process_code or "  none: its verdict is a constant")
+
+
+def _describe_state(state: "StateSummary") -> str:
+    memory = display.size(state.bytes)
+    if state.entries and state.entries > 1:
+        memory = f"{state.entries:,} entries of {state.bytes / state.entries:.0f} bytes, {memory}"
+    uses = [(f"    {verb}", " ".join(lines)) for verb, lines in state.accesses.items()]
+    return "\n".join(filter(None, (f"  {state.name}: {state.kind}; {memory}", display.table(uses))))

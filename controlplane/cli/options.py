@@ -1,0 +1,20 @@
+"""The arguments and options that several subcommands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Function = Annotated[
+    str, typer.Argument(metavar="NF", help="A name from `lateen list`, or file.py[:Class].")
+]
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", "-c", metavar="FILE", help="Settings, in YAML or JSON.")
+]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="One setting; it overrides the file."),
+]
+Target = Annotated[str, typer.Option(metavar="T", help="Where the NF runs: soft or python.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]

@@ -1,0 +1,64 @@
+"""What the compiler makes of an NF: its state, its memory and its code."""
+
+import re
+from dataclasses import dataclass
+
+from dataplane import NetworkFunction
+from dataplane.compiler.access import Access, possible_drops, state_accesses
+from dataplane.compiler.pipeline import compile_nf
+from dataplane.language.state.base import State
+from dataplane.targets.soft.arena import Arena
+from dataplane.targets.soft.codegen.module import generate
+
+
+@dataclass
+class StateSummary:
+    name: str
+    kind: str
+    entries: int | None
+    #: The memory that it takes when it is full.
+    bytes: int
+    #: The source lines that do each thing to it.
+    accesses: dict[str, list[str]]
+
+
+@dataclass
+class Explanation:
+    state: list[StateSummary]
+    memory_bytes: int
+    drops: list[str]
+    code: str
+
+    @property
+    def process_code(self) -> str:
+        """The function that was generated from the NF's own `process`."""
+        functions = (text for text in self.code.split("\n\n\n") if "def process(self" in text)
+        return next((text for text in functions if re.search(r"def process\w*\(", text)), "")
+
+
+def explain(nf: NetworkFunction) -> Explanation:
+    program = compile_nf(nf, allow_debugging=True)
+    arena, accesses = Arena(program), state_accesses(program)
+    # A counter or a rule table is shown as one thing, not as the registers inside it.
+    groups: dict[str, list[State]] = {}
+    for path, state in program.states.items():
+        owner = next((name for name in groups if path.startswith(f"{name}.")), path)
+        groups.setdefault(owner, []).append(state)
+    summaries = [
+        StateSummary(
+            name,
+            members[0].describe(),
+            getattr(members[0], "size", None),
+            sum(arena.sizes.get(member, 0) for member in members),
+            _by_verb({access for member in members for access in accesses.get(member, ())}),
+        )
+        for name, members in groups.items()
+    ]
+    return Explanation(summaries, arena.size, possible_drops(program), generate(program, arena))
+
+
+def _by_verb(accesses: set[Access]) -> dict[str, list[str]]:
+    lines: dict[str, list[str]] = {}
+    for access in sorted(accesses, key=lambda access: (access.verb, access.at[:2])):
+        lines.setdefault(access.verb, []).append(str(access.at))
+    return lines

@@ -1,0 +1,1 @@
+"""The testbed's subcommands of `lateen`."""
