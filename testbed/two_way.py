@@ -49,6 +49,10 @@ class TwoWay(NetworkFunction):
         #: Packets whose replies cannot be readdressed, because a table was full.
         self.forgotten = Counter()
 
+    @property
+    def _title(self) -> str:
+        return self.nf._title
+
     def packet_class(self) -> type[Packet]:
         return self.nf.packet_class()
 

@@ -62,3 +62,7 @@ def main() -> None:
             raise
         print(f"error: {error}", file=sys.stderr)
         sys.exit(USER_ERROR)
+
+
+if __name__ == "__main__":
+    main()

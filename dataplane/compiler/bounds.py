@@ -5,6 +5,7 @@ leave its register, a divisor that may be zero, and a value whose needed bits ma
 Code that it never reaches keeps no bounds, and is removed afterwards.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NoReturn
 
@@ -48,15 +49,10 @@ def _join(left: Known | None, right: Known | None) -> Known | None:
     if left is None or right is None:
         return right if left is None else left
     joined = right | left
-    for name, _ in left.items() ^ right.items():
-        # A cell that is missing is still 0. A variable that is missing is not used.
-        default = _ZERO if isinstance(name, ir.Cell) else joined[name]
-        joined[name] = left.get(name, default).hull(right.get(name, default))
+    for name, bounds in right.items():
+        if joined[name] is not bounds:
+            joined[name] = bounds.hull(joined[name])
     return joined
-
-
-def _only_cells(known: Known) -> Known:
-    return {name: bounds for name, bounds in known.items() if type(name) is ir.Cell}
 
 
 class _Analysis:
@@ -65,6 +61,8 @@ class _Analysis:
         self.call_sites: list[Location] = []
         self.iterations = 1
         self.visits = 0
+        self.cells: dict[ir.Function, list[ir.Cell]] = {}
+        self.outcomes: dict[Hashable, tuple[list[Bounds], Known]] = {}
 
     def refuse(self, at: Location, problem: str, remedy: str) -> NoReturn:
         places = (at, *reversed(self.call_sites))
@@ -73,11 +71,33 @@ class _Analysis:
     def call(
         self, function: ir.Function, arguments: list[Bounds], known: Known
     ) -> tuple[list[Bounds], Known]:
-        inner = _only_cells(known)
-        inner.update(zip(function.parameters, arguments, strict=True))
-        exits = _Exits()
-        self.block(function.body, inner, exits)
-        return exits.results, known | _only_cells(exits.returns or {})
+        inner: Known = {cell: known.get(cell, _ZERO) for cell in self.cells_of(function)}
+        key = function, self.iterations, *arguments, *inner.values()
+        if key not in self.outcomes:
+            inner.update(zip(function.parameters, arguments, strict=True))
+            exits = _Exits()
+            self.block(function.body, inner, exits)
+            assert exits.returns is not None
+            cells = {cell: exits.returns[cell] for cell in self.cells_of(function)}
+            self.outcomes[key] = exits.results, cells  # type: ignore[assignment]
+        results, changed = self.outcomes[key]
+        return results, known | changed
+
+    def cells_of(self, function: ir.Function) -> list[ir.Cell]:
+        """The cells that a function, or any that it calls, reads or sets."""
+        if function not in self.cells:
+            cells: list[ir.Cell] = []
+            for node in ir.nodes(function.body):
+                if isinstance(node, ir.ReadCell | ir.SetCell):
+                    cells.append(node.cell)
+                elif isinstance(node, ir.ReadHeader):
+                    cells.append(node.header.room)
+                elif isinstance(node, ir.Resize):
+                    cells += self.program.inputs
+                elif isinstance(node, ir.Call):
+                    cells += self.cells_of(node.function)
+            self.cells[function] = list(dict.fromkeys(cells))
+        return self.cells[function]
 
     def block(self, block: ir.Block, known: Known | None, exits: _Exits) -> Known | None:
         for statement in block:
@@ -143,9 +163,7 @@ class _Analysis:
         for _ in node.steps:
             end = _join(self.block(node.body, dict(known), exits), exits.continues)
             grown = _join(known, end) or known
-            if all(grown[n] == bounds for n, bounds in known.items()) and (
-                _only_cells(grown).keys() <= known.keys()
-            ):
+            if known.items() <= grown.items():
                 break
             known = grown
         after = _join(end, exits.breaks)
@@ -186,7 +204,7 @@ class _Analysis:
             case ir.Var():
                 return known[node]
             case ir.ReadCell():
-                return known.get(node.cell, _ZERO)
+                return known[node.cell]
             case ir.Binary():
                 return self.binary(node, self.value(node.left, known), self.value(node.right, known))
             case ir.Compare() | ir.Logical():
@@ -202,7 +220,7 @@ class _Analysis:
         match node:
             case ir.ReadHeader():
                 self.check_offsets(node.at, operands)
-                absent = known.get(node.header.room, _ZERO).high < operands[0].low + node.size
+                absent = known[node.header.room].high < operands[0].low + node.size
                 return _ZERO if absent else intervals.of_width(8 * node.size)
             case ir.ReadRegister():
                 self.check_index(node.at, operands[0], node.state.size)

@@ -33,7 +33,7 @@ def compile_nf(nf: NetworkFunction, *, allow_debugging: bool = False) -> ir.Prog
     tables = [state for state in compilation.states.values() if isinstance(state, ExactTable)]
     try:
         program = ir.Program(
-            name=type(nf).__name__,
+            name=nf._title,
             inputs=ir.Inputs(
                 *(compilation.cell(packet, vars(Packet)[name]) for name in ir.Inputs._fields)
             ),

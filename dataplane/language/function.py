@@ -19,6 +19,10 @@ class NetworkFunction:
     def process(self, packet: Any) -> Verdict:
         raise NotImplementedError("an NF needs a method `process(self, packet) -> Verdict`")
 
+    @property
+    def _title(self) -> str:
+        return type(self).__name__
+
     def packet_class(self) -> type[Packet]:
         """The parser to use: the `Packet` subclass that annotates `process`, if one does."""
         for declared in inspect.get_annotations(self.process, eval_str=True).values():

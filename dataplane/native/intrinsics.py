@@ -9,8 +9,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.typing.templates import infer_global, make_concrete_template
-from numba.extending import intrinsic, lower_builtin
+from numba.core.typing.templates import AbstractTemplate, infer_global, make_concrete_template
+from numba.extending import lower_builtin
+
+from dataplane.native.marks import Words
 
 I1, I8, I16, I32, I64, I128 = (ir.IntType(width) for width in (1, 8, 16, 32, 64, 128))
 LANES = 16
@@ -220,12 +222,20 @@ wrapping_add, wrapping_subtract, wrapping_multiply = map(_instruction, ("add", "
 divide, remainder = map(_instruction, ("udiv", "urem"))
 
 
-@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
-def stack_words(context: Any, count: Any) -> Any:
+def stack_words(count: int) -> Words:
     """A constant number of zeroed words on the stack."""
+    raise NotImplementedError("this exists in compiled code only")
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        block = cgutils.alloca_once_value(builder, ir.ArrayType(I64, count.literal_value)(None))
-        return builder.bitcast(block, I64.as_pointer())
 
-    return types.CPointer(types.int64)(count), generate
+@infer_global(stack_words)
+class _StackWords(AbstractTemplate):  # type: ignore[misc]
+    prefer_literal = True
+
+    def generic(self, arguments: Any, named: Any) -> Any:
+        return types.CPointer(types.int64)(*arguments)
+
+
+@lower_builtin(stack_words, types.IntegerLiteral)  # type: ignore[untyped-decorator]
+def _stack_words(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    zeros = ir.ArrayType(I64, signature.args[0].literal_value)(None)
+    return builder.bitcast(cgutils.alloca_once_value(builder, zeros), I64.as_pointer())

@@ -8,17 +8,65 @@ import gc
 import inspect
 import json
 import sys
+from importlib import import_module
 from types import FunctionType, ModuleType
 from typing import Any, get_args
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, compiler, registry
+from numba.core import cgutils, compiler, cpu, typed_passes, typing, untyped_passes
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_machinery import PassManager
 from numba.core.typing.templates import infer_global, make_concrete_template
 from numba.extending import lower_builtin
 
 from dataplane.native.marks import Words
+
+
+class _Typing(typing.Context):  # type: ignore[misc]
+    """Knows Python's built-ins alone, and remembers its answers."""
+
+    def __init__(self) -> None:
+        self._resolved: dict[tuple[Any, ...], Any] = {}
+        super().__init__()
+
+    def load_additional_registries(self) -> None:
+        pass
+
+    def resolve_function_type(self, function: Any, arguments: Any, named: Any) -> Any:
+        key = (function, *arguments)
+        if key not in self._resolved:
+            self._resolved[key] = super().resolve_function_type(function, arguments, named)
+        return self._resolved[key]
+
+
+class _Target(cpu.CPUContext):  # type: ignore[misc]
+    def load_additional_registries(self) -> None:
+        for name in ("builtins", "numbers", "rangeobj", "iterators", "tupleobj"):
+            import_module(f"numba.cpython.{name}")
+
+
+class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
+    """The passes that code of integers needs."""
+
+    def define_pipelines(self) -> list[Any]:
+        passes = PassManager("lateen")
+        for step in (
+            untyped_passes.TranslateByteCode,
+            untyped_passes.FixupArgs,
+            untyped_passes.IRProcessing,
+            typed_passes.NopythonTypeInference,
+            typed_passes.AnnotateTypes,
+            typed_passes.NativeLowering,
+            typed_passes.NoPythonBackend,
+        ):
+            passes.add_pass(step)
+        passes.finalize()
+        return [passes]
+
+
+_TYPING = _Typing()
+_TARGET = _Target(_TYPING)
 
 
 class _Collector(JITCodeLibrary):  # type: ignore[misc]
@@ -42,15 +90,14 @@ class _Native:
         lower_builtin(function, *arguments)(self._call)
 
     def lower(self) -> str:
-        target = registry.cpu_target.target_context
+        target = _TARGET
         flags = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         flags.no_rewrites, flags.nrt, flags.error_model = True, False, "numpy"
         library = _Collector(target.codegen(), self.symbol)
         arguments, result_type = self.signature.args, self.signature.return_type
-        typing = registry.cpu_target.typing_context
         description = compiler.compile_extra(
-            typing, target, self.function, arguments, result_type, flags, {}, library
+            _TYPING, target, self.function, arguments, result_type, flags, {}, library, _Pipeline
         ).fndesc
         body = library.module.get_global(description.mangled_name)
         body.linkage = "internal"

@@ -1,0 +1,1 @@
+"""Benchmarks. Each measures Lateen and its peer in the same run."""

@@ -1,2 +1,37 @@
-def bench() -> None:
-    pass
+"""`lateen bench`."""
+
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from controlplane.cli import display, options
+
+BENCHMARKS = {"nat": "nat", "file": "files", "startup": "startup"}
+
+
+def bench(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help=f"{', '.join(BENCHMARKS)}; or all.")
+    ] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="One small case: a check, not a measurement.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Measure Lateen beside its peers."""
+    from dataplane.errors import LateenError, did_you_mean
+
+    if name is not None and name.lower() not in BENCHMARKS:
+        raise LateenError(f"there is no benchmark `{name}`. {did_you_mean(name, BENCHMARKS)}")
+    modules = [BENCHMARKS[name.lower()]] if name else BENCHMARKS.values()
+    rows = [row for module in modules for row in import_module(f"testbed.bench.{module}").run(quick)]
+    if as_json:
+        display.print_json({"rows": [row.as_json() for row in rows]})
+        return
+    lines = [
+        (row.case, f"{row.ours:.2f}", f"{row.peer:.2f}", row.unit, row.peer_name, f"{row.ratio:.2f}")
+        for row in rows
+    ]
+    heading = ("case (measured)", "ours", "peer", "unit", "peer's name", "ratio")
+    print(display.table([heading, *lines], right=(1, 2, 5)))

@@ -1,0 +1,218 @@
+/* A NAT on DPDK, the peer of `lateen bench nat`.
+ *
+ * It has Lateen's endpoint-independent mapping, paired addresses, TCP phases and ageing, for TCP
+ * and UDP. It drops what the benchmark never sends: ICMP, fragments and hairpins.
+ */
+#include "common.h"
+
+/* Folded in, as Lateen folds its settings. */
+#define PUBLIC_FIRST RTE_IPV4(203, 0, 113, 0)
+#define PUBLIC_COUNT 32
+#define PORT_WORDS (65536 / 64)
+
+struct session {
+    struct age age;
+    uint8_t protocol;
+    uint16_t inside_port, public_port, remote_port;
+    uint32_t inside, public, remote;
+} __rte_aligned(32);
+
+static struct rte_hash *flows;    /* Either direction's five-tuple to its session. */
+static struct rte_hash *mappings; /* An inside endpoint to its public port and session count. */
+static struct session *sessions;
+static struct free_slots slots;
+static uint64_t taken_ports[PUBLIC_COUNT][2][PORT_WORDS];
+static uint32_t sweep_position;
+
+static inline bool is_inside(uint32_t address)
+{
+    return (address >> 24 == 10) | (address >> 20 == 0xac1) | (address >> 16 == 0xc0a8);
+}
+
+static inline struct flow request_of(const struct session *s)
+{
+    return make_flow(s->inside, s->remote, s->inside_port, s->remote_port, s->protocol);
+}
+
+static inline struct flow reply_of(const struct session *s)
+{
+    return make_flow(s->remote, s->public, s->remote_port, s->public_port, s->protocol);
+}
+
+static inline uint64_t *ports_of(const struct session *s)
+{
+    return taken_ports[rte_be_to_cpu_32(s->public) - PUBLIC_FIRST][s->protocol == IPPROTO_TCP];
+}
+
+static uint16_t take_port(uint64_t *taken, uint16_t port)
+{
+    for (uint32_t step = 0; step < PORT_WORDS && taken[port / 64] >> port % 64 & 1; step++) {
+        uint32_t word = 16 + (port / 64 + 1) % (PORT_WORDS - 16);
+        port = 64 * word + (~taken[word] ? __builtin_ctzll(~taken[word]) : 0);
+    }
+    if (taken[port / 64] >> port % 64 & 1)
+        return 0;
+    taken[port / 64] |= 1ull << port % 64;
+    return port;
+}
+
+/* A mapping's value is its count of sessions above its 16-bit public port. */
+static void release_mapping(const struct session *s)
+{
+    struct flow endpoint = make_flow(s->inside, 0, s->inside_port, 0, s->protocol);
+    void *mapping;
+    if (rte_hash_lookup_data(mappings, &endpoint, &mapping) < 0)
+        return;
+    if ((uintptr_t)mapping >> 16 > 1) {
+        rte_hash_add_key_data(mappings, &endpoint, (char *)mapping - 0x10000);
+        return;
+    }
+    uint16_t port = rte_be_to_cpu_16(s->public_port);
+    ports_of(s)[port / 64] &= ~(1ull << port % 64);
+    rte_hash_del_key(mappings, &endpoint);
+}
+
+static bool hold_mapping(struct session *s)
+{
+    struct flow endpoint = make_flow(s->inside, 0, s->inside_port, 0, s->protocol);
+    uint32_t hash = hash_flow(&endpoint);
+    void *mapping;
+    if (rte_hash_lookup_with_hash_data(mappings, &endpoint, hash, &mapping) < 0) {
+        uint16_t port = take_port(ports_of(s), rte_be_to_cpu_16(s->inside_port));
+        if (!port)
+            return false;
+        mapping = (void *)(uintptr_t)rte_cpu_to_be_16(port);
+    }
+    s->public_port = (uintptr_t)mapping;
+    return rte_hash_add_key_with_hash_data(mappings, &endpoint, hash, (char *)mapping + 0x10000) == 0;
+}
+
+static void close_session(struct session *s)
+{
+    struct flow request = request_of(s), reply = reply_of(s);
+    rte_hash_del_key(flows, &request);
+    rte_hash_del_key(flows, &reply);
+    release_mapping(s);
+    s->age.timeout = 0;
+    slots.stack[slots.count++] = s - sessions;
+}
+
+static __rte_noinline struct session *open_session(const struct parsed *packet)
+{
+    struct flow request = flow_of(packet);
+    void *earlier_in_burst;
+    if (rte_hash_lookup_with_hash_data(flows, &request, hash_flow(&request), &earlier_in_burst) >= 0)
+        return earlier_in_burst;
+    int64_t slot = take_slot(&slots);
+    if (slot < 0)
+        return NULL;
+    struct session *s = &sessions[slot];
+    uint32_t home = (uint64_t)(packet->ip->src_addr * 2654435761u) * PUBLIC_COUNT >> 32;
+    *s = (struct session){
+        .protocol = packet->ip->next_proto_id, .public = rte_cpu_to_be_32(PUBLIC_FIRST + home),
+        .inside = packet->ip->src_addr, .inside_port = packet->transport->src_port,
+        .remote = packet->ip->dst_addr, .remote_port = packet->transport->dst_port};
+    if (!hold_mapping(s)) {
+        slots.stack[slots.count++] = slot;
+        return NULL;
+    }
+    struct flow reply = reply_of(s);
+    s->age.timeout = UDP_TIMEOUT;
+    if (rte_hash_add_key_with_hash_data(flows, &request, hash_flow(&request), s) ||
+        rte_hash_add_key_with_hash_data(flows, &reply, hash_flow(&reply), s)) {
+        close_session(s);
+        return NULL;
+    }
+    return s;
+}
+
+static inline void translate(const struct parsed *packet, const struct session *s, bool inbound)
+{
+    uint32_t old_address, new_address;
+    uint16_t old_port, new_port;
+    if (inbound) {
+        old_address = packet->ip->dst_addr, old_port = packet->transport->dst_port;
+        packet->ip->dst_addr = new_address = s->inside;
+        packet->transport->dst_port = new_port = s->inside_port;
+    } else {
+        old_address = packet->ip->src_addr, old_port = packet->transport->src_port;
+        packet->ip->src_addr = new_address = s->public;
+        packet->transport->src_port = new_port = s->public_port;
+    }
+    adjust_checksums(packet, (uint64_t)~old_address + new_address, (uint16_t)~old_port + new_port);
+}
+
+static inline void process_burst(struct descriptor *burst, uint32_t count, int64_t now)
+{
+    struct { struct parsed packet; struct descriptor *descriptor; bool inbound; } work[BURST];
+    struct flow keys[BURST];
+    const void *key_pointers[BURST];
+    hash_sig_t hashes[BURST];
+    void *found[BURST];
+    uint32_t wanted = 0;
+
+    for (uint32_t i = 0; i < count; i++) {
+        if (i + 8 < count)
+            rte_prefetch0(burst[i + 8].data);
+        burst[i].verdict = FORWARD;
+        struct parsed packet;
+        enum kind kind = parse(&burst[i], &packet);
+        if (unlikely(kind == NOT_IPV4))
+            continue;
+        uint32_t src = rte_be_to_cpu_32(packet.ip->src_addr);
+        uint32_t dst = rte_be_to_cpu_32(packet.ip->dst_addr);
+        bool inbound = dst - PUBLIC_FIRST < PUBLIC_COUNT;
+        if (!inbound && unlikely(!is_inside(src) || is_inside(dst) || dst >> 28 == 14 || !~dst))
+            continue;
+        if (unlikely(kind == OTHER || (inbound && is_inside(src)))) {
+            burst[i].verdict = DROP;
+            continue;
+        }
+        keys[wanted] = flow_of(&packet);
+        key_pointers[wanted] = &keys[wanted];
+        hashes[wanted] = hash_flow(&keys[wanted]);
+        work[wanted].packet = packet, work[wanted].descriptor = &burst[i];
+        work[wanted++].inbound = inbound;
+    }
+    if (unlikely(!wanted))
+        return;
+
+    uint64_t hits = 0;
+    rte_hash_lookup_with_hash_bulk_data(flows, key_pointers, hashes, wanted, &hits, found);
+    for (uint64_t rest = hits; rest; rest &= rest - 1)
+        rte_prefetch0(found[__builtin_ctzll(rest)]);
+
+    for (uint32_t i = 0; i < wanted; i++) {
+        struct session *s = found[i];
+        if (unlikely(!(hits >> i & 1)) && (work[i].inbound || !(s = open_session(&work[i].packet)))) {
+            work[i].descriptor->verdict = DROP;
+            continue;
+        }
+        refresh(&s->age, &work[i].packet, work[i].inbound, now);
+        translate(&work[i].packet, s, work[i].inbound);
+    }
+}
+
+/* The clock is read once a burst, and one session is checked for expiry each burst. */
+void peer_process(struct descriptor *descriptors, int64_t count, int64_t time_shift)
+{
+    for (int64_t first = 0; first < count; first += BURST) {
+        int64_t now = descriptors[first].time + time_shift;
+        process_burst(descriptors + first, RTE_MIN(count - first, BURST), now);
+        sweep_position = sweep_position + 1 < slots.used ? sweep_position + 1 : 0;
+        if (unlikely(has_expired(&sessions[sweep_position].age, now)))
+            close_session(&sessions[sweep_position]);
+    }
+}
+
+int peer_start(int64_t capacity)
+{
+    int socket = start_dpdk(400 * capacity + (16 << 20));
+    if (socket < 0)
+        return -1;
+    flows = make_table("flows", 2 * capacity, socket);
+    mappings = make_table("mappings", capacity, socket);
+    sessions = rte_zmalloc_socket(NULL, capacity * sizeof *sessions, RTE_CACHE_LINE_SIZE, socket);
+    slots = (struct free_slots){.stack = calloc(capacity, sizeof(uint32_t)), .capacity = capacity};
+    return flows && mappings && sessions && slots.stack ? 0 : -1;
+}

@@ -1,0 +1,25 @@
+"""A benchmark's results."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Row:
+    case: str
+    ours: float
+    peer: float
+    peer_name: str
+    unit: str
+    lower_is_better: bool = False
+
+    @property
+    def ratio(self) -> float:
+        """Above 1, Lateen is ahead."""
+        return self.peer / self.ours if self.lower_is_better else self.ours / self.peer
+
+    def as_json(self) -> dict[str, Any]:
+        numbers = {"ours": self.ours, "peer": self.peer, "ratio": self.ratio}
+        rounded = {name: round(value, 4) for name, value in numbers.items()}
+        labels = {"peer_name": self.peer_name, "unit": self.unit, "kind": "measured"}
+        return {"case": self.case, **rounded, **labels}
