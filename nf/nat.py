@@ -259,7 +259,7 @@ class Nat(NetworkFunction):
         return forward()
 
     def follow_tcp(self, packet: Packet, session: Session, *, inbound: bool) -> None:
-        if packet.tcp.valid and session.follow(packet.tcp.flags, reverse=inbound):
+        if session.follow(packet, reverse=inbound):
             if session.established:
                 self.sessions.set_idle(session, self.config.tcp_established_timeout)
             else:

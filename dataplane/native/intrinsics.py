@@ -82,7 +82,18 @@ def _for_each_size(builder: Any, size: Any, emit: Callable[[int], None]) -> None
 
 
 def _reverse_bytes(builder: Any, value: Any, count: int) -> Any:
+    """At the exact width where there is one, so that LLVM can cancel two reversals."""
+    if count in (2, 4, 8):
+        return builder.zext(builder.bswap(builder.trunc(value, ir.IntType(8 * count))), I64)
     return builder.lshr(builder.bswap(value), I64(64 - 8 * count))
+
+
+@operation
+def swapped(builder: Any, value: Any, size: Any) -> Any:
+    """The low 1 to 8 bytes, in the other byte order."""
+    result = cgutils.alloca_once_value(builder, I64(0))
+    _for_each_size(builder, size, lambda n: builder.store(_reverse_bytes(builder, value, n), result))
+    return builder.load(result)
 
 
 @operation
@@ -155,11 +166,6 @@ def folded_product(builder: Any, left: Any, right: Any) -> Any:
 
 
 @operation
-def swap_bytes(builder: Any, value: Any) -> Any:
-    return builder.bswap(value)
-
-
-@operation
 def trailing_zeros(builder: Any, value: Any) -> Any:
     return builder.cttz(value, I1(0))
 
@@ -184,6 +190,12 @@ def one_if(builder: Any, condition: Any) -> Any:
 def rarely(builder: Any, value: Any) -> Any:
     """`value`, which is expected to be 0."""
     return _call(builder, "llvm.expect.i64", I64, value, I64(0))
+
+
+@operation
+def unreachable(builder: Any) -> None:
+    """A promise that control never gets here, so that the tests which lead here can go."""
+    _call(builder, "llvm.assume", ir.VoidType(), I1(0))
 
 
 @operation

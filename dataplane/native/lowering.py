@@ -114,7 +114,11 @@ class _Native:
         result, *arguments = map(
             context.get_value_type, (self.signature.return_type, *self.signature.args)
         )
-        return cgutils.get_or_insert_function(module, ir.FunctionType(result, arguments), self.symbol)
+        kind = ir.FunctionType(result, arguments)
+        declared = cgutils.get_or_insert_function(module, kind, self.symbol)
+        if "cold" in self.function.llvm_attributes:  # type: ignore[attr-defined]
+            declared.calling_convention = "preserve_mostcc"
+        return declared
 
     def _call(self, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.call(self._declare(context, builder.module), arguments)

@@ -27,5 +27,5 @@ inline = _mark("alwaysinline")
 #: LLVM decides whether to inline it.
 native = _mark()
 outline = _mark("noinline")
-#: Rarely called: the paths that lead to it are laid out of the way.
+#: Rarely called: the paths to it are laid out of the way, and it saves its caller's registers.
 cold = _mark("noinline", "cold")

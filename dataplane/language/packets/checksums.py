@@ -29,8 +29,8 @@ def adjusted(checksum: int, delta: int) -> int:
 
 
 def adjusted_udp(checksum: int, delta: int) -> int:
-    """As `adjusted`, but a computed 0 is sent as 0xffff, since 0 means "none" (RFC 768)."""
-    return (checksum + delta + 0xFFFE) % 0xFFFF + 1
+    """As `adjusted`, but 0 means "none": it stays, and a computed 0 is 0xffff (RFC 768)."""
+    return checksum and ((checksum + delta) % 0xFFFF or 0xFFFF)
 
 
 def crc32c_difference(flipped: int, size: int, bytes_after: int) -> int:

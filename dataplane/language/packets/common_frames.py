@@ -11,12 +11,10 @@ from dataplane.language.packets.packet import Packet
 
 def plain_ipv4(packet: Packet) -> bool:
     """Untagged Ethernet, then IPv4 with no options and no fragmentation, then TCP or UDP."""
-    if not _is_ethernet(packet, EtherType.IPV4, 14 + 20 + 20):
+    if not _is_ethernet(packet, EtherType.IPV4, 14 + 20 + 20) or packet.read(14, u8) != 0x45:
         return False
     length, protocol = packet.read(16, u16), packet.read(23, u8)
-    if packet.read(14, u8) != 0x45 or packet.read(20, u16) & 0x3FFF:
-        return False
-    if not _fits(protocol, length - 20):
+    if packet.read(20, u16) & 0x3FFF or not _fits(protocol, length - 20):
         return False
     packet.ipv4._place(14)
     packet.ip.fragment_id = packet.read(18, u16)
@@ -47,8 +45,11 @@ def _is_ethernet(packet: Packet, ethertype: int, size: int) -> bool:
 
 
 def _fits(protocol: int, length: int) -> bool:
-    # Without branches, since a mix of TCP and UDP cannot be predicted.
-    return length >= (20 if protocol == Protocol.TCP else 8 if protocol == Protocol.UDP else 1 << 16)
+    """TCP with its 20 bytes, or UDP with more than its 8.
+
+    It does not branch on which, since a mix of the two cannot be predicted.
+    """
+    return (protocol - Protocol.TCP) * (protocol - Protocol.UDP) == 0 and length + protocol >= 26
 
 
 def _accept(packet: Packet, protocol: int, payload: int, end: int) -> None:
@@ -59,6 +60,6 @@ def _accept(packet: Packet, protocol: int, payload: int, end: int) -> None:
     ip.protocol = Protocol.TCP if protocol == Protocol.TCP else Protocol.UDP
     for header in packet._transports:
         header.start = payload
-    packet.ports._place(payload)
+    packet.ports._room = 20 if protocol == Protocol.TCP else 8
     packet.tcp._room = 20 if protocol == Protocol.TCP else 0
     packet.udp._room = 0 if protocol == Protocol.TCP else 8

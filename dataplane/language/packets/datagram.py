@@ -88,6 +88,11 @@ class Datagram(Part):
         return Flow4(self.ipv4.src, self.ipv4.dst, self.src_port, self.dst_port, self.ip.protocol)
 
     @property
+    def tcp_flags(self) -> int:
+        """`tcp.flags`, which is 0 for other protocols, read without branching on the protocol."""
+        return self._packet.read(self.ports.start + 13, u8) & -(self.tcp._room > 13)
+
+    @property
     def is_icmp_error(self) -> bool:
         """Whether this is an ICMP or ICMPv6 error. `packet.inner` is then what it quotes."""
         return self.icmp.is_error or self.icmpv6.is_error
@@ -139,7 +144,8 @@ class Datagram(Part):
             # A capture or an ICMP quote may stop anywhere after the ports, or the query's id.
             header._place_within(start, limit)
             if has_ports:
-                self.ports._place(start)
+                # `ports` reaches over the rest of the header too, as far as that was captured.
+                self.ports._room = header._room
 
     def _forget(self) -> None:
         for header in (self.ipv4, self.ipv6, *self._transports):
@@ -171,11 +177,8 @@ class Datagram(Part):
         self._header_delta = self._pseudo_delta = self._segment_delta = self._crc_delta = 0
 
     def _settle_transport(self, delta: int) -> None:
-        if self.tcp.valid:
-            self.tcp._set_checksum(checksums.adjusted(self.tcp._checksum, delta))
-        elif self.udp.valid:
-            if self.udp._checksum:
-                self.udp._set_checksum(checksums.adjusted_udp(self.udp._checksum, delta))
+        if self.ports.valid and not self.sctp.valid:
+            self._settle_tcp_or_udp(delta)
         elif self.icmpv6.valid:
             self.icmpv6._set_checksum(checksums.adjusted(self.icmpv6._checksum, delta))
         elif self.icmp.valid:
@@ -186,6 +189,18 @@ class Datagram(Part):
                 # The correction depends on the whole length, which a first fragment lacks.
                 self._packet._fault = Fault.SCTP_FRAGMENT
             self.sctp._set_checksum(self.sctp._checksum ^ self._crc_delta)
+
+    def _settle_tcp_or_udp(self, delta: int) -> None:
+        """It does not branch on which, since a mix of the two cannot be predicted."""
+        is_udp = self.ip.protocol == Protocol.UDP
+        start = 6 if is_udp else 16
+        old = self.ports._load(start, 2)
+        new = (old + delta) % 0xFFFF
+        if min(old, new) == 0:
+            new = checksums.adjusted_udp(old, delta) if is_udp else checksums.adjusted(old, delta)
+        if start + 2 <= self.ports._room:
+            self.ports._store(start, 2, new)
+            self.ports._tell_outer(start, 2, old, new)
 
     def _settle_icmp(self) -> None:
         checksum = (self.icmp._checksum + self._segment_delta) % 0xFFFF

@@ -97,7 +97,7 @@ class Header(Part):
     @property
     def complete(self) -> bool:
         """Whether all its fields were captured. Only a standard header can be cut short."""
-        return self._room == self._size
+        return self._room >= self._size
 
     @property
     def end(self) -> int:

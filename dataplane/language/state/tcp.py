@@ -1,6 +1,7 @@
 """A TCP connection's phase, as a NAT or load balancer needs it to choose a timeout."""
 
 from dataplane.language.bits import u8
+from dataplane.language.packets.datagram import Datagram
 from dataplane.language.packets.numbers import TcpFlag
 from dataplane.language.records import Record
 
@@ -20,13 +21,17 @@ class TcpPhase(Record):
         open_both_ways = self.phase & (_BOTH_SEEN | _RESET) == _BOTH_SEEN
         return open_both_ways and self.phase & _BOTH_FINS != _BOTH_FINS
 
-    def follow(self, flags: int, *, reverse: bool) -> bool:
-        """Take in a segment's flags. Return whether the phase changed.
+    def follow(self, packet: Datagram, *, reverse: bool) -> bool:
+        """Take in a packet of any protocol. Return whether the phase changed.
 
         A first forward segment that is neither SYN nor RST is a connection met in mid-stream.
         """
-        if self.phase == _BOTH_SEEN and not flags & _EVENTS:
+        flags = packet.tcp_flags
+        if (self.phase ^ _BOTH_SEEN * packet.tcp.valid) | flags & _EVENTS == 0:
             return False
+        return self._change(flags, reverse)
+
+    def _change(self, flags: int, reverse: bool) -> bool:
         before = phase = self.phase
         if flags & TcpFlag.RST:
             self.phase = phase | _RESET

@@ -15,8 +15,10 @@ MAX_KEY_WORDS = 512
 
 # The block begins with these words.
 NOW, NEXT_EXPIRY, ROW, SEED, SECOND_SEED, SPARE, ROUNDS, SURPRISES = range(0, LINE, 8)
+#: A byte for each packet of a burst: which shortcut through the parser it takes, if any.
+FRAME_KINDS = LINE
 #: The key, or both keys, of an operation that is out of line.
-STAGED_KEY = LINE
+STAGED_KEY = FRAME_KINDS + BURST
 #: A count for each verdict.
 VERDICT_COUNTS = STAGED_KEY + 2 * 8 * MAX_KEY_WORDS
 
@@ -73,18 +75,19 @@ class KeyPart(NamedTuple):
 
 
 def pack_key(leaves: list[Leaf]) -> dict[Leaf, KeyPart]:
-    """Fit a key's leaves into words. Earlier leaves go higher, as they lie in a packet."""
-    words: list[list[Leaf]] = []
+    """Fit a key's leaves into words, as they would lie in a packet."""
+    parts, filled = {}, [0]
     for leaf in leaves:
-        roomy = (word for word in words if sum(part.width for part in word) + leaf.width <= 64)
-        if (word := next(roomy, None)) is None:
-            words.append(word := [])
-        word.append(leaf)
-    return {
-        leaf: KeyPart(number, sum(later.width for later in word[place + 1 :]))
-        for number, word in enumerate(words)
-        for place, leaf in enumerate(word)
-    }
+        word = next((n for n, bits in enumerate(filled) if bits + leaf.width <= 64), len(filled))
+        filled += [0] * (word == len(filled))
+        parts[leaf] = KeyPart(word, filled[word])
+        filled[word] += leaf.width
+    return parts
+
+
+def is_swapped(leaf: Leaf) -> bool:
+    """Keys mostly come from packets, and go back into them, so they stay in network byte order."""
+    return leaf.width in (16, 32, 64)
 
 
 def key_parts(table: ir.Table) -> dict[Leaf, KeyPart]:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from dataplane.compiler import ir
-from dataplane.language.layout import Layout
+from dataplane.language.layout import Layout, Leaf
 from dataplane.native.memory import Memory
-from dataplane.targets.soft.arena import COUNT, SLOTS_USED, STAGED_KEY, Geometry, key_parts
+from dataplane.targets.soft.arena import COUNT, SLOTS_USED, STAGED_KEY, Geometry, is_swapped, key_parts
 
 
 class ArenaContents:
@@ -36,7 +36,7 @@ class ArenaContents:
         for side, key in enumerate(keys):
             words = [0] * self._geometry.key_words
             for leaf, number in zip(self._key.leaves, self._key.split(key), strict=True):
-                words[self._parts[leaf].word] |= number << self._parts[leaf].shift
+                words[self._parts[leaf].word] |= _stored(leaf, number) << self._parts[leaf].shift
             for place, word in enumerate(words, STAGED_KEY // 8 + side * len(words)):
                 self._words[place] = word
         entry = self._add_staged()
@@ -47,7 +47,11 @@ class ArenaContents:
 
     def _read_key(self, first: int) -> Any:
         return self._key.join(
-            self._words[first + self._parts[leaf].word] >> self._parts[leaf].shift
-            & (1 << leaf.width) - 1
-            for leaf in self._key.leaves
+            _stored(leaf, self._words[first + part.word] >> part.shift & (1 << leaf.width) - 1)
+            for leaf, part in self._parts.items()
         )
+
+
+def _stored(leaf: Leaf, number: int) -> int:
+    """A key's leaf as it is stored, and back again."""
+    return int.from_bytes(number.to_bytes(leaf.size), "little") if is_swapped(leaf) else number

@@ -109,13 +109,13 @@ static inline uint16_t adjust(uint16_t checksum, uint64_t delta)
 static inline void adjust_checksums(const struct parsed *packet, uint64_t addresses, uint64_t ports)
 {
     packet->ip->hdr_checksum = adjust(packet->ip->hdr_checksum, addresses);
-    if (packet->ip->next_proto_id == IPPROTO_TCP) {
-        packet->transport->cksum = adjust(packet->transport->cksum, addresses + ports);
-        return;
-    }
-    struct rte_udp_hdr *udp = (void *)packet->transport;
-    if (likely(udp->dgram_cksum))
-        udp->dgram_cksum = adjust(udp->dgram_cksum, addresses + ports) ?: 0xffff;
+    /* No branch on the protocol, since a mix of TCP and UDP cannot be predicted. */
+    bool is_udp = packet->ip->next_proto_id == IPPROTO_UDP;
+    uint16_t *field = (uint16_t *)packet->transport + 8 - 5 * is_udp;
+    uint16_t old = *field, new = adjust(old, addresses + ports);
+    if (unlikely(RTE_MIN(old, new) == 0) && is_udp)
+        new = old ? 0xffff : 0;
+    *field = new;
 }
 
 /* The same phases and default timeouts, in seconds, as Lateen's TcpPhase and NAT. */
@@ -131,11 +131,10 @@ struct age {
 static inline void refresh(struct age *age, const struct parsed *packet, bool reverse, int64_t now)
 {
     age->seen = now;
-    if (packet->ip->next_proto_id != IPPROTO_TCP)
-        return;
-    uint8_t flags = packet->transport->tcp_flags, phase = age->phase;
-    if (likely(phase == BOTH_SEEN &&
-               !(flags & (RTE_TCP_SYN_FLAG | RTE_TCP_FIN_FLAG | RTE_TCP_RST_FLAG))))
+    uint8_t if_tcp = -(packet->ip->next_proto_id == IPPROTO_TCP), phase = age->phase;
+    uint8_t flags = packet->transport->tcp_flags & if_tcp;
+    uint8_t events = RTE_TCP_SYN_FLAG | RTE_TCP_FIN_FLAG | RTE_TCP_RST_FLAG;
+    if (likely(((phase ^ (BOTH_SEEN & if_tcp)) | (flags & events)) == 0))
         return;
     if (flags & RTE_TCP_RST_FLAG) {
         phase |= RESET;

@@ -5,9 +5,9 @@ or wrapping operation on the same bits.
 """
 
 from dataplane.compiler import ir
-from dataplane.language.layout import Layout, Leaf
+from dataplane.language.layout import Leaf
 from dataplane.language.state.register import Register
-from dataplane.targets.soft.arena import key_parts
+from dataplane.targets.soft.arena import is_swapped, key_parts
 from dataplane.targets.soft.codegen.code import Names, call
 from dataplane.targets.soft.codegen.symbols import Symbols
 
@@ -75,13 +75,15 @@ class Expressions:
 
     def key_words(self, table: ir.Table, leaves: list[ir.Expr]) -> list[str]:
         """One or more keys' leaves, packed into words."""
-        layout = key_parts(table)
-        order = [layout[leaf] for leaf in Layout.of(table._key).leaves]
+        described, order = zip(*key_parts(table).items(), strict=True)
         count = self.symbols.arena.tables[table].key_words
         words: list[list[str]] = [[] for _ in range(count * len(leaves) // len(order))]
         for place, leaf in enumerate(leaves):
             side, part = place // len(order), order[place % len(order)]
-            shifted = f"{self._operand(leaf)} << {part.shift}".removesuffix(" << 0")
+            stored = self._operand(leaf)
+            if is_swapped(described[place % len(order)]):
+                stored = call("swapped", self.value(leaf), described[place % len(order)].size)
+            shifted = f"{stored} << {part.shift}".removesuffix(" << 0")
             words[side * count + part.word].append(shifted)
         return [" | ".join(word) for word in words]
 
@@ -130,9 +132,10 @@ class Expressions:
         word, shift = key_parts(node.state)[node.leaf]
         word += node.side * self.symbols.arena.tables[node.state].key_words
         text = call("load64", self.value(node.entry), 8 * word)
-        if node.leaf.width == 64:
-            return text
-        return f"{text} >> {shift}".removesuffix(" >> 0") + f" & {(1 << node.leaf.width) - 1:#x}"
+        text = f"{text} >> {shift}".removesuffix(" >> 0")
+        if is_swapped(node.leaf):
+            return call("swapped", text, node.leaf.size)
+        return f"{text} & {(1 << node.leaf.width) - 1:#x}"
 
 
 def _shift_function(node: ir.Binary, signed: bool) -> str | None:

@@ -29,6 +29,16 @@ def context_arguments(kinds: set[type[ir.Node]]) -> list[str]:
     return ["p"] * bool(kinds & _NEED_FRAME) + ["s"] * bool(kinds & _NEED_ARENA)
 
 
+def _always_changes_table(function: ir.Function) -> bool:
+    return any(isinstance(node, ir.Insert | ir.Remove) for node in function.body)
+
+
+def _drops(block: ir.Block) -> bool:
+    last = block[-1] if block else None
+    values = last.values if isinstance(last, ir.Return) else []
+    return any(isinstance(value, ir.VerdictCode) and value.value for value in values)
+
+
 def result_type(count: int) -> str:
     return ("None", "int")[count] if count < 2 else f"tuple[{', '.join(['int'] * count)}]"
 
@@ -47,7 +57,9 @@ class FunctionWriter:
         function, kinds = self.function, self.kinds[self.function]
         context = context_arguments(kinds)
         # The frame stays in registers only if every function that sees it is inlined.
-        mark = "native" if "p" not in context and kinds & _BULKY else "inline"
+        mark = "inline"
+        if "p" not in context and kinds & _BULKY:
+            mark = "cold" if _always_changes_table(function) else "native"
         mark = "outline" if outline else mark
         parameters = [
             *("p: Words" if name == "p" else name for name in context),
@@ -134,7 +146,8 @@ class FunctionWriter:
         self._assign(targets, call(name, "s", *self.expressions.key_words(table, key)))
 
     def _branch(self, node: ir.If, word: str) -> None:
-        with self.code.block(f"{word} {self.expressions.condition(node.condition)}"):
+        condition = self.expressions.condition(node.condition)
+        with self.code.block(f"{word} {call('rarely', condition) if _drops(node.if_true) else condition}"):
             self._block(node.if_true)
         if len(node.if_false) == 1 and isinstance(node.if_false[0], ir.If):
             self._branch(node.if_false[0], "elif")

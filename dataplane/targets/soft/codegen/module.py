@@ -78,30 +78,42 @@ class _ModuleWriter:
         Each shortcut through the parser gets an inlined copy, which LLVM specialises for its kind
         of frame. Other frames share one out-of-line parser, and a frame in memory.
         """
+        code, parameters = self.code, ["s", "descriptor"]
         if function is None:
-            with self.code.function("inline", name, ["s", "descriptor"], "int"):
-                self.code.line("return 0")
+            with code.function("inline", name, parameters, "int"):
+                code.line("return 0")
             return
-        with self.code.function("outline", f"{name}_any", ["s", "descriptor"], "int"):
-            self._write_attempt(self.program.parse, function)
-            self.code.line("return 0")
-        with self.code.function("inline", name, ["s", "descriptor"], "int"):
-            for shortcut in self.program.shortcuts:
-                self._write_attempt(shortcut, function)
-            self.code.line(f"return {name}_any(s, descriptor)")
+        # The first step to see a packet notes its kind, so that the others need not test it.
+        notes, is_told = function is self.ahead, self.ahead not in (None, function)
+        with code.function("cold", f"{name}_any", parameters, "int"):
+            self._begin()
+            with code.block(f"if {self._call(self.program.parse)}"):
+                self._finish(function)
+            code.line("return 0")
+        with code.function("inline", name, parameters, "int"):
+            for kind, shortcut in enumerate(self.program.shortcuts, 1):
+                self._begin()
+                with code.block(f"if frame_kind(s) == {kind}" if is_told else f"if {self._call(shortcut)}"):
+                    if is_told:
+                        with code.block(f"if not {self._call(shortcut)}"):
+                            code.line("unreachable()")
+                    if notes:
+                        code.line(f"note_frame_kind(s, {kind})")
+                    self._finish(function)
+            if notes:
+                code.line("note_frame_kind(s, 0)")
+            code.line(f"return {name}_any(s, descriptor)")
 
-    def _write_attempt(self, parser: ir.Function, function: ir.Function) -> None:
+    def _begin(self) -> None:
         self.code.line("p = stack_words(FRAME_WORDS)")
         self.code.line("begin(p, descriptor, load64(s, NOW))")
-        with self.code.block(f"if {self._call(parser)}"):
-            if function is not self.program.run:
-                self.code.line(self._call(function))
-                self.code.line("return 0")
-                return
-            self.code.line(f"verdict = {self._call(function)}")
-            if ir.Resize in self.kinds[function]:
-                self.code.line("note_new_size(p, descriptor)")
-            self.code.line("return verdict")
+
+    def _finish(self, function: ir.Function) -> None:
+        is_run = function is self.program.run
+        self.code.line(f"verdict = {self._call(function)}" if is_run else self._call(function))
+        if ir.Resize in self.kinds[function]:
+            self.code.line("note_new_size(p, descriptor)")
+        self.code.line("return verdict" if is_run else "return 0")
 
     def _write_resolve(self) -> None:
         indexes = {
@@ -109,12 +121,12 @@ class _ModuleWriter:
             for verb, table, side in self.operations
             if verb in ("anticipate", "await")
         }
-        with self.code.function("inline", "resolve_all", ["s"], "int"):
+        with self.code.function("outline", "resolve_all", ["s"], "int"):
             self.code.line(f"return {' | '.join(call('resolve', 's', t) for t in indexes) or 0}")
 
     def _write_expire(self) -> None:
         tables = self.symbols.arena.expiring
-        with self.code.function("cold", "expire", ["s"], "None"):
+        with self.code.function("inline", "expire", ["s"], "None"):
             for table in tables:
                 with self.code.block("while True"):
                     self.code.line(f"entry = pop_expired(s, {self.symbols.table(table)})")
@@ -122,7 +134,7 @@ class _ModuleWriter:
                         self.code.line("break")
                     if table in self.program.on_expiry:
                         self.code.line(self._call(self.program.on_expiry[table], "entry"))
-            self.code.line("store64(s, NEXT_EXPIRY, NEVER)")
+            self.code.line("store64(s, NEXT_EXPIRY, LATEST_TIME)")
             for table in tables:
                 self.code.line(call("note_next_expiry", "s", self.symbols.table(table)))
 

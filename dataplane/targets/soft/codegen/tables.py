@@ -38,7 +38,7 @@ class TableWriter:
             self.code.line("return 0, 1")
 
     def write_insert_staged(self) -> None:
-        with self.code.function("outline", self.name("insert_staged"), ["s", "idle"], "int"):
+        with self.code.function("cold", self.name("insert_staged"), ["s", "idle"], "int"):
             self.code.line(f"return insert(s, {self.table}, idle)")
 
     def write_insert(self) -> None:
@@ -48,11 +48,11 @@ class TableWriter:
             self.code.line(f"return {self.name('insert_staged')}(s, {self.table}.default_idle)")
 
     def write_remove(self) -> None:
-        with self.code.function("outline", self.name("remove"), ["s", "entry"], "None"):
+        with self.code.function("cold", self.name("remove"), ["s", "entry"], "None"):
             self.code.line(call("remove", "s", self.table, "entry"))
 
     def write_set_idle(self) -> None:
-        with self.code.function("outline", self.name("set_idle"), ["s", "entry", "idle"], "None"):
+        with self.code.function("cold", self.name("set_idle"), ["s", "entry", "idle"], "None"):
             self.code.line(call("set_idle", "s", self.table, "entry", "idle"))
 
     def _try_hint(self, result: str) -> None:
@@ -60,6 +60,8 @@ class TableWriter:
         words = enumerate(self.key, self._first_word)
         tests = [f"load64(entry, {8 * word}) == {key}" for word, key in words]
         with self.code.block(f"if {' and '.join(tests)} and is_live({self.table}, entry)"):
+            with self.code.block("if entry == 0"):
+                self.code.line("unreachable()")
             self.code.line(f"return {result}")
 
     def _stage(self, keys: list[str]) -> None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from dataplane.native.arithmetic import smaller
-from dataplane.native.intrinsics import load64, prefetch, rarely, store16, store64, count_ones, trailing_zeros, wrapping_subtract
-from dataplane.native.marks import inline, native
-from dataplane.ports.batch import ADDRESS, DESCRIPTOR_SIZE, TIME, VERDICT
+from dataplane.native.arithmetic import larger, smaller
+from dataplane.native.intrinsics import load64, store16, store64, count_ones, trailing_zeros, wrapping_subtract
+from dataplane.native.marks import cold, inline, native, outline
+from dataplane.ports.batch import DESCRIPTOR_SIZE, TIME, VERDICT
 from dataplane.targets.engine import LATEST_TIME
 from dataplane.targets.soft.arena import (
     BURST,
@@ -25,20 +25,32 @@ Step = Callable[..., int]
 def burst_loop(look_ahead: Step, look_further: Step, resolve: Step, expire: Step, handle: Step) -> Step:
     """The `process` function of a program that has these steps."""
 
-    @inline
-    def prepare(s: int, burst: int, count: int) -> None:
-        for row in range(count):
+    # Each loop is a function of its own, so that it has all the registers.
+
+    @outline
+    def first_round(s: int, burst: int, count: int) -> None:
+        row = 0
+        while row < count:
             store64(s, ROW, row)
             look_ahead(s, burst + DESCRIPTOR_SIZE * row)
+            row += 1
+
+    @outline
+    def later_round(s: int, burst: int, rows: int) -> None:
+        while rows:
+            row = trailing_zeros(rows)
+            store64(s, ROW, row)
+            look_further(s, burst + DESCRIPTOR_SIZE * row)
+            rows &= wrapping_subtract(rows, 1)
+
+    @inline
+    def prepare(s: int, burst: int, count: int) -> None:
+        first_round(s, burst, count)
         rows = resolve(s)
-        # Further rounds cost time, so they run only while lookups keep coming as a surprise.
+        # Later rounds cost time, so they run only while lookups keep coming as a surprise.
         rounds = load64(s, ROUNDS)
         for done in range(rounds):
-            while rows:
-                row = trailing_zeros(rows)
-                store64(s, ROW, row)
-                look_further(s, burst + DESCRIPTOR_SIZE * row)
-                rows &= wrapping_subtract(rows, 1)
+            later_round(s, burst, rows)
             rows = resolve(s)
             if 4 * count_ones(rows) < count:
                 rounds = done
@@ -48,29 +60,33 @@ def burst_loop(look_ahead: Step, look_further: Step, resolve: Step, expire: Step
         store64(s, ROUNDS, rounds)
         store64(s, SURPRISES, 0)
 
-    @inline
-    def execute(s: int, burst: int, count: int, time_shift: int, ahead: int) -> None:
-        for row in range(count):
+    @cold
+    def advance(s: int, time: int) -> None:
+        store64(s, NOW, smaller(time, LATEST_TIME))
+        expire(s)
+
+    @outline
+    def execute(s: int, burst: int, count: int, time_shift: int) -> None:
+        row = 0
+        while row < count:
             descriptor = burst + DESCRIPTOR_SIZE * row
-            if row < ahead:
-                prefetch(load64(descriptor, DESCRIPTOR_SIZE * BURST + ADDRESS) + 16)
             store64(s, ROW, row)
-            time = load64(descriptor, TIME) + time_shift
-            if time > load64(s, NOW):
-                store64(s, NOW, smaller(time, LATEST_TIME))
-                if rarely(time >= load64(s, NEXT_EXPIRY)):
-                    expire(s)
+            time = larger(load64(descriptor, TIME) + time_shift, load64(s, NOW))
+            store64(s, NOW, time)
+            if time >= load64(s, NEXT_EXPIRY):
+                advance(s, time)
             verdict = handle(s, descriptor)
             store16(descriptor, VERDICT, verdict)
             if verdict:
                 store64(s, VERDICT_COUNTS + 8 * verdict, load64(s, VERDICT_COUNTS + 8 * verdict) + 1)
+            row += 1
 
     @native
     def process(s: int, descriptors: int, count: int, time_shift: int) -> int:
         for first in range(0, count, BURST):
             burst, size = descriptors + DESCRIPTOR_SIZE * first, smaller(BURST, count - first)
             prepare(s, burst, size)
-            execute(s, burst, size, time_shift, count - first - BURST)
+            execute(s, burst, size, time_shift)
         return 0
 
     return process

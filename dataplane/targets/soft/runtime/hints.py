@@ -3,9 +3,10 @@
 A hint is only ever a slot of its own table, and a lookup compares the key before trusting it.
 """
 
-from dataplane.native.intrinsics import load64, prefetch, store64, trailing_zeros, wrapping_subtract
+from dataplane.native.intrinsics import load8, store8, load64, prefetch, store64, trailing_zeros, wrapping_subtract
 from dataplane.native.marks import inline
 from dataplane.targets.soft.arena import (
+    FRAME_KINDS,
     LINE,
     PENDING_ROWS,
     ROW,
@@ -26,6 +27,16 @@ from dataplane.targets.soft.runtime.index import (
 
 # Looking at the last lane when none matches gives a slot in range, and needs no branch.
 _LAST_LANE = 1 << 15
+
+
+@inline
+def note_frame_kind(s: int, kind: int) -> None:
+    store8(s, FRAME_KINDS + load64(s, ROW), kind)
+
+
+@inline
+def frame_kind(s: int) -> int:
+    return load8(s, FRAME_KINDS + load64(s, ROW))
 
 
 @inline
