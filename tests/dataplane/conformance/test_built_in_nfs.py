@@ -1,0 +1,54 @@
+import pytest
+
+from dataplane import Packet
+from dataplane.language.packets.common_frames import SHORTCUTS
+from nf.nat import Nat
+from nf.passthrough import Passthrough
+from testbed.two_way import TwoWay
+from tests.support import random_packets
+from tests.support.conformance import assert_conforms
+
+TIGHT = {"sessions": 12, "ports": "1023-1026", "udp_timeout": "200ms", "tcp_transitory_timeout": "50ms"}
+FORWARDS = [{"protocol": "udp", "port": 53, "to": "10.0.0.2", "to_port": 80}]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"public": "203.0.113.1", "sessions": 1000},
+        {"public": ["203.0.113.1", "203.0.113.2"], "forwards": FORWARDS, **TIGHT},
+        {"public": "203.0.113.1", "filtering": "address-dependent", **TIGHT},
+    ],
+)
+def test_nat(settings):
+    fates = assert_conforms(lambda: Nat(Nat.Config(**settings)), random_packets.frames(1, 5000))
+    assert {"malformed", "no mapping", "ICMP error without a session"} <= set(fates)
+
+
+def test_nat_two_way(monkeypatch):
+    monkeypatch.setattr("testbed.two_way.MAX_FLOWS", 100)
+    config = Nat.Config(public="203.0.113.1", sessions=1000)
+    assert_conforms(lambda: TwoWay(Nat(config)), random_packets.frames(2, 5000))
+
+
+def test_passthrough_changes_nothing():
+    frames = list(random_packets.frames(3, 2000))
+    fates = assert_conforms(lambda: Passthrough(Passthrough.Config()), frames)
+    assert [data for data, _ in fates] == [frame.data for frame in frames]
+
+
+@pytest.mark.parametrize("shortcut", SHORTCUTS)
+def test_a_shortcut_parses_exactly_as_the_parser_does(shortcut):
+    def cells(parse, frame):
+        packet = Packet()
+        packet._begin(frame.data, frame.wire or 0, 0, frame.link)
+        if not parse(packet):
+            return None
+        return {(p._name, c.name): value for p in packet._parts for c, value in p._cells.items() if value}
+
+    taken = 0
+    for frame in random_packets.frames(4, 6000):
+        if (quick := cells(shortcut, frame)) is not None:
+            assert quick == cells(Packet._parse_frame, frame), frame
+            taken += 1
+    assert taken > 200

@@ -1,0 +1,15 @@
+import os
+
+import pytest
+
+from tests.support import random_nfs, random_packets, sources
+from tests.support.conformance import assert_conforms
+
+# For a longer hunt: LATEEN_SEEDS=100-400
+FIRST, LAST = map(int, os.environ.get("LATEEN_SEEDS", "1-20").split("-"))
+
+
+@pytest.mark.parametrize("seed", range(FIRST, LAST + 1))
+def test_a_random_nf_does_the_same_on_soft_as_in_python(seed, tmp_path):
+    function = sources.load(tmp_path, random_nfs.source(seed))
+    assert_conforms(lambda: function(function.Config()), random_packets.frames(seed, 700))
