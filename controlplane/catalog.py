@@ -2,15 +2,12 @@
 
 import importlib.util
 import sys
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
 
+from controlplane.users_code import users_code
 from dataplane import LateenError, NetworkFunction, Settings
-from dataplane.compiler.sources import CompileError, Location
 from dataplane.errors import did_you_mean
 
 ENTRY_POINTS = "lateen.nfs"
@@ -37,7 +34,7 @@ def find(name: str) -> type[NetworkFunction]:
 
 
 def instantiate(function: type[NetworkFunction], config: Settings) -> NetworkFunction:
-    with _users_code(getattr(sys.modules.get(function.__module__), "__file__", None) or ""):
+    with users_code(function):
         return function(config)
 
 
@@ -56,7 +53,7 @@ def _import_file(path: Path) -> ModuleType:
     sys.modules[module.__name__] = module
     # Last on the path, so that the NF can import its neighbours but not hide a library.
     sys.path.append(str(path.resolve().parent))
-    with _users_code(file):
+    with users_code(module):
         exec(compile(importlib.util.decode_source(source), file, "exec"), vars(module))
     return module
 
@@ -73,28 +70,14 @@ def _class_in(module: ModuleType, file: str, wanted: str) -> type[NetworkFunctio
             raise LateenError(f"{file} has no NF `{wanted}`. {did_you_mean(wanted, classes)}")
         return classes[wanted]
     # A base class that another one extends is not the NF.
-    final = [c for c in dict.fromkeys(classes.values()) if not set(c.__subclasses__()) & {*classes.values()}]
+    final = [
+        c
+        for c in dict.fromkeys(classes.values())
+        if not set(c.__subclasses__()) & {*classes.values()}
+    ]
     if not final:
         raise LateenError(f"{file} defines no subclass of `NetworkFunction`")
     if len(final) > 1:
         choices = " or ".join(f"{file}:{function.__name__}" for function in final)
         raise LateenError(f"{file} defines several NFs. Name one: {choices}")
     return final[0]
-
-
-@contextmanager
-def _users_code(file: str) -> Iterator[None]:
-    """Report an exception at the innermost line of the user's file, instead of a traceback."""
-    try:
-        yield
-    except CompileError:
-        raise
-    except SyntaxError as error:
-        at = Location(error.filename or file, error.lineno or 1, max((error.offset or 1) - 1, 0))
-        raise CompileError(at, error.msg) from None
-    except Exception as error:
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
-        problem = str(error) if isinstance(error, LateenError) else f"{type(error).__name__}: {error}"
-        if not frames:
-            raise LateenError(f"{Path(file).name}: {problem}") from None
-        raise CompileError(Location(file, frames[-1].lineno or 1), problem) from None

@@ -4,14 +4,16 @@ import ipaddress
 import json
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
+from controlplane.users_code import users_code
 from dataplane import LateenError, NetworkFunction, Settings
 from dataplane.errors import did_you_mean
 from dataplane.language.settings import key_spelling
@@ -26,7 +28,7 @@ MAX_DEPTH = 32
 #: A settings file may state its format as `lateen: 1`.
 FORMAT_KEY, FORMAT_VERSION = "lateen", 1
 
-_ADDRESS_TYPES = {
+_ADDRESS_TYPES: dict[str, Callable[[str], object]] = {
     "ip_v4_address": ipaddress.IPv4Address,
     "ip_v6_address": ipaddress.IPv6Address,
     "ip_v4_network": ipaddress.IPv4Network,
@@ -58,7 +60,8 @@ def check(function: type[NetworkFunction], settings: dict[str, Any]) -> Settings
     if not (isinstance(function.Config, type) and issubclass(function.Config, Settings)):
         raise LateenError(f"{function.__name__}.Config must be a subclass of `Settings`")
     try:
-        return function.Config.model_validate(settings)
+        with users_code(function, passing=ValidationError):
+            return function.Config.model_validate(settings)
     except ValidationError as error:
         first, *others = error.errors()
         steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
@@ -104,8 +107,13 @@ def _read_file(path: Path) -> dict[str, Any]:
         return {}
     if not isinstance(settings, dict):
         raise LateenError(f"{path}: expected `key: value` lines, with a space after each colon")
-    if (version := settings.pop(FORMAT_KEY, FORMAT_VERSION)) not in (FORMAT_VERSION, str(FORMAT_VERSION)):
-        raise LateenError(f"{path}: it has format {version}, and this Lateen reads {FORMAT_VERSION}")
+    if (version := settings.pop(FORMAT_KEY, FORMAT_VERSION)) not in (
+        FORMAT_VERSION,
+        str(FORMAT_VERSION),
+    ):
+        raise LateenError(
+            f"{path}: it has format {version}, and this Lateen reads {FORMAT_VERSION}"
+        )
     return settings
 
 
@@ -145,7 +153,9 @@ def _check_extent(where: str, value: Any) -> None:
         total += sum(map(len, containers))
         if total > MAX_VALUES:
             raise LateenError(f"{where}: it holds more than {MAX_VALUES:,} values")
-        level = [v for item in containers for v in (item.values() if isinstance(item, dict) else item)]
+        level = [
+            v for item in containers for v in (item.values() if isinstance(item, dict) else item)
+        ]
         if not level:
             return
     raise LateenError(f"{where}: values nest more than {MAX_DEPTH} deep")

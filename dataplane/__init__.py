@@ -44,6 +44,8 @@ from dataplane.language.state.ternary import Masked, TernaryTable
 from dataplane.language.verdicts import Verdict, drop, forward
 
 __all__ = [
+    "MILLISECOND",
+    "SECOND",
     "Action",
     "Address",
     "Color",
@@ -58,7 +60,6 @@ __all__ = [
     "Header",
     "LateenError",
     "Link",
-    "MILLISECOND",
     "Masked",
     "Meter",
     "NetworkFunction",
@@ -73,7 +74,6 @@ __all__ = [
     "Rate",
     "Record",
     "Register",
-    "SECOND",
     "Settings",
     "Table",
     "TcpFlag",
@@ -91,14 +91,14 @@ __all__ = [
     "ip",
     "join128",
     "u1",
+    "u4",
+    "u8",
     "u12",
-    "u128",
     "u16",
     "u20",
     "u24",
     "u32",
-    "u4",
     "u48",
     "u64",
-    "u8",
+    "u128",
 ]

@@ -106,16 +106,14 @@ class Nat(NetworkFunction):
     """Let private IPv4 hosts share public addresses."""
 
     class Config(Settings):
-        public: list[IPv4Address] = Field(
-            min_length=1, max_length=1024, examples=["203.0.113.1"]
-        )
-        inside: list[IPv4Network] = Field(PRIVATE, min_length=1)
+        public: list[IPv4Address] = Field(min_length=1, max_length=1024, examples=["203.0.113.1"])
+        inside: list[IPv4Network] = Field(default=PRIVATE, min_length=1)
         ports: PortRange = range(1, 65536)
         filtering: Literal[
             "endpoint-independent", "address-dependent", "address-and-port-dependent"
         ] = "endpoint-independent"
-        forwards: list[PortForward] = Field([], max_length=65536)
-        sessions: int = Field(1 << 20, ge=1, le=1 << 25)
+        forwards: list[PortForward] = Field(default=[], max_length=65536)
+        sessions: int = Field(default=1 << 20, ge=1, le=1 << 25)
         udp_timeout: Duration = 300
         icmp_timeout: Duration = 60
         tcp_established_timeout: Duration = 7440
@@ -125,7 +123,9 @@ class Nat(NetworkFunction):
         def _check(self) -> Self:
             if len(set(self.public)) < len(self.public):
                 raise ValueError("`public` lists an address twice")
-            if any(address.is_multicast or int(address) in (0, BROADCAST) for address in self.public):
+            if any(
+                address.is_multicast or int(address) in (0, BROADCAST) for address in self.public
+            ):
                 raise ValueError("`public` takes unicast addresses")
             if 0 in self.ports:
                 raise ValueError("`ports` cannot include 0")
@@ -151,7 +151,7 @@ class Nat(NetworkFunction):
                 used |= {(*end, rule.protocol) for end in ends}
 
     def __init__(self, config: Config) -> None:
-        self.config = config
+        self.config: Nat.Config = config
         self.addresses = sorted(int(address) for address in config.public)
         self.public = PrefixSet(u32, collapse_addresses(map(IPv4Network, config.public)))
         self.inside = PrefixSet(u32, config.inside)

@@ -34,7 +34,9 @@ class Flows:
         return type(self)(*(column[rows] for column in vars(self).values()))
 
     def reversed(self) -> Self:
-        return replace(self, src=self.dst, dst=self.src, src_port=self.dst_port, dst_port=self.src_port)
+        return replace(
+            self, src=self.dst, dst=self.src, src_port=self.dst_port, dst_port=self.src_port
+        )
 
     def replaced(self, rows: Column, other: Self) -> Self:
         """These flows, but `other`'s in the rows that are true."""

@@ -66,7 +66,9 @@ def replay(
     with ExitStack() as stack:
         sink = _Sink(None, None)
         if output:
-            opened = write_capture(output, one_source=len(sources) == 1, expected_size=expected_size)
+            opened = write_capture(
+                output, one_source=len(sources) == 1, expected_size=expected_size
+            )
             sink = _Sink(stack.enter_context(opened), stack.enter_context(ThreadPoolExecutor(1)))
         for source in sources:
             if not isinstance(source, str):

@@ -86,7 +86,11 @@ class Traffic(Settings):
         """Different numbers give different five-tuples, until the hosts run out of ports."""
         turn, host = np.divmod(numbers, self._hosts)
         scattered = _scatter(numbers + (self.seed << 32) % (1 << 62))
-        protocols = {"tcp": [Protocol.TCP], "udp": [Protocol.UDP], "mixed": [Protocol.UDP, Protocol.TCP]}
+        protocols = {
+            "tcp": [Protocol.TCP],
+            "udp": [Protocol.UDP],
+            "mixed": [Protocol.UDP, Protocol.TCP],
+        }
         return Flows(
             src=_first_host(self.src) + host,
             dst=_first_host(self.dst) + (scattered >> 1) % _host_count(self.dst),
@@ -105,7 +109,9 @@ class Traffic(Settings):
         """Uniform traffic starts with one packet of each flow, so that all of them occur."""
         return 0 if self.zipf else self.flows
 
-    def _choose(self, numbers: Column, popularity: Column | None, random: np.random.Generator) -> Column:
+    def _choose(
+        self, numbers: Column, popularity: Column | None, random: np.random.Generator
+    ) -> Column:
         if popularity is None:
             places = random.integers(self.flows, size=len(numbers))
         else:
@@ -113,7 +119,7 @@ class Traffic(Settings):
         places = np.where(numbers < self._opening, numbers, places)
         # The places take turns to get a new flow.
         replaced = (numbers * (self.churn / self.rate)).astype(np.int64)
-        return places + (replaced + places) // self.flows * self.flows
+        return np.asarray(places + (replaced + places) // self.flows * self.flows)
 
     def _flood(self, count: int, random: np.random.Generator) -> Flows:
         """Spoofed sources, all aimed at the first destination."""
@@ -137,7 +143,7 @@ def _host_count(network: IPv4Network) -> int:
 def _scatter(numbers: Column) -> Column:
     mixed = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
-    return (mixed >> np.uint64(33)).astype(np.int64)
+    return np.asarray(mixed >> np.uint64(33), np.int64)
 
 
 #: What `lateen replay` plays when it is given no capture.

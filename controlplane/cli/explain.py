@@ -54,7 +54,9 @@ def _brief(value: Any) -> str:
 def _print_explanation(result: "Explanation") -> None:
     print("\nState")
     print("\n".join(map(_describe_state, result.state)) or "  none")
-    print(f"\nMemory\n  {display.size(result.memory_bytes)} when full; pages are taken on first use")
+    print(
+        f"\nMemory\n  {display.size(result.memory_bytes)} when full; pages are taken on first use"
+    )
     print(f"\nDrops\n  {', '.join(result.drops) or 'none'}")
     print(f"\nGenerated code for `process` (--code shows all {result.code.count(chr(10)):,} lines)")
     print(result.process_code or "  none: its verdict is a constant")

@@ -27,7 +27,8 @@ def _show_version(wanted: bool) -> None:
 
 def _lateen(
     _: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
     """Write a stateful network function once, in Python, and run it at C speed."""

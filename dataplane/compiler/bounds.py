@@ -19,7 +19,6 @@ MAX_VISITS = 500_000
 Known = dict[ir.Var | ir.Cell, Bounds]
 
 _ZERO, _BOOL, _HANDLE = Bounds(0, 0), Bounds(0, 1), intervals.of_width(62)
-_OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", ">=": "<=", ">": "<", "<=": ">="}
 _WRAPPING = ("+", "-", "*", "&", "|", "^")
 
@@ -113,7 +112,9 @@ class _Analysis:
         if isinstance(node, ir.If):
             true, false = (
                 None if facts is None else self.block(block, known | facts, exits)
-                for block, facts in zip(ir.blocks(node), self.test(node.condition, known), strict=True)
+                for block, facts in zip(
+                    ir.blocks(node), self.test(node.condition, known), strict=True
+                )
             )
             return _join(true, false)
         values = [self.value(operand, known) for operand in ir.children(node)]
@@ -178,7 +179,7 @@ class _Analysis:
             assert isinstance(node, ir.Compare)
             left, right = self.value(node.left, known), self.value(node.right, known)
             self.check_exact(node, node.at, left.hull(right))
-            true, false = (_learn(node, op, left, right) for op in (node.op, _OPPOSITE[node.op]))
+            true, false = (_learn(node, op, left, right) for op in (node.op, ir.OPPOSITE[node.op]))
         node.bounds = Bounds(int(false is None), int(true is not None)).hull(node.bounds)
         return true, false
 
@@ -206,15 +207,21 @@ class _Analysis:
             case ir.ReadCell():
                 return known[node.cell]
             case ir.Binary():
-                return self.binary(node, self.value(node.left, known), self.value(node.right, known))
+                return self.binary(
+                    node, self.value(node.left, known), self.value(node.right, known)
+                )
             case ir.Compare() | ir.Logical():
                 true, false = self.test(node, known)
                 return Bounds(int(false is None), int(true is not None))
             case ir.Select():
-                ways = zip((node.if_true, node.if_false), self.test(node.condition, known), strict=True)
+                ways = zip(
+                    (node.if_true, node.if_false), self.test(node.condition, known), strict=True
+                )
                 first, *rest = (self.value(way, known | f) for way, f in ways if f is not None)
                 return first.hull(rest[0] if rest else None)
-        return self.operation(node, [self.value(child, known) for child in ir.children(node)], known)
+        return self.operation(
+            node, [self.value(child, known) for child in ir.children(node)], known
+        )
 
     def operation(self, node: ir.Expr, operands: list[Bounds], known: Known) -> Bounds:
         match node:

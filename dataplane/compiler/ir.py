@@ -23,6 +23,7 @@ Block: TypeAlias = "list[Stmt]"
 Rewrite: TypeAlias = "Callable[[Expr], Expr]"
 
 WORD = (1 << 64) - 1
+OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 
 class Bounds(NamedTuple):

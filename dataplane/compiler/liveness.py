@@ -106,7 +106,10 @@ def _sweep(block: ir.Block, function: ir.Function, live: set[Hashable]) -> None:
         match node:
             case ir.Assign():
                 kept = [(function, target) in live for target in node.targets]
-                node.targets, node.values = [*compress(node.targets, kept)], [*compress(node.values, kept)]
+                node.targets, node.values = (
+                    [*compress(node.targets, kept)],
+                    [*compress(node.values, kept)],
+                )
             case ir.Return():
                 node.values = [v for n, v in enumerate(node.values) if (function, n) in live]
             case ir.Call():

@@ -58,7 +58,9 @@ class _Slicer:
             self.sliced[original, followed] = sliced
         return self.sliced[original, followed]
 
-    def block(self, block: ir.Block, owner: ir.Function, followed: bool, returned: bool) -> ir.Block:
+    def block(
+        self, block: ir.Block, owner: ir.Function, followed: bool, returned: bool
+    ) -> ir.Block:
         """`returned` is the owner's `followed`: whether its results matter."""
         lookups = [self.has_lookup(statement) for statement in block]
         kept: ir.Block = []

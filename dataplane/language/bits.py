@@ -5,7 +5,9 @@ Arithmetic is Python's, and exact. A value wraps only where it is stored or cast
 
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any, Union
+
+from pydantic import Field
 
 from dataplane.errors import LateenError
 
@@ -25,8 +27,16 @@ class Bits:
     def __call__(self, value: int) -> int:
         return value & (1 << self.width) - 1
 
+    def __or__(self, other: Any) -> Any:
+        """For annotations such as `u16 | None`."""
+        return Union[self, other]  # noqa: UP007
+
     def __repr__(self) -> str:
         return self.name
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        """In settings, it is an integer that fits."""
+        return handler(Annotated[int, Field(ge=0, le=self(-1))])
 
     def convert(self, value: Any) -> int:
         """Wrap an integer, or read an IP address given as text or an `ipaddress` object."""

@@ -1,7 +1,7 @@
 """How a value lies in memory, and its split into parts that fit a machine word."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -46,11 +46,6 @@ class Layout:
         ]
         self._struct = struct.Struct("=" + "".join(_FORMATS[sizes[i]] for i in self._order))
 
-    @staticmethod
-    @lru_cache(maxsize=1024)
-    def of(kind: Kind) -> "Layout":
-        return Layout(kind)
-
     def split(self, value: Any) -> list[int]:
         """A value's leaves."""
         leaves = []
@@ -73,6 +68,9 @@ class Layout:
     def _numbers(self, leaves: Iterator[int]) -> Iterator[int]:
         for width in self._widths:
             yield next(leaves) << 64 | next(leaves) if width > 64 else next(leaves)
+
+
+layout_of: Callable[[Kind], Layout] = lru_cache(maxsize=1024)(Layout)  # type: ignore[assignment]
 
 
 def round_up(number: int, multiple: int) -> int:

@@ -40,6 +40,8 @@ class Record:
     _defaults: ClassVar[dict[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:
+        for name in vars(cls).keys() & {"__eq__", "__ne__", "__bool__", "__len__", "__setattr__"}:
+            raise LateenError(f"a record cannot define `{name}`: write an ordinary method")
         fields: dict[str, Kind] = {}
         for base in reversed(cls.__bases__):
             fields |= getattr(base, "_fields", {})
@@ -49,7 +51,7 @@ class Record:
         if sum(1 for _ in scalars(cls)) > MAX_FIELDS:
             raise LateenError(f"{cls.__name__} has more than {MAX_FIELDS} fields")
         cls._defaults = {
-            name: convert(kind, getattr(cls, name, 0 if isinstance(kind, Bits) else kind()))  # type: ignore[call-arg]
+            name: convert(kind, getattr(cls, name, 0 if isinstance(kind, Bits) else kind()))
             for name, kind in fields.items()
         }
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidat
 from pydantic.functional_validators import BeforeValidator
 
 from dataplane.errors import did_you_mean
+from dataplane.language.bits import Bits
 from dataplane.language.packets.numbers import Protocol
 
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
@@ -111,7 +112,7 @@ def _tidy(expected: Any, value: Any) -> Any:
     if getattr(expected, "__module__", "") == "ipaddress" and not isinstance(value, dict | list):
         # As text, because `ipaddress` would read the number 10 as 0.0.0.10.
         return str(value).strip()
-    if expected is int and isinstance(value, str | bool):
+    if (expected is int or isinstance(expected, Bits)) and isinstance(value, str | bool):
         return str(value) if isinstance(value, bool) else _count(value)
     return value
 

@@ -92,7 +92,9 @@ def _reverse_bytes(builder: Any, value: Any, count: int) -> Any:
 def swapped(builder: Any, value: Any, size: Any) -> Any:
     """The low 1 to 8 bytes, in the other byte order."""
     result = cgutils.alloca_once_value(builder, I64(0))
-    _for_each_size(builder, size, lambda n: builder.store(_reverse_bytes(builder, value, n), result))
+    _for_each_size(
+        builder, size, lambda n: builder.store(_reverse_bytes(builder, value, n), result)
+    )
     return builder.load(result)
 
 

@@ -106,7 +106,9 @@ class _Native:
         for attribute in (*self.function.llvm_attributes, "nounwind"):  # type: ignore[attr-defined]
             entry.attributes.add(attribute)
         builder = ir.IRBuilder(entry.append_basic_block())
-        _, result = target.call_conv.call_function(builder, body, result_type, arguments, entry.args)
+        _, result = target.call_conv.call_function(
+            builder, body, result_type, arguments, entry.args
+        )
         builder.ret(result)
         return str(library.module)
 

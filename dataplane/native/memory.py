@@ -17,7 +17,9 @@ class Memory:
         try:
             self._map = mmap.mmap(-1, size + 2 * alignment, flags=mmap.MAP_PRIVATE)
         except OSError as error:
-            raise LateenError(f"cannot get {size >> 20:,} MiB of memory: {error.strerror}") from None
+            raise LateenError(
+                f"cannot get {size >> 20:,} MiB of memory: {error.strerror}"
+            ) from None
         if alignment == HUGE_PAGE:
             # Only a hint, which kernels without transparent huge pages refuse.
             with suppress(OSError, AttributeError):

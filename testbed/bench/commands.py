@@ -13,5 +13,7 @@ NAT = ("replay", "nat", "--set", "public=203.0.113.1")
 def seconds(*command: str | Path, cache: Path | None = None) -> float:
     environment = os.environ | ({"LATEEN_CACHE_DIR": str(cache)} if cache else {})
     started = time.perf_counter()
-    subprocess.run(command, env=environment, check=True, capture_output=True, stdin=subprocess.DEVNULL)
+    subprocess.run(
+        command, env=environment, check=True, capture_output=True, stdin=subprocess.DEVNULL
+    )
     return time.perf_counter() - started

@@ -23,7 +23,9 @@ _RECORD_SIZE = 16 + 64
 
 def run(quick: bool) -> Iterator[Row]:
     if not shutil.which("tcprewrite"):
-        raise LateenError("this benchmark's peer is tcprewrite. On Debian: apt-get install tcpreplay")
+        raise LateenError(
+            "this benchmark's peer is tcprewrite. On Debian: apt-get install tcpreplay"
+        )
     packets = 100_000 if quick else PACKETS
     if shutil.disk_usage(tempfile.gettempdir()).free < 2.2 * packets * _RECORD_SIZE:
         raise LateenError(f"this benchmark needs 3.5 GB in {tempfile.gettempdir()}; set TMPDIR")

@@ -19,7 +19,9 @@ def run(quick: bool) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         capture = folder / "in.pcap"
-        seconds(*LATEEN, "generate", "-o", capture, "--packets=5000", "--flows=100", "--replies=0.4")
+        seconds(
+            *LATEEN, "generate", "-o", capture, "--packets=5000", "--flows=100", "--replies=0.4"
+        )
         replay = (*LATEEN, *NAT, capture, "--two-way", "-o", folder / "out.pcap")
         first = seconds(*replay, cache=folder / "cache")
         cached = statistics.median(seconds(*replay, cache=folder / "cache") for _ in rounds)

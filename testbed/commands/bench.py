@@ -25,12 +25,21 @@ def bench(
     if name is not None and name.lower() not in BENCHMARKS:
         raise LateenError(f"there is no benchmark `{name}`. {did_you_mean(name, BENCHMARKS)}")
     modules = [BENCHMARKS[name.lower()]] if name else BENCHMARKS.values()
-    rows = [row for module in modules for row in import_module(f"testbed.bench.{module}").run(quick)]
+    rows = [
+        row for module in modules for row in import_module(f"testbed.bench.{module}").run(quick)
+    ]
     if as_json:
         display.print_json({"rows": [row.as_json() for row in rows]})
         return
     lines = [
-        (row.case, f"{row.ours:.2f}", f"{row.peer:.2f}", row.unit, row.peer_name, f"{row.ratio:.2f}")
+        (
+            row.case,
+            f"{row.ours:.2f}",
+            f"{row.peer:.2f}",
+            row.unit,
+            row.peer_name,
+            f"{row.ratio:.2f}",
+        )
         for row in rows
     ]
     heading = ("case (measured)", "ours", "peer", "unit", "peer's name", "ratio")

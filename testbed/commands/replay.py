@@ -31,7 +31,9 @@ def replay(
     assignments: options.Assignments = None,
     output: Annotated[
         str | None,
-        typer.Option("--output", "-o", metavar="OUT", help="A .pcap or .pcapng of what is forwarded."),
+        typer.Option(
+            "--output", "-o", metavar="OUT", help="A .pcap or .pcapng of what is forwarded."
+        ),
     ] = None,
     target: options.Target = "soft",
     two_way: Annotated[
@@ -61,7 +63,9 @@ def replay(
         sources = captures or [_sample()]
         summary = player.replay(engine, sources, output, expected_size=size or 0, progress=progress)
     if wrapper and wrapper.forgotten[0].packets:
-        summary.warnings.append(f"--two-way follows {MAX_FLOWS:,} flows; other replies were left alone")
+        summary.warnings.append(
+            f"--two-way follows {MAX_FLOWS:,} flows; other replies were left alone"
+        )
     for warning in summary.warnings:
         log.warning("%s", warning)
     result = _document(summary) if as_json else _text(name, target, summary, output)
@@ -100,5 +104,7 @@ def _text(name: str, target: str, summary: "Summary", output: str | None) -> str
         ("  dropped", f"{summary.dropped:,}", ""),
         *((f"    {reason}", f"{count:,}", "") for reason, count in summary.drops.items()),
     ]
-    heading = f"{name} on {target}: {summary.seconds:.3f} s, {rate:.3g} million packets/s (measured)"
+    heading = (
+        f"{name} on {target}: {summary.seconds:.3f} s, {rate:.3g} million packets/s (measured)"
+    )
     return f"{heading}\n{display.table(rows, right=[1])}"

@@ -86,7 +86,11 @@ def test_an_address_is_no_longer_admitted_once_its_sessions_end(make):
 
 def test_unsolicited_packets_are_dropped(nat):
     nat.send(udp(HOST, SERVER))
-    for packet in (udp(SERVER, (PUBLIC, 5001)), tcp(SERVER, MAPPED, "S"), echo(SERVER[0], PUBLIC, 1)):
+    for packet in (
+        udp(SERVER, (PUBLIC, 5001)),
+        tcp(SERVER, MAPPED, "S"),
+        echo(SERVER[0], PUBLIC, 1),
+    ):
         assert nat.send(packet).reason == "no mapping"
 
 
@@ -175,7 +179,9 @@ def test_an_echo_reply_of_all_zeros_gets_the_checksum_that_verifies(nat):
 
 
 def test_a_port_forward_is_open_to_all_and_never_given_away(make):
-    nat = make(forwards={"port": 5000, "to": "10.0.0.80", "to_port": 80}, filtering="address-dependent")
+    nat = make(
+        forwards={"port": 5000, "to": "10.0.0.80", "to_port": 80}, filtering="address-dependent"
+    )
     web = ("10.0.0.80", 80)
     assert source(nat.send(tcp(HOST, SERVER))) != MAPPED
     for _ in range(2):
@@ -235,12 +241,18 @@ def test_an_inside_address_never_leaves(nat):
         assert nat.send(packet).reason == reason
 
 
-@pytest.mark.parametrize("load", [GRE() / b"tunnel", SCTP(sport=9, dport=10) / SCTPChunkData(data=b"x")])
+@pytest.mark.parametrize(
+    "load", [GRE() / b"tunnel", SCTP(sport=9, dport=10) / SCTPChunkData(data=b"x")]
+)
 def test_protocols_without_usable_ports_get_the_address_alone(nat, load):
-    assert_becomes(nat, ether() / ip(HOST[0], SERVER[0]) / load, ether() / ip(PUBLIC, SERVER[0]) / load)
+    assert_becomes(
+        nat, ether() / ip(HOST[0], SERVER[0]) / load, ether() / ip(PUBLIC, SERVER[0]) / load
+    )
     assert nat.send(ether() / ip(NEIGHBOUR[0], SERVER[0]) / load).reason == "address in use"
     back = SCTP(sport=10, dport=9) if SCTP in load else load
-    assert_becomes(nat, ether() / ip(SERVER[0], PUBLIC) / back, ether() / ip(SERVER[0], HOST[0]) / back)
+    assert_becomes(
+        nat, ether() / ip(SERVER[0], PUBLIC) / back, ether() / ip(SERVER[0], HOST[0]) / back
+    )
 
 
 def test_every_link_layer(nat):
@@ -289,13 +301,17 @@ def test_icmp_errors_are_translated_with_their_quote(nat, build, quoted):
     expected = icmp_error("198.51.100.1", NEIGHBOUR[0], build(NEIGHBOUR, SERVER), quoted=quoted)
     assert_becomes(nat, inbound, expected)
     outbound = icmp_error("10.0.0.254", SERVER[0], build(SERVER, NEIGHBOUR), quoted=quoted)
-    assert_becomes(nat, outbound, icmp_error(PUBLIC, SERVER[0], build(SERVER, mapped), quoted=quoted))
+    assert_becomes(
+        nat, outbound, icmp_error(PUBLIC, SERVER[0], build(SERVER, mapped), quoted=quoted)
+    )
 
 
 def test_an_error_about_an_echo_is_translated(nat):
     nat.send(echo(HOST[0], SERVER[0], 2000))
     sent = nat.send(echo(NEIGHBOUR[0], SERVER[0], 2000)).data
-    expected = icmp_error("198.51.100.1", NEIGHBOUR[0], echo(NEIGHBOUR[0], SERVER[0], 2000), kind=11)
+    expected = icmp_error(
+        "198.51.100.1", NEIGHBOUR[0], echo(NEIGHBOUR[0], SERVER[0], 2000), kind=11
+    )
     assert_becomes(nat, icmp_error("198.51.100.1", PUBLIC, sent, kind=11), expected)
 
 
@@ -308,7 +324,9 @@ def test_fragments_follow_their_first_and_keep_their_payload(nat):
     def pieces(src, dst):
         return fragment(udp(src, dst, payload), 24)
 
-    for piece, expected in reversed([*zip(pieces(NEIGHBOUR, SERVER), pieces(mapped, SERVER), strict=True)]):
+    for piece, expected in reversed(
+        [*zip(pieces(NEIGHBOUR, SERVER), pieces(mapped, SERVER), strict=True)]
+    ):
         assert_becomes(nat, piece, expected)
     assert nat.send(pieces(SERVER, mapped)[1]).reason == "fragment without its first"
     for piece, expected in zip(pieces(SERVER, mapped), pieces(SERVER, NEIGHBOUR), strict=True):
@@ -318,7 +336,9 @@ def test_fragments_follow_their_first_and_keep_their_payload(nat):
 
 def test_padding_stays_out_of_lengths_and_checksums(nat):
     padding = b"\xaa" * 30
-    assert_becomes(nat, bytes(udp(HOST, SERVER, b"x")) + padding, bytes(udp(MAPPED, SERVER, b"x")) + padding)
+    assert_becomes(
+        nat, bytes(udp(HOST, SERVER, b"x")) + padding, bytes(udp(MAPPED, SERVER, b"x")) + padding
+    )
     # Here the padding lies where the quoted TCP checksum would.
     nat.send(tcp(HOST, SERVER))
     error = bytes(icmp_error(SERVER[0], PUBLIC, tcp(MAPPED, SERVER), quoted=28))
@@ -341,7 +361,9 @@ def test_a_short_snap_length_does_not_stop_translation(nat, snap_length):
 
 
 def test_a_checksum_that_was_wrong_stays_wrong_by_as_much(nat):
-    right_before, right_after = (int.from_bytes(bytes(tcp(end, SERVER))[50:52]) for end in (HOST, MAPPED))
+    right_before, right_after = (
+        int.from_bytes(bytes(tcp(end, SERVER))[50:52]) for end in (HOST, MAPPED)
+    )
     result = nat.send(tcp(HOST, SERVER, chksum=0x1234))
     assert source(result) == MAPPED
     assert (result.packet[TCP].chksum - right_after) % 0xFFFF == (0x1234 - right_before) % 0xFFFF

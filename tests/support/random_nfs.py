@@ -69,8 +69,9 @@ class Random(NetworkFunction):
 FIELDS = """ethernet.src vlan.id ipv4.ttl ipv4.src ipv4.dst ipv4.id ipv4.dscp ipv4.checksum
 ipv6.flow_label tcp.seq tcp.flags tcp.checksum udp.length udp.checksum sctp.verification_tag
 icmp.sequence src_port dst_port ip.ttl inner.ipv4.src inner.src_port inner.ip.ttl tag.kind tag.label
-tag.wide mark""".split()  # noqa: SIM905
-READ_ONLY = "length time ip.protocol ip.length ip.payload tcp.valid malformed tcp_flags ethertype".split()  # noqa: SIM905
+tag.wide mark""".split()
+READ_ONLY = """length time ip.protocol ip.length ip.payload tcp.valid malformed tcp_flags
+ethertype""".split()
 ADDRESSES = ["packet.ip.src", "packet.ip.dst", "packet.ipv6.src", "packet.inner.ip.dst"]
 CONSTANTS = [0, 1, 2, 7, 63, 64, 255, 256, 65535, 2**31, 2**32 - 1, 2**63 - 1, 2**63, 2**64 - 1]
 RESIZES = [
@@ -103,9 +104,15 @@ class _Writer:
             lines += self.block(2, 3, returns="number")
             lines += [f"        return {self.any(2)}"]
             self.helpers += 1
-        lines += ["    def process(self, packet: Parsed):", "        a, b, c = packet.src_port, 1, 0"]
+        lines += [
+            "    def process(self, packet: Parsed):",
+            "        a, b, c = packet.src_port, 1, 0",
+        ]
         lines += self.block(2, 9, returns="verdict")
-        lines += ["        self.trail[0] = self.trail[0] * 3 + a + b + c", "        return forward()"]
+        lines += [
+            "        self.trail[0] = self.trail[0] * 3 + a + b + c",
+            "        return forward()",
+        ]
         return "\n".join(lines) + "\n"
 
     def pick(self, *options):
@@ -118,14 +125,18 @@ class _Writer:
             return self.pick("a", "b", "c", lambda: self.word(0))
         down = depth - 1
         return self.pick(
-            lambda: f"({self.any(down)} {self.rng.choice('+-*&|^')} {self.any(down)})",
+            lambda: f"({self.unknown(down)} {self.rng.choice('+-*&|^')} {self.any(down)})",
             lambda: f"({self.rng.choice('-~')}{self.any(down)})",
-            lambda: f"({self.any(down)} << (u8({self.any(0)}) % 70))",
+            lambda: f"({self.unknown(down)} << (u8({self.any(0)}) % 70))",
             lambda: f"({self.any(down)} if {self.condition(down)} else {self.any(down)})",
             lambda: self.word(depth),
             lambda: self.signed(depth),
             lambda: self.call(down),
         )
+
+    def unknown(self, depth):
+        """As `any`, but never a constant: one of over 64 bits would be a 128-bit integer."""
+        return f"({self.any(depth)} ^ packet.ip.protocol)"
 
     def call(self, depth):
         if not self.helpers or self.rng.random() < 0.6:
@@ -212,11 +223,15 @@ class _Writer:
 
         simple = [
             line(lambda: f"{variable} = {self.any(3)}"),
-            line(lambda: f"{variable} {self.rng.choice('+-*^')}= {self.any(2)}"),
+            line(lambda: f"{variable} {self.rng.choice('+-*^')}= {self.unknown(2)}"),
             line(lambda: "a, b, c = b, c, a"),
             line(lambda: f"packet.{self.rng.choice(FIELDS)} {self.pick('=', '+=')} {self.any(2)}"),
             line(lambda: f"{self.rng.choice(ADDRESSES)} = {self.address()}"),
-            line(lambda: f"packet.write({self.small()}, {self.pick('u8', 'u24', 'u64')}, {self.any(1)})"),
+            line(
+                lambda: (
+                    f"packet.write({self.small()}, {self.pick('u8', 'u24', 'u64')}, {self.any(1)})"
+                )
+            ),
             line(lambda: f"self.words[{self.word(1)} % 5] += {self.any(1)}"),
             line(lambda: f"self.keys[{self.small()} % 3] = {self.key()}"),
             line(lambda: self.extern(variable)),
@@ -230,7 +245,10 @@ class _Writer:
         compound = [
             lambda: nested(f"if {self.condition(2)}:"),
             lambda: nested(f"if {self.condition(1)}:") + nested("else:"),
-            lambda: [*nested(f"for i in range({self.pick('3', '9, 0, -4')}):", True), f"{pad}    c += i"],
+            lambda: [
+                *nested(f"for i{indent} in range({self.pick('3', '9, 0, -4')}):", True),
+                f"{pad}    c += i{indent}",
+            ],
         ]
         return self.pick(*simple, *(compound if indent < 4 else ()))
 
@@ -248,11 +266,15 @@ class _Writer:
 
     def entry(self, pad, variable):
         self.names += 1
-        name, port = f"entry{self.names}", self.pick("packet.src_port", "packet.dst_port", self.small)
+        name, port = (
+            f"entry{self.names}",
+            self.pick("packet.src_port", "packet.dst_port", self.small),
+        )
         table, call = self.pick(
             ("near", f"{self.pick('lookup', 'peek', 'insert', 'get_or_insert')}({self.key()})"),
             ("near", f"get_or_insert({self.key()})"),
-            ("flows", f"{self.pick('lookup', 'get_or_insert')}(packet.flow{self.pick('', '.reversed()')})"),
+            ("flows", f"{self.pick('lookup', 'get_or_insert')}(packet.flow)"),
+            ("flows", "lookup(packet.flow.reversed())"),
             ("pairs", f"{self.pick('lookup', 'lookup_reverse')}({port})"),
             ("pairs", f"insert({port}, {self.any(0)}, Value(total={self.any(1)}))"),
         )

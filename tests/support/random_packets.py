@@ -1,4 +1,4 @@
-"""Seeded random traffic: few endpoints, so that flows repeat, in every kind of frame, some broken."""
+"""Seeded random traffic: flows that repeat, in every kind of frame, and some damage."""
 
 import random
 
@@ -19,7 +19,15 @@ from dataplane import MILLISECOND, SECOND, Link
 from dataplane.ports.batch import Frame
 from tests.support.packets import ether
 
-V4 = ["10.0.0.1", "10.0.0.2", "192.168.1.9", "203.0.113.1", "203.0.113.2", "198.51.100.7", "8.8.8.8"]
+V4 = [
+    "10.0.0.1",
+    "10.0.0.2",
+    "192.168.1.9",
+    "203.0.113.1",
+    "203.0.113.2",
+    "198.51.100.7",
+    "8.8.8.8",
+]
 V6 = ["2001:db8::1", "2001:db8::2", "2001:db8:1::80", "fd00::ffff:ffff:ffff:ffff"]
 PORTS = [53, 80, 1024, 1025, 2152, 65535]
 
@@ -35,16 +43,25 @@ def frames(seed, count):
         else:
             link, data = _on_link(rng, _datagram(rng))
             built.append((link, data))
-        yield _damaged(rng, Frame(data, time, link)) if rng.random() < 0.15 else Frame(data, time, link)
+        yield (
+            _damaged(rng, Frame(data, time, link))
+            if rng.random() < 0.15
+            else Frame(data, time, link)
+        )
 
 
 def _datagram(rng, quoting=True):
     payload = rng.randbytes(rng.choice([0, 1, 12, 12, 33, 90]))
     ports = {"sport": rng.choice(PORTS), "dport": rng.choice(PORTS)}
     flags = rng.choice(["S", "SA", "A", "A", "A", "FA", "R"])
-    transports = [TCP(**ports, flags=flags), UDP(**ports)] * 4 + [UDP(**ports, chksum=0), SCTP(**ports)]
+    transports = [TCP(**ports, flags=flags), UDP(**ports)] * 4 + [
+        UDP(**ports, chksum=0),
+        SCTP(**ports),
+    ]
     if rng.random() < 0.75:
-        header = IP(src=rng.choice(V4), dst=rng.choice(V4), id=rng.randrange(3), ttl=rng.randrange(256))
+        header = IP(
+            src=rng.choice(V4), dst=rng.choice(V4), id=rng.randrange(3), ttl=rng.randrange(256)
+        )
         odd = [{"flags": "MF"}, {"frag": 2}, {"len": 0}, {"options": [IPOption_NOP()] * 4}]
         odd.append({"options": [IPOption_LSRR(routers=["192.0.2.1"])]})
         for name, value in (rng.choice(odd) if rng.random() < 0.25 else {}).items():
@@ -61,7 +78,9 @@ def _datagram(rng, quoting=True):
         transports += [ICMPv6EchoRequest(id=rng.choice(PORTS))]
         error = ICMPv6PacketTooBig()
     if quoting and rng.random() < 0.12:
-        return header / error / bytes(_datagram(rng, quoting=False))[: rng.choice([24, 28, 48, 200])]
+        return (
+            header / error / bytes(_datagram(rng, quoting=False))[: rng.choice([24, 28, 48, 200])]
+        )
     if quoting and rng.random() < 0.08:
         tunnel = UDP(sport=1024, dport=2152) / rng.randbytes(8)
         return header / tunnel / bytes(_datagram(rng, quoting=False))
@@ -91,7 +110,9 @@ def _on_link(rng, datagram):
 def _damaged(rng, frame):
     data = bytearray(frame.data)
     if rng.random() < 0.5:
-        return frame._replace(data=frame.data[: rng.randrange(len(data))], wire=rng.choice([len(data), 0]))
+        return frame._replace(
+            data=frame.data[: rng.randrange(len(data))], wire=rng.choice([len(data), 0])
+        )
     for _ in range(rng.randint(1, 3)):
         data[rng.randrange(min(len(data), 64))] = rng.choice([0, 1, 0x45, 0xFF, rng.randrange(256)])
     return frame._replace(data=bytes(data))

@@ -33,7 +33,6 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 _RIGHT_IDENTITY = {"+": 0, "-": 0, "|": 0, "^": 0, "<<": 0, ">>": 0, "*": 1, "//": 1}
 _LEFT_IDENTITY = {"+": 0, "|": 0, "^": 0, "*": 1}
@@ -59,7 +58,7 @@ def word(scope: Scope, value: Value) -> ir.Expr:
     require_integer(scope, value)
     if isinstance(value, Wide):
         scope.refuse("a 128-bit integer is too wide here", "Take `u64(x)` or `x >> 64`.")
-    return ir.Const(int(value)) if isinstance(value, int) else value  # type: ignore[no-any-return]
+    return ir.Const(int(value)) if isinstance(value, int) else value
 
 
 def widen(scope: Scope, value: Value) -> Wide:
@@ -164,7 +163,7 @@ def logical(op: Literal["and", "or"], *terms: Truth) -> Truth:
 
 def negate(truth: Truth) -> Truth:
     if isinstance(truth, ir.Compare):
-        return ir.Compare(OPPOSITE[truth.op], truth.left, truth.right, truth.at)
+        return ir.Compare(ir.OPPOSITE[truth.op], truth.left, truth.right, truth.at)
     if isinstance(truth, ir.Logical):
         op: Literal["and", "or"] = "or" if truth.op == "and" else "and"
         return logical(op, negate(truth.left), negate(truth.right))

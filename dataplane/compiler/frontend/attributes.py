@@ -91,7 +91,9 @@ def _bind(scope: Scope, owner: Value, name: str, found: Any) -> Value:
     if not is_static(owner):
         if found is _MISSING:
             _refuse_unknown(scope, owner, name)
-        return Method(found, owner) if isinstance(found, FunctionType) else getattr(owner.kind, name)
+        return (
+            Method(found, owner) if isinstance(found, FunctionType) else getattr(owner.kind, name)
+        )
     if isinstance(found, FunctionType) and name not in getattr(owner, "__dict__", ()):
         return MethodType(found, owner)
     if not scope.fold(hasattr, owner, name):

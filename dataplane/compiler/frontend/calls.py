@@ -2,7 +2,7 @@
 
 import ast
 import inspect
-from collections.abc import Hashable
+from collections.abc import Callable
 from functools import lru_cache, partial
 from types import FunctionType, MethodType
 from typing import Any
@@ -50,7 +50,7 @@ def evaluate_call(scope: Scope, node: ast.Call) -> Value:
         return None
     if any(keyword.arg is None for keyword in node.keywords):
         scope.refuse("`**` is not supported in a call", "Name each argument.")
-    steps = [
+    steps: list[Callable[[], Value]] = [
         lambda: callee,
         lambda: tuple(expressions.evaluate_all(scope, node.args)),
         *(partial(expressions.evaluate, scope, keyword.value) for keyword in node.keywords),
@@ -127,13 +127,11 @@ def _call_function(scope: Scope, function: FunctionType, arguments: Names) -> Va
     return _emit_call(scope, key, arguments)
 
 
-def _emit_call(scope: Scope, key: Hashable, arguments: Names) -> Value:
+def _emit_call(scope: Scope, key: object, arguments: Names) -> Value:
     compiled, form = scope.compilation.functions[key]
     targets = [ir.Var(part.hint) for part in parts(form) if isinstance(part, ir.Var)]
-    if targets or len(compiled.body) > 1:
+    if targets or not isinstance(compiled.body[0], ir.Return):
         scope.emit(ir.Call(scope.at, targets, compiled, parts(tuple(arguments.values()))))
-    elif not isinstance(compiled.body[0], ir.Return):
-        scope.emit(ir.Call(scope.at, [], compiled, parts(tuple(arguments.values()))))
     return with_parts(form, iter(targets))
 
 

@@ -1,7 +1,7 @@
 """Tests and choices: truth, comparisons, `and`, `or`, and what they prove about None."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -17,7 +17,6 @@ from dataplane.compiler.frontend.values import (
     describe,
     is_integer,
     is_static,
-    parts,
     record_kind,
     with_parts,
 )
@@ -48,7 +47,9 @@ def test(scope: Scope, node: ast.expr) -> Test:
             return test(scope, node.operand).negated()
         case ast.BoolOp():
             terms = [partial(test, scope, value) for value in node.values]
-            return _test_all(scope, terms) if isinstance(node.op, ast.And) else _test_any(scope, terms)
+            return (
+                _test_all(scope, terms) if isinstance(node.op, ast.And) else _test_any(scope, terms)
+            )
         case ast.Compare():
             return _test_chain(scope, node)
     value = expressions.evaluate(scope, node)
@@ -138,7 +139,7 @@ def either(scope: Scope, node: ast.BoolOp, operands: list[ast.expr]) -> Value:
     return choose(scope, outcome, *((go_on, decided) if is_and else (decided, go_on)))
 
 
-def _test_all(scope: Scope, terms: list[Callable[[], Test]]) -> Test:
+def _test_all(scope: Scope, terms: Sequence[Callable[[], Test]]) -> Test:
     first = terms[0]()
     if len(terms) == 1:
         return first
@@ -156,7 +157,7 @@ def _test_all(scope: Scope, terms: list[Callable[[], Test]]) -> Test:
     return Test(truth, proved)
 
 
-def _test_any(scope: Scope, terms: list[Callable[[], Test]]) -> Test:
+def _test_any(scope: Scope, terms: Sequence[Callable[[], Test]]) -> Test:
     return _test_all(scope, [partial(_negated, term) for term in terms]).negated()
 
 
@@ -193,7 +194,9 @@ def _test_chain(scope: Scope, node: ast.Compare) -> Test:
 def _relation(scope: Scope, op: ast.cmpop, left: Value, right: Value, node: ast.expr) -> Test:
     if isinstance(op, ast.In | ast.NotIn):
         outcome = Test(_contains(scope, right, left))
-    elif isinstance(op, ast.Is | ast.IsNot) or (right is None and isinstance(op, ast.Eq | ast.NotEq)):
+    elif isinstance(op, ast.Is | ast.IsNot) or (
+        right is None and isinstance(op, ast.Eq | ast.NotEq)
+    ):
         outcome = Test(_identical(scope, left, right), {}, _proves(node, left))
     elif isinstance(op, ast.Eq | ast.NotEq):
         outcome = Test(_equal(scope, left, right))
@@ -216,7 +219,9 @@ def _equal(scope: Scope, left: Value, right: Value) -> Truth:
     if record_kind(left) and record_kind(left) is record_kind(right):
         left, right = (tuple(as_struct(side).fields.values()) for side in (left, right))
     elif isinstance(left, Verdict | Decision) and isinstance(right, Verdict | Decision):
-        left, right = ((parts(side) or [scope.verdict_code(side)])[0] for side in (left, right))
+        left, right = (
+            v.code if isinstance(v, Decision) else scope.verdict_code(v) for v in (left, right)
+        )
     if isinstance(left, tuple) and isinstance(right, tuple) and len(left) == len(right):
         return logical("and", *(_equal(scope, *pair) for pair in zip(left, right, strict=True)))
     if record_kind(left) or record_kind(right):

@@ -91,7 +91,7 @@ def evaluate_all(scope: Scope, nodes: list[ast.expr]) -> list[Value]:
         scope,
         (partial(evaluate, scope, n.value if isinstance(n, ast.Starred) else n) for n in nodes),
     )
-    unpacked = []
+    unpacked: list[Value] = []
     for node, value in zip(nodes, values, strict=True):
         if isinstance(node, ast.Starred) and not isinstance(value, tuple | list):
             scope.refuse(f"`*` unpacks a tuple, not {describe(value)}")

@@ -18,7 +18,7 @@ from dataplane.compiler.frontend.values import (
     record_kind,
 )
 from dataplane.language import bits, verdicts
-from dataplane.language.layout import Layout
+from dataplane.language.layout import layout_of
 from dataplane.language.packets.header import Header
 from dataplane.language.packets.packet import Packet
 from dataplane.language.records import Kind, Record
@@ -263,7 +263,7 @@ def _insert(scope: Scope, table: ir.Table, keys: tuple[Value, ...], value: Value
     leaves = [leaf for key in keys for leaf in storage.to_leaves(scope, table._key, key)]
     scope.emit(ir.Insert(scope.at, [handle], table, leaves))
     if any(arithmetic.known(part) != 0 for part in initial):
-        write = ir.WriteEntry(scope.at, table, handle, Layout.of(table._value).leaves, [*initial])
+        write = ir.WriteEntry(scope.at, table, handle, layout_of(table._value).leaves, [*initial])
         inserted = ir.Compare("!=", handle, ir.Const(0), scope.at)
         scope.emit(ir.If(scope.at, inserted, [write], []))
     return Maybe(handle, Entry(table, handle))
@@ -283,7 +283,7 @@ def _as_stored(scope: Scope, table: ir.Table, value: Value) -> Value:
 @_handles(ExactTable._key_of)
 def _key_of(scope: Scope, table: ir.Table, side: int, entry: Value) -> Value:
     handle = _handle_of(scope, table, entry)
-    reads = (ir.ReadKey(table, side, handle, leaf) for leaf in Layout.of(table._key).leaves)
+    reads = (ir.ReadKey(table, side, handle, leaf) for leaf in layout_of(table._key).leaves)
     return storage.from_leaves(table._key, reads)
 
 

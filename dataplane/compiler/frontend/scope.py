@@ -1,6 +1,6 @@
 """The state of a compilation, and of the function being compiled."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -26,9 +26,9 @@ class Compilation:
     states: dict[str, State]
     allow_debugging: bool
     #: Each specialised function, and the shape of what it returns.
-    functions: dict[Hashable, tuple[ir.Function, Value]] = field(default_factory=dict)
-    in_progress: list[Hashable] = field(default_factory=list)
-    constants: dict[Hashable, Register[Any]] = field(default_factory=dict)
+    functions: dict[object, tuple[ir.Function, Value]] = field(default_factory=dict)
+    in_progress: list[object] = field(default_factory=list)
+    constants: dict[object, Register[Any]] = field(default_factory=dict)
     reasons: list[str] = field(default_factory=list)
     steps: int = 0
     _cells: dict[tuple[Part, Cell], ir.Cell] = field(default_factory=dict)

@@ -17,7 +17,7 @@ from dataplane.compiler.frontend.values import (
     record_kind,
 )
 from dataplane.language.bits import Bits
-from dataplane.language.layout import Layout, Leaf
+from dataplane.language.layout import Leaf, layout_of
 from dataplane.language.records import Kind, Record, convert
 
 
@@ -73,7 +73,7 @@ def from_leaves(kind: Kind, leaves: Iterator[ir.Expr]) -> Value:
 
 
 def field_leaves(kind: type[Record], name: str) -> list[Leaf]:
-    return [leaf for leaf in Layout.of(kind).leaves if leaf.name.partition(".")[0] == name]
+    return [leaf for leaf in layout_of(kind).leaves if leaf.name.partition(".")[0] == name]
 
 
 def read_field(entry: Entry, name: str) -> Value:

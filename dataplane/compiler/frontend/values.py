@@ -4,7 +4,7 @@ An integer that is known only at run time is an `ir.Expr`, and the classes here 
 Tuples may hold these. Any other object is itself, known at compile time.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, TypeAlias
@@ -128,8 +128,8 @@ def record_kind(value: Value) -> type[Record] | None:
     return type(value) if isinstance(value, Record) else None
 
 
-def shape(value: Value) -> Hashable:
-    """Equal for two values if the code compiled for one serves for the other."""
+def shape(value: Value) -> object:
+    """A key, equal for two values if the code compiled for one serves for the other."""
     match value:
         case ir.Expr():
             return ir.Expr

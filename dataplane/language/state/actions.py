@@ -34,8 +34,8 @@ class MatchTable(State):
 
     def __init__(self, key: Any, value: Any, default: Action | None) -> None:
         self._key = kind_of(key, "a table's key")
-        self._value = _choice_of(value) if isinstance(value, list | tuple) else value
-        self._value: Kind = kind_of(self._value, "a table's value")
+        value = _choice_of(value) if isinstance(value, list | tuple) else value
+        self._value: Kind = kind_of(value, "a table's value")
         self._default = default
 
     def lookup(self, key: Any) -> Any:
@@ -55,7 +55,7 @@ class MatchTable(State):
         actions = getattr(self._value, "_actions", ())
         if type(value) in actions:
             number = actions.index(type(value))
-            return self._value(**{"choice": number, f"action{number}": value})  # type: ignore[arg-type]
+            return self._value(**{"choice": number, f"action{number}": value})
         if actions and type(value) is not self._value:
             raise LateenError(f"{value!r} is not one of this table's actions")
         return convert_exactly(self._value, value)

@@ -1,8 +1,9 @@
 """What all state has in common, and how a target finds an NF's state."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 
 from dataplane.errors import LateenError
 from dataplane.language.records import Record
@@ -75,9 +76,13 @@ def _children(value: object) -> Iterator[tuple[str, object]]:
         yield from ((str(index), item) for index, item in enumerate(value))
     elif isinstance(value, dict):
         yield from ((str(key), item) for key, item in value.items())
-    else:
+    elif isinstance(value, SimpleNamespace) or not _is_standard(type(value)):
         # The library's private attributes hold rules by the million, and no state.
         private = isinstance(value, State) and type(value).__module__.startswith("dataplane.")
         for name, child in getattr(value, "__dict__", {}).items():
             if not (private and name.startswith("_") and not isinstance(child, State)):
                 yield name.lstrip("_"), child
+
+
+def _is_standard(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] in sys.stdlib_module_names

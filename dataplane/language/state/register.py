@@ -4,7 +4,7 @@ import mmap
 from collections.abc import Iterator, Sequence
 from typing import Generic, Self, TypeVar
 
-from dataplane.language.layout import Layout
+from dataplane.language.layout import layout_of
 from dataplane.language.records import convert, kind_of, name_of
 from dataplane.language.state.base import State, check_size
 
@@ -16,7 +16,7 @@ class Register(State, Generic[Value]):
 
     def __init__(self, kind: type[Value], size: int = 1) -> None:
         self.size = check_size(size, "a register")
-        self._layout = Layout.of(kind_of(kind, "a register"))
+        self._layout = layout_of(kind_of(kind, "a register"))
         # A target may move the memory; reading the register afterwards still works.
         self._memory = memoryview(mmap.mmap(-1, max(size * self._layout.stride, 1)))
         self._written = False

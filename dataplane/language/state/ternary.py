@@ -115,7 +115,8 @@ class TernaryTable(MatchTable, Generic[Key, Value]):
         fields = {"first_rule": u32, "first_bucket": u32, "last_bucket": u32, "mask": key}
         group_type = _record("Group", fields)
 
-        groups, starts, rules = [], [0], []
+        groups, starts = [], [0]
+        rules: list[Any] = []
         for mask, numbers in group_by_mask(self._patterns):
             buckets = self._spread(unflatten(key, iter(mask)), numbers)
             first = (numbers[0], len(starts) - 1, len(buckets) - 1)

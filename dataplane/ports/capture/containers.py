@@ -51,7 +51,9 @@ class Container(ABC):
         batch.count = self[f.COUNT]
 
     def _run(self, kernel: str, batch: Batch, size: int) -> int:
-        return kernels.run(kernel, self.scanner.address, batch.data.address, size, batch.table.address)
+        return kernels.run(
+            kernel, self.scanner.address, batch.data.address, size, batch.table.address
+        )
 
     @abstractmethod
     def _scan(self, batch: Batch, size: int) -> int: ...

@@ -17,6 +17,7 @@ STANDARD_OUTPUT = "-"
 @contextmanager
 def whole_file(path: str | Path, expected_size: int = 0) -> Iterator[BinaryIO]:
     """Write to `path`, through gzip if it ends in .gz. On any failure, it stays as it was."""
+    file: BinaryIO
     try:
         with ExitStack() as stack:
             if str(path) == STANDARD_OUTPUT:
@@ -26,7 +27,7 @@ def whole_file(path: str | Path, expected_size: int = 0) -> Iterator[BinaryIO]:
             else:
                 file = stack.enter_context(_replacing(Path(os.path.realpath(path)), expected_size))
             if str(path).lower().endswith(".gz"):
-                file = stack.enter_context(gzip.GzipFile("", "wb", 1, file, 0))  # type: ignore[arg-type]
+                file = stack.enter_context(gzip.GzipFile("", "wb", 1, file, 0))
             yield file
     except OSError as error:
         raise LateenError(f"cannot write {path}: {error.strerror}") from None

@@ -104,5 +104,7 @@ class CaptureReader:
             raise FormatError("it is empty, so it is not a capture")
         for signature, name in _OTHER_FORMATS.items():
             if head.startswith(signature):
-                raise FormatError(f"it is compressed with {name}. Unpack it first, or pipe it to `-`.")
+                raise FormatError(
+                    f"it is compressed with {name}. Unpack it first, or pipe it to `-`."
+                )
         raise FormatError(f"it is neither pcap nor pcapng: it begins with {head[:8]!r}")

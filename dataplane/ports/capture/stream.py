@@ -44,7 +44,9 @@ class Stream:
         from_input = str(path) == STANDARD_INPUT
         self.name = "standard input" if from_input else str(path)
         try:
-            self._file = io.FileIO(sys.stdin.fileno() if from_input else path, closefd=not from_input)
+            self._file = io.FileIO(
+                sys.stdin.fileno() if from_input else path, closefd=not from_input
+            )
             self._counted = _Counted(self._file)
         except OSError as error:
             raise LateenError(f"{self.name}: {error.strerror}") from None
@@ -54,7 +56,7 @@ class Stream:
         self.compressed = self._counted.head == b"\x1f\x8b"
         self._read = self._counted.readinto
         if self.compressed:
-            self._read = gzip.GzipFile(fileobj=self._counted).readinto1  # type: ignore[arg-type,assignment]
+            self._read = gzip.GzipFile(fileobj=self._counted).readinto1  # type: ignore[assignment]
         #: Bytes delivered so far.
         self.offset = 0
         self.cut_off = False
@@ -67,7 +69,9 @@ class Stream:
         """Read until the buffer is full or the stream ends."""
         filled = 0
         try:
-            while filled < len(buffer) and not self.cut_off and (size := self._read(buffer[filled:])):
+            while (
+                filled < len(buffer) and not self.cut_off and (size := self._read(buffer[filled:]))
+            ):
                 filled += size
         except EOFError:
             self.cut_off = True

@@ -40,7 +40,9 @@ class CaptureWriter(ABC):
         most = batch.data.size + batch.capacity * (HEADROOM + 40)
         if self._buffer.size < most:
             self._buffer = Memory(most)
-        size = kernels.run(kernel, self._buffer.address, batch.table.address, batch.count, *arguments)
+        size = kernels.run(
+            kernel, self._buffer.address, batch.table.address, batch.count, *arguments
+        )
         self._file.write(self._buffer.view[: max(size, 0)])
         return size
 

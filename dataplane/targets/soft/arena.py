@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from dataplane.compiler import ir
 from dataplane.compiler.access import expiring_tables
-from dataplane.language.layout import Layout, Leaf, round_up
+from dataplane.language.layout import Leaf, layout_of, round_up
 from dataplane.language.state.base import State
 from dataplane.language.state.register import Register
 
@@ -91,7 +91,7 @@ def is_swapped(leaf: Leaf) -> bool:
 
 
 def key_parts(table: ir.Table) -> dict[Leaf, KeyPart]:
-    return pack_key(Layout.of(table._key).leaves)
+    return pack_key(layout_of(table._key).leaves)
 
 
 class Arena:
@@ -122,7 +122,7 @@ class Arena:
         key_words = 1 + max(part.word for part in key_parts(table).values())
         seen = 8 * key_words * table._sides
         value = seen + 8 * expires
-        idle = round_up(value + Layout.of(table._value).size, 4)
+        idle = round_up(value + layout_of(table._value).size, 4)
         stride = round_up(idle + 4, 8)
         if 3 * (round_up(stride, LINE) - stride) <= stride:
             # A little padding saves a second cache miss.

@@ -4,9 +4,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from dataplane.compiler import ir
-from dataplane.language.layout import Layout, Leaf
+from dataplane.language.layout import Leaf, layout_of
 from dataplane.native.memory import Memory
-from dataplane.targets.soft.arena import COUNT, SLOTS_USED, STAGED_KEY, Geometry, is_swapped, key_parts
+from dataplane.targets.soft.arena import (
+    COUNT,
+    SLOTS_USED,
+    STAGED_KEY,
+    Geometry,
+    is_swapped,
+    key_parts,
+)
 
 
 class ArenaContents:
@@ -17,7 +24,7 @@ class ArenaContents:
         self._memory = memory
         self._words = memory.view.cast("Q")
         self._add_staged = add_staged
-        self._key, self._value = Layout.of(table._key), Layout.of(table._value)
+        self._key, self._value = layout_of(table._key), layout_of(table._value)
         self._parts = key_parts(table)
 
     def __len__(self) -> int:

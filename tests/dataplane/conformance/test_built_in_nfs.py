@@ -8,7 +8,12 @@ from testbed.two_way import TwoWay
 from tests.support import random_packets
 from tests.support.conformance import assert_conforms
 
-TIGHT = {"sessions": 12, "ports": "1023-1026", "udp_timeout": "200ms", "tcp_transitory_timeout": "50ms"}
+TIGHT = {
+    "sessions": 12,
+    "ports": "1023-1026",
+    "udp_timeout": "200ms",
+    "tcp_transitory_timeout": "50ms",
+}
 FORWARDS = [{"protocol": "udp", "port": 53, "to": "10.0.0.2", "to_port": 80}]
 
 
@@ -44,7 +49,12 @@ def test_a_shortcut_parses_exactly_as_the_parser_does(shortcut):
         packet._begin(frame.data, frame.wire or 0, 0, frame.link)
         if not parse(packet):
             return None
-        return {(p._name, c.name): value for p in packet._parts for c, value in p._cells.items() if value}
+        return {
+            (p._name, c.name): value
+            for p in packet._parts
+            for c, value in p._cells.items()
+            if value
+        }
 
     taken = 0
     for frame in random_packets.frames(4, 6000):

@@ -48,7 +48,9 @@ def scan_pcap(scanner: int, data: int, size: int, descriptors: int) -> int:
             break
         time = get32(record, 0, swapped) * SECOND + get32(record, 4, swapped) * tick
         descriptor = descriptors + batch.DESCRIPTOR_SIZE * count
-        _describe(descriptor, record + header, time, captured, get32(record, 12, swapped), link, position)
+        _describe(
+            descriptor, record + header, time, captured, get32(record, 12, swapped), link, position
+        )
         position += header + captured
         count += 1
     store64(scanner, f.POSITION, position)
@@ -75,7 +77,7 @@ def scan_pcapng(scanner: int, data: int, size: int, descriptors: int) -> int:
             return f.LENGTHS_DIFFER
         if kind == f.INTERFACE_DESCRIPTION:
             return f.DESCRIPTION
-        if kind == f.ENHANCED_PACKET or kind == f.SIMPLE_PACKET or kind == f.OBSOLETE_PACKET:  # noqa: SIM109
+        if kind == f.ENHANCED_PACKET or kind == f.SIMPLE_PACKET or kind == f.OBSOLETE_PACKET:
             problem = _scan_packet(scanner, block, kind, length, descriptors)
             if problem:
                 return problem

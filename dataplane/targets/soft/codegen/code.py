@@ -29,7 +29,9 @@ class Code:
         self._depth -= 1
 
     @contextmanager
-    def function(self, mark: str, name: str, parameters: Iterable[str], result: str) -> Iterator[None]:
+    def function(
+        self, mark: str, name: str, parameters: Iterable[str], result: str
+    ) -> Iterator[None]:
         self.lines += ["", "", f"@{mark}"]
         with self.block(f"def {name}({', '.join(parameters)}) -> {result}"):
             yield

@@ -139,7 +139,9 @@ class Expressions:
 
 
 def _shift_function(node: ir.Binary, signed: bool) -> str | None:
-    small_count = node.right.bounds is not None and 0 <= min(node.right.bounds) <= max(node.right.bounds) < 64
+    small_count = (
+        node.right.bounds is not None and 0 <= min(node.right.bounds) <= max(node.right.bounds) < 64
+    )
     if node.op == "<<":
         return None if small_count else "shift_left"
     if not signed:

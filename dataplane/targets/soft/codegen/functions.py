@@ -147,7 +147,9 @@ class FunctionWriter:
 
     def _branch(self, node: ir.If, word: str) -> None:
         condition = self.expressions.condition(node.condition)
-        with self.code.block(f"{word} {call('rarely', condition) if _drops(node.if_true) else condition}"):
+        with self.code.block(
+            f"{word} {call('rarely', condition) if _drops(node.if_true) else condition}"
+        ):
             self._block(node.if_true)
         if len(node.if_false) == 1 and isinstance(node.if_false[0], ir.If):
             self._branch(node.if_false[0], "elif")

@@ -93,7 +93,9 @@ class _ModuleWriter:
         with code.function("inline", name, parameters, "int"):
             for kind, shortcut in enumerate(self.program.shortcuts, 1):
                 self._begin()
-                with code.block(f"if frame_kind(s) == {kind}" if is_told else f"if {self._call(shortcut)}"):
+                with code.block(
+                    f"if frame_kind(s) == {kind}" if is_told else f"if {self._call(shortcut)}"
+                ):
                     if is_told:
                         with code.block(f"if not {self._call(shortcut)}"):
                             code.line("unreachable()")

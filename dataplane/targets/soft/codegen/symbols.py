@@ -6,23 +6,26 @@ from dataplane.targets.soft import frame
 from dataplane.targets.soft.arena import Arena
 from dataplane.targets.soft.codegen.code import Code, Names
 
+_RUNTIME = "dataplane.targets.soft.runtime"
 IMPORTS = {
     "dataplane.native.arithmetic": "larger larger_unsigned smaller smaller_unsigned",
     "dataplane.native.intrinsics": (
-        "below bit_length divide load8 load16 load32 load64 one_if rarely remainder shift_left shift_right "
-        "shift_right_signed stack_words store8 store16 store32 store64 swapped unreachable wrapping_add "
-        "wrapping_multiply wrapping_subtract"
+        "below bit_length divide load8 load16 load32 load64 one_if rarely remainder shift_left "
+        "shift_right shift_right_signed stack_words store8 store16 store32 store64 swapped "
+        "unreachable wrapping_add wrapping_multiply wrapping_subtract"
     ),
     "dataplane.native.marks": "Words cold inline native outline",
     "dataplane.targets.engine": "LATEST_TIME",
     "dataplane.targets.soft.arena": "COUNT NEXT_EXPIRY NOW SEED Geometry",
     "dataplane.targets.soft.frame": " ".join(name.upper() for name in ir.Inputs._fields),
-    "dataplane.targets.soft.runtime.bursts": "burst_loop",
-    "dataplane.targets.soft.runtime.deadlines": "note_next_expiry",
-    "dataplane.targets.soft.runtime.entries": "insert is_live pop_expired refresh remove set_idle stage",
-    "dataplane.targets.soft.runtime.hints": "anticipate frame_kind hinted note_frame_kind resolve search was_anticipated",
-    "dataplane.targets.soft.runtime.index": "mix",
-    "dataplane.targets.soft.runtime.packets": "begin note_new_size read resize sum_words write",
+    f"{_RUNTIME}.bursts": "burst_loop",
+    f"{_RUNTIME}.deadlines": "note_next_expiry",
+    f"{_RUNTIME}.entries": "insert is_live pop_expired refresh remove set_idle stage",
+    f"{_RUNTIME}.hints": (
+        "anticipate frame_kind hinted note_frame_kind resolve search was_anticipated"
+    ),
+    f"{_RUNTIME}.index": "mix",
+    f"{_RUNTIME}.packets": "begin note_new_size read resize sum_words write",
 }
 _OWN_NAMES = (
     "p s int range tuple entry idle digest descriptor verdict table FRAME_WORDS process add "

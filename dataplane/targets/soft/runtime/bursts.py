@@ -3,7 +3,14 @@
 from collections.abc import Callable
 
 from dataplane.native.arithmetic import larger, smaller
-from dataplane.native.intrinsics import load64, store16, store64, count_ones, trailing_zeros, wrapping_subtract
+from dataplane.native.intrinsics import (
+    count_ones,
+    load64,
+    store16,
+    store64,
+    trailing_zeros,
+    wrapping_subtract,
+)
 from dataplane.native.marks import cold, inline, native, outline
 from dataplane.ports.batch import DESCRIPTOR_SIZE, TIME, VERDICT
 from dataplane.targets.engine import LATEST_TIME
@@ -22,7 +29,9 @@ MAX_ROUNDS = 4
 Step = Callable[..., int]
 
 
-def burst_loop(look_ahead: Step, look_further: Step, resolve: Step, expire: Step, handle: Step) -> Step:
+def burst_loop(
+    look_ahead: Step, look_further: Step, resolve: Step, expire: Step, handle: Step
+) -> Step:
     """The `process` function of a program that has these steps."""
 
     # Each loop is a function of its own, so that it has all the registers.
@@ -78,7 +87,9 @@ def burst_loop(look_ahead: Step, look_further: Step, resolve: Step, expire: Step
             verdict = handle(s, descriptor)
             store16(descriptor, VERDICT, verdict)
             if verdict:
-                store64(s, VERDICT_COUNTS + 8 * verdict, load64(s, VERDICT_COUNTS + 8 * verdict) + 1)
+                store64(
+                    s, VERDICT_COUNTS + 8 * verdict, load64(s, VERDICT_COUNTS + 8 * verdict) + 1
+                )
             row += 1
 
     @native

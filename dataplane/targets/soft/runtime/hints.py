@@ -3,7 +3,15 @@
 A hint is only ever a slot of its own table, and a lookup compares the key before trusting it.
 """
 
-from dataplane.native.intrinsics import load8, store8, load64, prefetch, store64, trailing_zeros, wrapping_subtract
+from dataplane.native.intrinsics import (
+    load8,
+    load64,
+    prefetch,
+    store8,
+    store64,
+    trailing_zeros,
+    wrapping_subtract,
+)
 from dataplane.native.marks import inline
 from dataplane.targets.soft.arena import (
     FRAME_KINDS,

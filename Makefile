@@ -1,0 +1,44 @@
+PYTHON ?= $(shell command -v python3.11 || echo python3)
+BIN := .venv/bin
+# The programs that tests and benchmarks compare Lateen with.
+PEERS := tshark tcpreplay libdpdk-dev pkg-config gcc
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+
+.PHONY: demo test lint peers clean
+
+demo: .venv/installed
+	$(BIN)/lateen generate -o sample.pcap --packets 1M --flows 10k --replies 0.4
+	$(BIN)/lateen replay nat sample.pcap --set public=203.0.113.1 --two-way -o out.pcap
+
+test: lint peers
+	$(BIN)/pytest -n auto
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+peers:
+	@if ! command -v apt-get >/dev/null; then \
+		echo "Tests that need these are skipped unless they are installed: $(PEERS)"; \
+	elif ! dpkg -s $(PEERS) >/dev/null 2>&1; then \
+		$(SUDO) apt-get update && \
+		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(PEERS); \
+	fi
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# Byte-compiled here, because some machines forbid Python to do it on first use.
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q dataplane nf controlplane testbed
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+clean:
+	rm -rf .venv build *.egg-info sample.pcap out.pcap
