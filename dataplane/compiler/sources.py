@@ -66,7 +66,8 @@ def _definitions(text: str) -> dict[tuple[str, int], ast.FunctionDef]:
     while pending:
         node = pending.pop()
         if isinstance(node, ast.FunctionDef):
-            found[node.name, (node.decorator_list or [node])[0].lineno] = node
+            first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+            found[node.name, first_line] = node
         for name in ("body", "orelse", "finalbody", "handlers", "cases"):
             pending += getattr(node, name, ())
     return found

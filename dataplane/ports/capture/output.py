@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from dataplane.errors import LateenError
 
@@ -27,7 +27,7 @@ def whole_file(path: str | Path, expected_size: int = 0) -> Iterator[BinaryIO]:
             else:
                 file = stack.enter_context(_replacing(Path(os.path.realpath(path)), expected_size))
             if str(path).lower().endswith(".gz"):
-                file = stack.enter_context(gzip.GzipFile("", "wb", 1, file, 0))
+                file = cast(BinaryIO, stack.enter_context(gzip.GzipFile("", "wb", 1, file, 0)))
             yield file
     except OSError as error:
         raise LateenError(f"cannot write {path}: {error.strerror}") from None

@@ -130,7 +130,8 @@ def test_an_nf_that_expands_without_limit_is_refused(tmp_path):
         "n = packet.ip.ttl\nx = 10 // n if n else 0",
         "i = 0\nfor _ in range(4):\n    self.words[i] = 1\n    i += 1",
         "e = self.table.lookup(1)\nif e is not None and e.left:\n    e.right = 1",
-        "t = self.table\ne = t.lookup(1) or t.insert(1)\nif not e:\n    return forward()\ne.left = 1",
+        "t = self.table\ne = t.lookup(1) or t.insert(1)\n"
+        "if not e:\n    return forward()\ne.left = 1",
         "e = None\nfor i in range(3):\n    e = self.table.lookup(i)\n    if e:\n        break",
         "self.words[0] = self.words[1] * self.words[2] - packet.time",
     ],
