@@ -52,7 +52,9 @@ def test_whole_nfs_compile_and_run(tmp_path):
 
 def test_the_tutorial_quotes_its_example_files():
     example = "".join(path.read_text() for path in sorted((ROOT / "examples").glob("*.py")))
-    assert all(block in example for block in blocks(ROOT / "docs/tutorial.md", "python")[1:])
+    for block in blocks(ROOT / "docs/tutorial.md", "python")[1:]:
+        # Methods are quoted without their class's indentation.
+        assert " ".join(block.split()) in " ".join(example.split())
 
 
 def test_the_tutorials_unit_test_passes():
