@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from dataplane import NetworkFunction
 from dataplane.compiler.access import Access, possible_drops, state_accesses
 from dataplane.compiler.pipeline import compile_nf
+from dataplane.compiler.sharding.plan import NoShardingKeyError, Sharding
 from dataplane.language.state.base import State
 from dataplane.targets.soft.arena import Arena
 from dataplane.targets.soft.codegen.module import generate
@@ -27,6 +28,9 @@ class Explanation:
     state: list[StateSummary]
     memory_bytes: int
     drops: list[str]
+    #: How state is split between workers, or else why the NF runs on one.
+    sharding: dict[str, str] | None
+    one_worker_because: str | None
     code: str
 
     @property
@@ -54,7 +58,12 @@ def explain(nf: NetworkFunction) -> Explanation:
         )
         for name, members in groups.items()
     ]
-    return Explanation(summaries, arena.size, possible_drops(program), generate(program, arena))
+    try:
+        sharding, obstacle = Sharding(program).describe(), None
+    except NoShardingKeyError as reason:
+        sharding, obstacle = None, str(reason)
+    drops = possible_drops(program)
+    return Explanation(summaries, arena.size, drops, sharding, obstacle, generate(program, arena))
 
 
 def _by_verb(accesses: set[Access]) -> dict[str, list[str]]:

@@ -13,6 +13,7 @@ from dataplane import (
     Datagram,
     Duration,
     Flow4,
+    Fragmented,
     Hash,
     NetworkFunction,
     Packet,
@@ -26,6 +27,7 @@ from dataplane import (
     Settings,
     Table,
     TcpPhase,
+    Timeouts,
     TwoWayTable,
     Verdict,
     drop,
@@ -59,13 +61,6 @@ class Peer(Record):
 
     public: Endpoint
     remote: u32
-
-
-class Fragmented(Record):
-    src: u32
-    dst: u32
-    id: u16
-    protocol: u8
 
 
 class Host(Record):
@@ -105,7 +100,7 @@ class PortForward(Settings):
 class Nat(NetworkFunction):
     """Let private IPv4 hosts share public addresses."""
 
-    class Config(Settings):
+    class Config(Timeouts):
         public: list[IPv4Address] = Field(min_length=1, max_length=1024, examples=["203.0.113.1"])
         inside: list[IPv4Network] = Field(default=PRIVATE, min_length=1)
         ports: PortRange = range(1, 65536)
@@ -114,10 +109,7 @@ class Nat(NetworkFunction):
         ] = "endpoint-independent"
         forwards: list[PortForward] = Field(default=[], max_length=65536)
         sessions: int = Field(default=1 << 20, ge=1, le=1 << 25)
-        udp_timeout: Duration = 300
         icmp_timeout: Duration = 60
-        tcp_established_timeout: Duration = 7440
-        tcp_transitory_timeout: Duration = 240
 
         @model_validator(mode="after")
         def _check(self) -> Self:
@@ -198,6 +190,9 @@ class Nat(NetworkFunction):
                 return verdict
         return self.inbound(packet) if to_public else forward()
 
+    def is_returning(self, packet: Packet) -> bool:
+        return packet.ipv4.dst in self.public and packet.ipv4.src not in self.inside
+
     def is_elsewhere(self, address: int) -> bool:
         return address not in self.inside and address not in self.not_unicast
 
@@ -218,7 +213,7 @@ class Nat(NetworkFunction):
         return self.leave(packet, session)
 
     def leave(self, packet: Packet, session: Session) -> Verdict:
-        self.follow_tcp(packet, session, inbound=False)
+        session.keep_alive(self.sessions, packet, self.config, reverse=False)
         reply = self.sessions.reverse_key(session)
         packet.ipv4.src, packet.src_port = reply.dst, reply.dst_port
         return forward()
@@ -237,14 +232,14 @@ class Nat(NetworkFunction):
         return self.enter(packet, session)
 
     def enter(self, packet: Packet, session: Session) -> Verdict:
-        self.follow_tcp(packet, session, inbound=True)
+        session.keep_alive(self.sessions, packet, self.config, reverse=True)
         request = self.sessions.key(session)
         packet.dst_port = request.src_port
         return self.deliver(packet, request.src)
 
     def deliver(self, packet: Packet, host: int) -> Verdict:
         if packet.ip.is_fragment:
-            datagram = self.fragments.get_or_insert(fragmented(packet))
+            datagram = self.fragments.get_or_insert(Fragmented.of(packet))
             if datagram is None:
                 return drop("fragment table full")
             datagram.address = host
@@ -252,18 +247,11 @@ class Nat(NetworkFunction):
         return forward()
 
     def inbound_fragment(self, packet: Packet) -> Verdict:
-        host = self.fragments.lookup(fragmented(packet))
+        host = self.fragments.lookup(Fragmented.of(packet))
         if host is None:
             return drop("fragment without its first")
         packet.ipv4.dst = host.address
         return forward()
-
-    def follow_tcp(self, packet: Packet, session: Session, *, inbound: bool) -> None:
-        if session.follow(packet, reverse=inbound):
-            if session.established:
-                self.sessions.set_idle(session, self.config.tcp_established_timeout)
-            else:
-                self.sessions.set_idle(session, self.config.tcp_transitory_timeout)
 
     # An ICMP error quotes a packet that went the other way. It must not keep a session alive.
 
@@ -292,24 +280,31 @@ class Nat(NetworkFunction):
     # Opening and closing sessions.
 
     def open_outbound(self, packet: Packet, flow: Flow4) -> Verdict:
-        if len(self.sessions) == self.config.sessions:
-            return drop("table full")
         inside = Endpoint(flow.src, flow.src_port, flow.protocol)
         mapping = None
         if packet.tcp.valid or packet.udp.valid or packet.icmp.is_request:
             mapping = self.mappings.peek(inside)
             if mapping is None:
-                mapping = self.allocate(inside)
-            if mapping is None:
-                return drop("ports exhausted")
+                home = self.home(flow.src)
+                port = self.pool.take(pool_group(home, flow.protocol), flow.src_port)
+                if port is None:
+                    return drop("ports exhausted")
+                public = Endpoint(self.addresses[home], port, flow.protocol)
+                mapping = self.mappings.insert(inside, public)
+                if mapping is None:
+                    self.pool.release(pool_group(home, flow.protocol), port)
+                    return drop("table full")
             public = self.mappings.reverse_key(mapping)
         else:
             public = Endpoint(self.addresses[self.home(flow.src)], flow.src_port, flow.protocol)
         reply = Flow4(flow.dst, public.address, flow.dst_port, public.port, flow.protocol)
         session = self.open(flow, reply, mapping)
-        if session is None:
-            return drop("address in use")
-        return self.leave(packet, session)
+        if session is not None:
+            return self.leave(packet, session)
+        if mapping is not None:
+            self.release_if_unused(mapping)
+        is_taken = self.sessions.peek_reverse(reply) is not None
+        return drop("address in use") if is_taken else drop("table full")
 
     def open_inbound(self, packet: Packet, flow: Flow4) -> Verdict:
         public = Endpoint(flow.dst, flow.dst_port, flow.protocol)
@@ -340,13 +335,6 @@ class Nat(NetworkFunction):
             return pinned.number % count
         return self.pairing(host) * count >> 32
 
-    def allocate(self, inside: Endpoint) -> Shared | None:
-        home = self.home(inside.address)
-        port = self.pool.take(pool_group(home, inside.protocol), inside.port)
-        if port is None:
-            return None
-        return self.mappings.insert(inside, Endpoint(self.addresses[home], port, inside.protocol))
-
     def open(self, request: Flow4, reply: Flow4, mapping: Shared | None) -> Session | None:
         session = self.sessions.insert(request, reply)
         if session is None:
@@ -370,9 +358,13 @@ class Nat(NetworkFunction):
             if peer.sessions == 0:
                 self.peers.remove(peer)
         mapping.sessions -= 1
+        self.release_if_unused(mapping)
+
+    def release_if_unused(self, mapping: Shared) -> None:
         if mapping.sessions == 0:
+            inside, public = self.mappings.key(mapping), self.mappings.reverse_key(mapping)
+            self.pool.release(pool_group(self.home(inside.address), public.protocol), public.port)
             self.mappings.remove(mapping)
-            self.pool.release(pool_group(self.home(request.src), reply.protocol), reply.dst_port)
 
 
 def pool_group(home: int, protocol: int) -> int:
@@ -389,10 +381,6 @@ def ports_are_missing(packet: Packet) -> bool:
 
 def is_sound(quoted: Datagram) -> bool:
     return quoted.ipv4.complete and not quoted.malformed
-
-
-def fragmented(packet: Packet) -> Fragmented:
-    return Fragmented(packet.ipv4.src, packet.ipv4.dst, packet.ipv4.id, packet.ip.protocol)
 
 
 def peer_of(reply: Flow4) -> Peer:

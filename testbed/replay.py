@@ -6,16 +6,19 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from dataplane import LateenError
 from dataplane.ports.batch import Batch
-from dataplane.ports.capture.reader import CaptureReader, FileBatch
+from dataplane.ports.capture.reader import CHUNK, CaptureReader, FileBatch
 from dataplane.ports.capture.stream import STANDARD_INPUT
 from dataplane.ports.capture.writer import CaptureWriter, write_capture
 from dataplane.targets.engine import Engine
 
 _BATCHES_IN_FLIGHT = 4
+
+Process = Callable[[Batch], None]
 
 
 @dataclass
@@ -34,12 +37,21 @@ class Summary:
         return self.packets - self.dropped
 
 
-def check_files(captures: Sequence[str], output: str | None) -> int | None:
+def check_files(
+    captures: Sequence[str], outputs: Sequence[str], read_too: Path | None = None
+) -> int | None:
     """Find the plain mistakes before any time goes on compiling. Return the captures' size."""
     if list(captures).count(STANDARD_INPUT) > 1:
         raise LateenError("standard input can be read only once")
-    if output and not Path(output).resolve().parent.is_dir():
-        raise LateenError(f"cannot write {output}: its directory does not exist")
+    inputs = [Path(file) for file in (*captures, read_too) if file and Path(file).is_file()]
+    for number, output in enumerate(outputs):
+        path = Path(output).resolve()
+        if not path.parent.is_dir():
+            raise LateenError(f"cannot write {output}: its directory does not exist")
+        if path.exists() and any(map(path.samefile, inputs)):
+            raise LateenError(f"{output} is an input too. Write to another file.")
+        if not path.is_char_device() and path in (Path(o).resolve() for o in outputs[:number]):
+            raise LateenError(f"{output} is named for two outputs. Give each its own file.")
     total: int | None = 0
     for capture in captures:
         path = Path(capture)
@@ -48,8 +60,6 @@ def check_files(captures: Sequence[str], output: str | None) -> int | None:
             continue
         with CaptureReader(capture) as reader:
             total = None if total is None else total + (reader.stream.size or 0)
-        if output and Path(output).exists() and path.samefile(output):
-            raise LateenError(f"{output} is an input too. Write to another file.")
     return total
 
 
@@ -57,27 +67,35 @@ def replay(
     engine: Engine,
     sources: Sequence[str | Iterable[Batch]],
     output: str | None = None,
+    process: Process | None = None,
     *,
     expected_size: int = 0,
     progress: Callable[[int], None] = lambda bytes_read: None,
 ) -> Summary:
-    """Play the sources, which are captures or batches, one after another."""
+    """Play the sources, which are captures or batches, one after another.
+
+    `process` stands in for the engine's own, to watch the packets on their way.
+    """
+    play = partial(_play, engine, process or engine.process)
+    # Waking other threads takes as long as some thousands of packets do.
+    chunk = CHUNK if engine.workers == 1 else 8 * CHUNK
     started, summary, bytes_read = time.perf_counter(), Summary(), 0
     with ExitStack() as stack:
-        sink = _Sink(None, None)
+        sink = _Sink(None, None, chunk)
         if output:
             opened = write_capture(
                 output, one_source=len(sources) == 1, expected_size=expected_size
             )
-            sink = _Sink(stack.enter_context(opened), stack.enter_context(ThreadPoolExecutor(1)))
+            writer, thread = stack.enter_context(opened), stack.enter_context(ThreadPoolExecutor(1))
+            sink = _Sink(writer, thread, chunk)
         for source in sources:
             if not isinstance(source, str):
-                summary.packets += _play(engine, source, sink, lambda: None)
+                summary.packets += play(source, sink, lambda: None)
                 continue
             with CaptureReader(source, resizes=engine.resizes) as reader:
                 stream = reader.stream
                 report = lambda: progress(bytes_read + stream.stored_bytes_read)  # noqa: B023, E731
-                summary.packets += _play(engine, reader.batches(sink.free_batch), sink, report)
+                summary.packets += play(reader.batches(sink.free_batch), sink, report)
                 summary.warnings += reader.warnings()
                 bytes_read += stream.stored_bytes_read
         sink.drain()
@@ -86,14 +104,20 @@ def replay(
     return summary
 
 
-def _play(engine: Engine, batches: Iterable[Batch], sink: "_Sink", done: Callable[[], None]) -> int:
+def _play(
+    engine: Engine,
+    process: Process,
+    batches: Iterable[Batch],
+    sink: "_Sink",
+    done: Callable[[], None],
+) -> int:
     packets, time_shift = 0, 0
     for batch in batches:
         if batch.count and not packets:
             # A capture that is older than the last one goes on from where that ended.
             time_shift = max(engine.now - batch.descriptors[0].time, 0)
         batch.time_shift = time_shift
-        engine.process(batch)
+        process(batch)
         packets += batch.count
         sink.put(batch)
         done()
@@ -103,7 +127,10 @@ def _play(engine: Engine, batches: Iterable[Batch], sink: "_Sink", done: Callabl
 class _Sink:
     """Writes batches on a second thread, and hands their memory back for reuse."""
 
-    def __init__(self, writer: CaptureWriter | None, thread: ThreadPoolExecutor | None) -> None:
+    def __init__(
+        self, writer: CaptureWriter | None, thread: ThreadPoolExecutor | None, chunk: int
+    ) -> None:
+        self._chunk = chunk
         self._writer = writer
         self._thread = thread
         self._writing: deque[tuple[Batch, Future[None]]] = deque()
@@ -120,7 +147,7 @@ class _Sink:
 
     def free_batch(self) -> FileBatch:
         batch, self._free = self._free, None
-        return batch or FileBatch()
+        return batch or FileBatch(self._chunk)
 
     def drain(self) -> None:
         while self._writing:

@@ -10,14 +10,13 @@ from dataplane import (
     Counter,
     Datagram,
     Flow,
+    Fragmented,
     NetworkFunction,
     Packet,
     Protocol,
     Record,
     Table,
     Verdict,
-    u8,
-    u32,
 )
 
 MAX_FLOWS = 1 << 22
@@ -27,13 +26,6 @@ IDLE = 3 * 3600
 
 class Reply(Record):
     sent_as: Flow
-
-
-class Fragmented(Record):
-    src: Address
-    dst: Address
-    id: u32
-    protocol: u8
 
 
 class Ends(Record):
@@ -78,7 +70,7 @@ class TwoWay(NetworkFunction):
     def readdress(self, packet: Packet, flow: Flow) -> bool:
         """Return whether the packet is a reply."""
         if packet.ip.is_later_fragment:
-            ends = self.reply_fragments.lookup(fragmented(packet))
+            ends = self.reply_fragments.lookup(Fragmented.of(packet))
             if ends is not None:
                 packet.ip.src, packet.ip.dst = ends.src, ends.dst
             return ends is not None
@@ -99,7 +91,7 @@ class TwoWay(NetworkFunction):
         return True
 
     def remember_fragment(self, packet: Packet, wanted: Ends) -> None:
-        ends = self.reply_fragments.get_or_insert(fragmented(packet))
+        ends = self.reply_fragments.get_or_insert(Fragmented.of(packet))
         if ends is None:
             self.forgotten.count(packet)
         else:
@@ -117,7 +109,3 @@ def names_its_flow(packet: Packet) -> bool:
     if packet.ip.protocol in (Protocol.TCP, Protocol.UDP, Protocol.ICMP, Protocol.ICMPV6):
         return packet.ports.valid or packet.icmp.valid or packet.icmpv6.valid
     return True
-
-
-def fragmented(packet: Packet) -> Fragmented:
-    return Fragmented(packet.ip.src, packet.ip.dst, packet.ip.fragment_id, packet.ip.protocol)

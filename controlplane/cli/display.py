@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+import textwrap
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 
@@ -27,6 +28,16 @@ def table(rows: Iterable[Sequence[object]], right: Collection[int] = ()) -> str:
         ).rstrip()
         for row in cells
     )
+
+
+def records(rows: Sequence[Mapping[str, object]], most: int = 40) -> str:
+    """An indented table whose heading is the first row's keys."""
+    columns = list(rows[0])
+    numbers = [place for place, name in enumerate(columns) if isinstance(rows[0][name], int)]
+    values = ([row.get(column, "") for column in columns] for row in rows[:most])
+    cells = ([f"{v:,}" if isinstance(v, int) else v for v in row] for row in values)
+    more = f"\nand {len(rows) - most:,} more, which --json lists" * (len(rows) > most)
+    return textwrap.indent(table([columns, *cells], numbers) + more, "  ")
 
 
 def size(count: float) -> str:

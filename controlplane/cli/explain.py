@@ -19,26 +19,23 @@ def explain(
     code: Annotated[bool, typer.Option("--code", help="Print all the generated code.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Show an NF's settings, state, memory and generated code."""
-    from controlplane import catalog, configuration, explanation
+    """Show an NF's settings, state, memory, sharding and generated code."""
+    from controlplane import configuration, explanation
+    from controlplane.recipes import Recipe
 
-    function = catalog.find(name)
-    settings = configuration.gather(config_file, assignments or [])
-    assumed = configuration.missing_examples(function, settings)
-    config = configuration.check(function, settings | assumed)
-    result = explanation.explain(catalog.instantiate(function, config))
-    values = config.model_dump(mode="json", fallback=str)
+    recipe = Recipe(name, configuration.gather(config_file, assignments or []), assume=True)
+    result = explanation.explain(recipe.build())
     if as_json:
-        display.print_json({"name": name, "settings": values} | asdict(result))
+        display.print_json({"name": name, "settings": recipe.settings} | asdict(result))
     elif code:
         print(result.code, end="")
     else:
-        print(f"{name}: {catalog.summary(function)}".rstrip(": "))
-        _print_settings(values, assumed)
+        print(f"{name}: {recipe.summary}".rstrip(": "))
+        _print_settings(recipe.settings, recipe.assumed)
         _print_explanation(result)
 
 
-def _print_settings(values: dict[str, Any], assumed: dict[str, Any]) -> None:
+def _print_settings(values: dict[str, Any], assumed: list[str]) -> None:
     rows = [
         (f"  {key}", _brief(value) + " (an example: set your own)" * (key in assumed))
         for key, value in values.items()
@@ -58,8 +55,16 @@ def _print_explanation(result: "Explanation") -> None:
         f"\nMemory\n  {display.size(result.memory_bytes)} when full; pages are taken on first use"
     )
     print(f"\nDrops\n  {', '.join(result.drops) or 'none'}")
+    print(f"\nWorkers\n{_describe_sharding(result)}")
     print(f"\nGenerated code for `process` (--code shows all {result.code.count(chr(10)):,} lines)")
     print(result.process_code or "  none: its verdict is a constant")
+
+
+def _describe_sharding(result: "Explanation") -> str:
+    if result.sharding is None:
+        return f"  It runs on one worker, for want of a sharding key: {result.one_worker_because}."
+    rows = [(f"  {name}", split) for name, split in result.sharding.items()]
+    return display.table(rows) or "  Packets share no state, so any worker can take any packet."
 
 
 def _describe_state(state: "StateSummary") -> str:

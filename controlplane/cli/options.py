@@ -6,7 +6,10 @@ from typing import Annotated
 import typer
 
 Function = Annotated[
-    str, typer.Argument(metavar="NF", help="A name from `lateen list`, or file.py[:Class].")
+    str,
+    typer.Argument(
+        metavar="NF", help="A name from `lateen list`, file.py[:Class], or a chain: NF,NF."
+    ),
 ]
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", "-c", metavar="FILE", help="Settings, in YAML or JSON.")
@@ -16,5 +19,8 @@ Assignments = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="One setting; it overrides the file."),
 ]
 Target = Annotated[str, typer.Option(metavar="T", help="Where the NF runs: soft or python.")]
+Workers = Annotated[
+    int, typer.Option(metavar="N", min=1, max=32, help="Cores to split the flows between.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]

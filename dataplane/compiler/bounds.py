@@ -24,7 +24,7 @@ _WRAPPING = ("+", "-", "*", "&", "|", "^")
 
 
 def infer_bounds(program: ir.Program) -> None:
-    analysis = _Analysis(program)
+    analysis = _Analysis()
     arrival: Known = {cell: intervals.of_width(cell.width) for cell in program.inputs}
     for shortcut in program.shortcuts:
         analysis.call(shortcut, [], arrival)
@@ -55,8 +55,7 @@ def _join(left: Known | None, right: Known | None) -> Known | None:
 
 
 class _Analysis:
-    def __init__(self, program: ir.Program) -> None:
-        self.program = program
+    def __init__(self) -> None:
         self.call_sites: list[Location] = []
         self.iterations = 1
         self.visits = 0
@@ -92,7 +91,7 @@ class _Analysis:
                 elif isinstance(node, ir.ReadHeader):
                     cells.append(node.header.room)
                 elif isinstance(node, ir.Resize):
-                    cells += self.program.inputs
+                    cells += (node.length, node.captured_length)
                 elif isinstance(node, ir.Call):
                     cells += self.cells_of(node.function)
             self.cells[function] = list(dict.fromkeys(cells))
@@ -149,7 +148,7 @@ class _Analysis:
             case ir.Resize():
                 self.check_offsets(node.at, values)
                 known[node.targets[0]] = _BOOL
-                for cell in (self.program.inputs.length, self.program.inputs.captured_length):
+                for cell in (node.length, node.captured_length):
                     known[cell] = intervals.of_width(cell.width)
         return known
 

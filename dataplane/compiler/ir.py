@@ -277,6 +277,9 @@ class Resize(Stmt):
     targets: list[Var]
     offset: Expr
     change: Expr
+    #: The cells that it changes. A target reads them when the packet leaves.
+    length: Cell
+    captured_length: Cell
     operands = ("offset", "change")
 
 
@@ -358,6 +361,8 @@ class Function:
     parameters: list[Var]
     result_count: int = 0
     body: Block = field(default_factory=list)
+    #: The state that it is a method of, if any.
+    receiver: State | None = None
 
 
 class Inputs(NamedTuple):

@@ -38,6 +38,8 @@ def _reads(node: ir.Node, function: ir.Function) -> Iterator[Hashable]:
             yield part.cell
         elif isinstance(part, ir.ReadHeader | ir.WriteHeader):
             yield from (part.header.start, part.header.room)
+        elif isinstance(part, ir.Resize):
+            yield from (part.length, part.captured_length)
 
 
 class _Dependencies:

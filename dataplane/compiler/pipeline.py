@@ -8,7 +8,6 @@ from dataplane.compiler.bounds import infer_bounds
 from dataplane.compiler.frontend import calls
 from dataplane.compiler.frontend.scope import Compilation, Scope
 from dataplane.compiler.frontend.values import Decision, Entry, Value, parts
-from dataplane.compiler.inlining import inline_small_functions
 from dataplane.compiler.liveness import remove_unused
 from dataplane.compiler.simplify import simplify
 from dataplane.compiler.sources import CompileError, Location
@@ -48,7 +47,6 @@ def compile_nf(nf: NetworkFunction, *, allow_debugging: bool = False) -> ir.Prog
         infer_bounds(program)
         simplify(program)
         remove_unused(program.roots)
-        inline_small_functions(program.roots)
     except RecursionError:
         raise CompileError(scope.blame, "this NF nests too deeply", "Split it up.") from None
     return program

@@ -105,6 +105,13 @@ def address(given: str | IPv4Address | IPv6Address) -> int:
     return Bits(128, "Address").convert(given)
 
 
+def show_address(kind: Any, number: int) -> str:
+    """The text of an address that is held in a `u32`, a `u128` or an `Address`."""
+    if kind.width == 32:
+        return str(IPv4Address(number))
+    return str(IPv6Address(number).ipv4_mapped or IPv6Address(number))
+
+
 def join128(high: int, low: int) -> int:
     """The 128-bit integer with these 64-bit halves."""
     return u64(high) << 64 | u64(low)

@@ -1,11 +1,14 @@
 """The base class of every NF."""
 
 import inspect
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 from dataplane.language.packets.packet import Packet
 from dataplane.language.settings import Settings
 from dataplane.language.verdicts import Verdict
+
+#: Tables by their titles. A row maps each column's name to a number or to text.
+Report: TypeAlias = dict[str, list[dict[str, int | float | str]]]
 
 
 class NetworkFunction:
@@ -18,6 +21,14 @@ class NetworkFunction:
 
     def process(self, packet: Any) -> Verdict:
         raise NotImplementedError("an NF needs a method `process(self, packet) -> Verdict`")
+
+    def is_returning(self, packet: Any) -> bool:
+        """Whether a packet is addressed to what this NF sent, and so crosses a chain backwards."""
+        return False
+
+    def report(self) -> Report:
+        """What a user should see of the NF's state. It is ordinary Python."""
+        return {}
 
     @property
     def _title(self) -> str:

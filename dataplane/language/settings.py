@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -59,6 +60,21 @@ def _protocol(given: Any) -> int:
     raise ValueError(f"expected a protocol's name or number. {did_you_mean(text, names)}")
 
 
+def _address(given: Any) -> IPv4Address | IPv6Address:
+    text = str(given).strip().removeprefix("[").removesuffix("]")
+    # The stricter classes say what is wrong with the text, which `ip_address` does not.
+    host = IPv6Address(text) if text.count(":") > 1 else IPv4Address(text.removesuffix("/32"))
+    return getattr(host, "ipv4_mapped", None) or ip_address(host.packed)
+
+
+def _prefix(given: Any) -> IPv4Network | IPv6Network:
+    text = str(given).strip()
+    return IPv6Network(text) if text.count(":") > 1 else IPv4Network(text)
+
+
+#: An IPv4 or IPv6 address, and a prefix of either.
+IpAddress = Annotated[IPv4Address | IPv6Address, PlainValidator(_address), PlainSerializer(str)]
+IpPrefix = Annotated[IPv4Network | IPv6Network, PlainValidator(_prefix), PlainSerializer(str)]
 #: Seconds, also written as `500ms`, `5m` or `2h4m`.
 Duration = Annotated[float, BeforeValidator(_duration), Field(ge=0.001, le=24 * 86400)]
 Port = Annotated[int, BeforeValidator(_count), Field(ge=1, le=0xFFFF)]

@@ -3,6 +3,8 @@
 import ctypes
 import mmap
 from contextlib import suppress
+from copy import copy
+from typing import Self
 
 from dataplane.errors import LateenError
 
@@ -29,3 +31,10 @@ class Memory:
         self.size = size
         self.address = mapped + skip
         self.view = memoryview(self._map)[skip : skip + size]
+
+    def part(self, start: int, size: int) -> Self:
+        """Some of the same bytes."""
+        part = copy(self)
+        part.size, part.address = size, self.address + start
+        part.view = self.view[start : start + size]
+        return part

@@ -2,9 +2,11 @@
 
 import ctypes
 from collections.abc import Iterable, Iterator
+from copy import copy
 from typing import NamedTuple, Self
 
 from dataplane.language.packets.numbers import Link
+from dataplane.language.packets.resizing import HEADROOM
 from dataplane.native.memory import Memory
 
 FORWARD = 0
@@ -54,7 +56,9 @@ class Batch:
         self.descriptors = (Descriptor * capacity).from_buffer(self.table.view)
         #: Added to each packet's time, to give the NF's.
         self.time_shift = 0
-        self._spare: Memory | None = None
+        self._spares: dict[int, Memory] = {}
+        self._spare_size = size + capacity * HEADROOM
+        self._spare_start = 0
 
     @classmethod
     def of(cls, frames: Iterable[Frame]) -> Self:
@@ -72,9 +76,20 @@ class Batch:
     def __iter__(self) -> Iterator[Descriptor]:
         return (self.descriptors[index] for index in range(self.count))
 
-    def spare(self, headroom: int) -> Memory:
-        """Memory with room for each packet to be `headroom` bytes longer."""
-        size = self.data.size + self.capacity * headroom
-        if self._spare is None or self._spare.size < size:
-            self._spare = Memory(size)
-        return self._spare
+    def spare(self, worker: int = 0) -> int:
+        """The address of memory in which a worker has room for every packet to grow."""
+        if worker not in self._spares:
+            self._spares[worker] = Memory(self._spare_size)
+        return self._spares[worker].address + self._spare_start
+
+    def part(self, start: int, stop: int) -> Self:
+        """Some of the same packets, which no target has processed yet."""
+        part = copy(self)
+        part.capacity = part.count = stop - start
+        part.table = self.table.part(start * DESCRIPTOR_SIZE, part.count * DESCRIPTOR_SIZE)
+        part.descriptors = (Descriptor * part.count).from_buffer(part.table.view)
+        if part.count:
+            # Packets lie in order, so this is past all that the earlier ones can need.
+            skipped = part.descriptors[0].address - self.descriptors[0].address
+            part._spare_start += skipped + start * HEADROOM
+        return part

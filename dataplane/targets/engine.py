@@ -1,12 +1,13 @@
 """What every target offers."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 from dataplane.compiler import ir
 from dataplane.compiler.access import node_kinds
-from dataplane.compiler.pipeline import compile_nf
 from dataplane.language.function import NetworkFunction
 from dataplane.language.state.base import Context
+from dataplane.language.state.register import Register
 from dataplane.ports.batch import Batch
 
 #: Later times count as this one, in the year 2116, so that no deadline overflows.
@@ -16,11 +17,11 @@ LATEST_TIME = 1 << 62
 class Engine(ABC):
     """One NF, running on one target."""
 
-    allows_debugging = False
+    workers = 1
 
-    def __init__(self, nf: NetworkFunction, seed: int) -> None:
+    def __init__(self, nf: NetworkFunction, program: ir.Program, seed: int) -> None:
         self.nf = nf
-        self.program: ir.Program = compile_nf(nf, allow_debugging=self.allows_debugging)
+        self.program = program
         #: A verdict's code, less one, is its reason's place in this list.
         self.reasons = self.program.reasons
         #: Whether packets can change in length.
@@ -32,6 +33,18 @@ class Engine(ABC):
     @abstractmethod
     def process(self, batch: Batch) -> None:
         """Run the NF on each packet in order, and record the verdicts in the batch."""
+
+    @abstractmethod
+    def advance(self, time: int) -> None:
+        """Move the clock on without a packet, and expire what is due."""
+
+    def worker_for(self, batch: Batch) -> int:
+        """The worker that will process the batch's first packet."""
+        return 0
+
+    def view_of(self, register: Register[Any], worker: int) -> memoryview:
+        """A register's memory, as one worker has it."""
+        return register._memory
 
     @abstractmethod
     def drops(self) -> dict[str, int]:

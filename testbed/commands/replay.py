@@ -4,7 +4,7 @@ import logging
 import os
 import stat
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -12,7 +12,7 @@ import typer
 from controlplane.cli import display, options
 
 if TYPE_CHECKING:
-    from testbed.replay import Summary
+    from testbed.session import Outcome, Outputs
 
 log = logging.getLogger("lateen")
 
@@ -35,7 +35,20 @@ def replay(
             "--output", "-o", metavar="OUT", help="A .pcap or .pcapng of what is forwarded."
         ),
     ] = None,
+    dropped: Annotated[
+        str | None,
+        typer.Option(metavar="OUT", help="A .pcapng of what is dropped, with reasons as comments."),
+    ] = None,
+    report: Annotated[
+        str | None,
+        typer.Option(metavar="OUT", help="An HTML page of rates, drops, tables and top flows."),
+    ] = None,
+    trace: Annotated[
+        list[int] | None,
+        typer.Option(metavar="N", min=1, help="Show the way of packet N, counting from 1."),
+    ] = None,
     target: options.Target = "soft",
+    workers: options.Workers = 1,
     two_way: Annotated[
         bool, typer.Option("--two-way", help="Address each reply to what the NF sent.")
     ] = False,
@@ -43,33 +56,28 @@ def replay(
     as_json: options.Json = False,
 ) -> None:
     """Run captures through an NF, and count what becomes of each packet."""
-    from controlplane import catalog, configuration
-    from dataplane import targets
-    from dataplane.ports.capture import kernels
-    from testbed import replay as player
-    from testbed.two_way import MAX_FLOWS, TwoWay
+    from controlplane import configuration
+    from controlplane.recipes import Recipe
+    from dataplane import LateenError
+    from testbed.replay import check_files
+    from testbed.session import Outputs, Session
 
-    function = catalog.find(name)
-    config = configuration.check(function, configuration.gather(config_file, assignments or []))
+    recipe = Recipe(name, configuration.gather(config_file, assignments or []))
+    if dropped and dropped.lower().removesuffix(".gz").endswith((".pcap", ".cap")):
+        raise LateenError(f"{dropped}: pcap cannot hold the reasons. Name it .pcapng instead.")
     captures = captures or (["-"] if _input_is_piped() else [])
-    size = player.check_files(captures, output)
-    nf = catalog.instantiate(function, config)
-    wrapper = TwoWay(nf) if two_way else None
-    with ThreadPoolExecutor(1) as background:
-        # On a first run, the reader is compiled while the NF is.
-        background.submit(kernels.library)
-        engine = targets.start(wrapper or nf, target, seed)
+    written = [file for file in (output, dropped, report) if file]
+    size = check_files(captures, written, read_too=config_file)
+    session = Session(recipe.build(), target, seed, workers, two_way=two_way)
+    outputs = Outputs(output, dropped, report, trace or ())
     with display.progress_bar(name, size or None) as progress:
-        sources = captures or [_sample()]
-        summary = player.replay(engine, sources, output, expected_size=size or 0, progress=progress)
-    if wrapper and wrapper.forgotten[0].packets:
-        summary.warnings.append(
-            f"--two-way follows {MAX_FLOWS:,} flows; other replies were left alone"
-        )
-    for warning in summary.warnings:
+        outcome = session.play(name, captures or [_sample()], outputs, size or 0, progress)
+    for warning in outcome.summary.warnings:
         log.warning("%s", warning)
-    result = _document(summary) if as_json else _text(name, target, summary, output)
-    display.print_result(result, stdout_is_taken=output == "-")
+    workers = session.engine.workers
+    title = f"{name} on {target}" + f", {workers} workers" * (workers > 1)
+    result = _document(outcome, workers) if as_json else _text(title, outcome, outputs)
+    display.print_result(result, stdout_is_taken="-" in written)
 
 
 def _input_is_piped() -> bool:
@@ -84,27 +92,41 @@ def _sample() -> Any:
     return SAMPLE.batches()
 
 
-def _document(summary: "Summary") -> dict[str, Any]:
+def _document(outcome: "Outcome", workers: int) -> dict[str, Any]:
+    summary = outcome.summary
     return {
         "packets": summary.packets,
         "forwarded": summary.forwarded,
         "dropped": summary.dropped,
         "drops": summary.drops,
         "tiers": {"nic": 0, "host": summary.packets},
+        "workers": workers,
         "seconds": round(summary.seconds, 6),
         "warnings": summary.warnings,
+        "report": outcome.report,
+        "traces": [{"packet": number} | asdict(way) for number, way in outcome.traces.items()],
     }
 
 
-def _text(name: str, target: str, summary: "Summary", output: str | None) -> str:
+def _text(title: str, outcome: "Outcome", outputs: "Outputs") -> str:
+    summary, parts = outcome.summary, []
+    for number, way in outcome.traces.items():
+        from testbed.watching.traces import as_text
+
+        parts.append(as_text(number, way))
     rate = summary.packets / summary.seconds / 1e6
     rows = [
         ("  packets", f"{summary.packets:,}", ""),
-        ("  forwarded", f"{summary.forwarded:,}", f"to {output}" if output else ""),
-        ("  dropped", f"{summary.dropped:,}", ""),
+        ("  forwarded", f"{summary.forwarded:,}", _to(outputs.forwarded)),
+        ("  dropped", f"{summary.dropped:,}", _to(outputs.dropped)),
         *((f"    {reason}", f"{count:,}", "") for reason, count in summary.drops.items()),
     ]
-    heading = (
-        f"{name} on {target}: {summary.seconds:.3f} s, {rate:.3g} million packets/s (measured)"
-    )
-    return f"{heading}\n{display.table(rows, right=[1])}"
+    heading = f"{title}: {summary.seconds:.3f} s, {rate:.3g} million packets/s (measured)"
+    parts.append(f"{heading}\n{display.table(rows, right=[1])}")
+    parts += (f"{name}\n{display.records(rows)}" for name, rows in outcome.report.items() if rows)
+    parts += [f"The report is in {outputs.page}"] * bool(outputs.page)
+    return "\n\n".join(parts)
+
+
+def _to(file: str | None) -> str:
+    return f"to {file}" if file else ""

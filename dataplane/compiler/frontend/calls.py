@@ -33,6 +33,7 @@ from dataplane.compiler.sources import CompileError, Location
 from dataplane.language.function import NetworkFunction
 from dataplane.language.packets.parts import Part
 from dataplane.language.records import Record
+from dataplane.language.state.base import State
 from dataplane.language.verdicts import Verdict
 
 MAX_DEPTH = 40
@@ -194,6 +195,8 @@ def specialise(scope: Scope, function: FunctionType, arguments: Names) -> tuple[
     at = Location(function.__code__.co_filename, node.lineno, node.col_offset)
     parameters = [part for part in parts(tuple(names.values())) if isinstance(part, ir.Var)]
     compiled = ir.Function(_title(function, arguments), at, parameters)
+    if isinstance(receiver := arguments.get("self"), State):
+        compiled.receiver = receiver
     blame = scope.blame if at.in_library else at
     inner = Scope(scope.compilation, function, names, compiled.body, at, blame)
     if node.args.kwarg:

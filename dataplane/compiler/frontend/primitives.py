@@ -182,7 +182,8 @@ def _sum(scope: Scope, packet: Packet, start: Value, count: Value) -> Value:
 @_handles(Packet._resize)
 def _resize(scope: Scope, packet: Packet, offset: Value, change: Value) -> Value:
     done = ir.Var("resized")
-    scope.emit(ir.Resize(scope.at, [done], word(scope, offset), word(scope, change)))
+    cells = (scope.compilation.cell(packet, vars(Packet)[n]) for n in ("length", "captured_length"))
+    scope.emit(ir.Resize(scope.at, [done], word(scope, offset), word(scope, change), *cells))
     return done
 
 

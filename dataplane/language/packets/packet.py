@@ -1,17 +1,20 @@
 """The packet that an NF's `process` receives."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from dataplane.errors import LateenError
 from dataplane.language.bits import Bits, Time, u8, u16, u32
-from dataplane.language.packets import link, resizing
+from dataplane.language.packets import answers, link, resizing
 from dataplane.language.packets.datagram import Datagram, Fault
+from dataplane.language.packets.flows import FiveTuple, Flow4
 from dataplane.language.packets.header import Header
 from dataplane.language.packets.numbers import EtherType
 from dataplane.language.packets.parts import MAX_LENGTH, OFFSET, Cell, Part
 from dataplane.language.packets.protocols import DatagramHeader, Ethernet, Vlan
 from dataplane.language.records import declared_fields
 from dataplane.language.verdicts import Verdict, drop, forward
+
+AnyFlow = TypeVar("AnyFlow", bound=FiveTuple)
 
 
 class Packet(Datagram):
@@ -89,6 +92,22 @@ class Packet(Datagram):
         if self._has_ethertype:
             self._bytes._store(self._ethertype_start, 2, u16(value))
 
+    def conversation(self, kind: type[AnyFlow]) -> AnyFlow:
+        """The packet's `Flow` or `Flow4`. An ICMP error counts as a reply to what it quotes."""
+        if self._answers_its_quote:
+            return _flow_of(self.inner, kind).reversed()
+        return _flow_of(self, kind)
+
+    def translate(self, flow: FiveTuple) -> None:
+        """Rewrite addresses and ports, in an ICMP error's quote too, to give this conversation."""
+        if self._answers_its_quote:
+            # The error may come from a router, whose address stays unless the source is hidden.
+            src = self.ip.src if _flow_of(self.inner, type(flow)).dst == flow.src else flow.src
+            _set_flow(self.inner, flow.reversed())
+            self.ip.src, self.ip.dst = src, flow.dst
+        else:
+            _set_flow(self, flow)
+
     def read(self, offset: int, kind: Any) -> int:
         """The big-endian integer at `offset`, or 0 past the captured bytes."""
         return self._bytes._load(offset, _size_of(kind))
@@ -121,6 +140,20 @@ class Packet(Datagram):
     def decapsulate(self) -> None:
         """Unwrap `inner`, which becomes the packet's own datagram."""
         resizing.decapsulate(self)
+
+    def answer_too_big(self, mtu: int) -> None:
+        """Become the ICMP or ICMPv6 error that tells the packet's sender to keep within `mtu`."""
+        answers.too_big(self, mtu)
+
+    @property
+    def _answers_its_quote(self) -> bool:
+        sound = self.inner.ipv4.complete or self.inner.ipv6.complete
+        return (
+            self.is_icmp_error
+            and sound
+            and not (self.inner.malformed or self.inner.ip.is_later_fragment)
+            and self.inner.ip.src == self.ip.dst
+        )
 
     def _begin(self, data: bytes, length: int, time: int, link_type: int) -> None:
         """Stand for a new packet. Compiled targets set the same four cells."""
@@ -189,6 +222,16 @@ class Packet(Datagram):
         self.captured_length += change
         self.length += change
         return True
+
+
+def _flow_of(datagram: Datagram, kind: type[AnyFlow]) -> AnyFlow:
+    return datagram.flow4 if kind is Flow4 else datagram.flow  # type: ignore[return-value]
+
+
+def _set_flow(datagram: Datagram, flow: FiveTuple) -> None:
+    header = datagram.ipv4 if type(flow) is Flow4 else datagram.ip
+    header.src, header.dst = flow.src, flow.dst
+    datagram.src_port, datagram.dst_port = flow.src_port, flow.dst_port
 
 
 def _size_of(kind: Any) -> int:

@@ -110,9 +110,9 @@ def encapsulate(
             protocol = Protocol.UDP
             packet._bytes._store(start + ip_size, 6, udp[0] << 32 | udp[1] << 16 | load + 8)
         if version == 4:
-            _write_ipv4(packet, start, traffic_class, load + added, protocol, src, dst)
+            write_ipv4(packet, start, traffic_class, load + added, protocol, src, dst)
         else:
-            _write_ipv6(packet, start, traffic_class, load + added - 40, protocol, src, dst)
+            write_ipv6(packet, start, traffic_class, load + added - 40, protocol, src, dst)
         packet._reparse(version, start)
         packet.inner.extract(start + added)
         if version == 6 and udp is not None:
@@ -142,7 +142,7 @@ def _announce(packet: Packet, version: int) -> bool:
     return same or packet.link_type in link.RAW_LINKS or refuse(packet)
 
 
-def _write_ipv4(
+def write_ipv4(
     packet: Packet, start: int, tos: int, length: int, protocol: int, src: int, dst: int
 ) -> None:
     # Don't-fragment is set, which lets the id stay 0 (RFC 6864).
@@ -153,7 +153,7 @@ def _write_ipv4(
     packet._bytes._store(start + 10, 2, 0xFFFE - (packet._sum(start, 20) + 0xFFFE) % 0xFFFF)
 
 
-def _write_ipv6(
+def write_ipv6(
     packet: Packet, start: int, tos: int, length: int, protocol: int, src: int, dst: int
 ) -> None:
     packet._bytes._store(start, 8, 6 << 60 | u8(tos) << 52 | length << 16 | protocol << 8 | 64)

@@ -16,6 +16,9 @@ from dataplane.language.records import Record
 #: An idle time, in milliseconds, that stands for "never expires".
 FOREVER = 2**31 - 1
 
+#: An entry's keys and value.
+Found = tuple[tuple[Any, ...], Any]
+
 
 @dataclass
 class Slot:
@@ -36,8 +39,9 @@ class Contents(Protocol):
 
     def __len__(self) -> int: ...
 
-    def __iter__(self) -> Iterator[tuple[tuple[Any, ...], Any]]:
-        """Each entry's keys and value."""
+    def __iter__(self) -> Iterator[Found]: ...
+
+    def find(self, side: int, key: Any) -> Found | None: ...
 
     def add(self, keys: tuple[Any, ...], value: Any) -> bool:
         """Insert an entry that never expires."""
@@ -57,8 +61,15 @@ class Entries:
     def __len__(self) -> int:
         return len(self.indexes[0])
 
-    def __iter__(self) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    def __iter__(self) -> Iterator[Found]:
         return ((slot.keys, slot.entry) for slot in self._slots if slot.idle)
+
+    def find(self, side: int, key: Any) -> Found | None:
+        slot = self.slot_with(side, key)
+        return None if slot is None else (slot.keys, slot.entry)
+
+    def slot_with(self, side: int, key: Any) -> Slot | None:
+        return self.indexes[side].get(key)
 
     def add(self, keys: tuple[Any, ...], value: Any) -> bool:
         return self.insert(keys, value, 0, FOREVER) is not None
@@ -68,11 +79,13 @@ class Entries:
         return slot
 
     def insert(self, keys: tuple[Any, ...], value: Record, now: int, idle: int) -> Slot | None:
-        taken = any(key in index for key, index in zip(keys, self.indexes, strict=True))
-        if taken or len(self) == self._size:
+        if any(self.slot_with(*side) for side in enumerate(keys)) or len(self) >= self._size:
             return None
+        return self._store(keys, value, now, idle)
+
+    def _store(self, keys: tuple[Any, ...], value: Record, now: int, idle: int) -> Slot:
         slot = self._free.pop() if self._free else self._new_slot()
-        vars(slot.entry).update(vars(value))
+        vars(slot.entry).update(vars(value), _slot=slot)
         slot.keys = keys
         for key, index in zip(keys, self.indexes, strict=True):
             index[key] = slot
@@ -111,6 +124,5 @@ class Entries:
 
     def _new_slot(self) -> Slot:
         slot = Slot(len(self._slots), object.__new__(self._kind))
-        vars(slot.entry)["_slot"] = slot
         self._slots.append(slot)
         return slot

@@ -1,5 +1,8 @@
 """An allocator of transport ports."""
 
+from array import array
+from collections.abc import Iterable
+
 from dataplane.errors import LateenError
 from dataplane.language.bits import u16, u32, u64
 from dataplane.language.state.base import State
@@ -22,14 +25,24 @@ class PortPool(State):
             raise LateenError("a pool's ports are a range within 1 to 65535")
         self.ports = ports
         self.groups = groups
+        # Sets of ports, with a bit for each.
+        self._all = (1 << ports.stop) - (1 << ports.start)
+        self._reserved: dict[int, int] = {}
+        self._offered = Register(u64, _WORDS)
+        self._totals = Register(u32, 2)
         self._taken = Register(u64, groups * _WORDS)
         self._taken_counts = Register(u32, 2 * groups)
 
     def reserve(self, group: int, port: int) -> None:
-        """Keep a port out of the pool, in `__init__`."""
+        """Keep a port out of one group, in `__init__`."""
         self._refuse_if_running()
-        if port in self.ports and not self._taken[group * _WORDS + port // 64] >> port % 64 & 1:
-            self._flip(group, port, 1)
+        self._taken[group * _WORDS + port // 64] |= 1 << port % 64
+        self._reserved[group] = self._reserved.get(group, 0) | 1 << port
+
+    def exclude(self, ports: Iterable[int]) -> None:
+        """Keep ports out of every group, in `__init__`."""
+        self._refuse_if_running()
+        self._all &= ~sum(1 << port for port in set(ports))
 
     def take(self, group: int, wanted: int) -> int | None:
         """The `wanted` port if it is free, else another. None when the group has run out."""
@@ -52,10 +65,15 @@ class PortPool(State):
         return f"PortPool of {self.ports[0]}-{self.ports[-1]}, {self.groups} groups"
 
     def _prepare(self) -> None:
-        offered = (1 << self.ports.stop) - (1 << self.ports.start)
-        self._offered = Register.of(u64, [u64(offered >> 64 * word) for word in range(_WORDS)])
-        low = (offered % (1 << _WELL_KNOWN)).bit_count()
-        self._totals = Register.of(u32, [low, offered.bit_count() - low])
+        self._offer(-1)
+
+    def _offer(self, share: int) -> None:
+        """Hand out only the ports in this set. Each worker has its own."""
+        offered = self._all & share
+        self._offered._write_all(0, array("Q", offered.to_bytes(8 * _WORDS, "little")))
+        self._totals._write_all(0, _low_and_high(offered))
+        for group, reserved in self._reserved.items():
+            self._taken_counts._write_all(2 * group, _low_and_high(reserved & offered))
 
     def _free(self, group: int, word: int) -> int:
         return self._offered[word] & ~self._taken[group * _WORDS + word]
@@ -86,3 +104,9 @@ class PortPool(State):
                 if free:
                     return u16(64 * word + (free & -free).bit_length() - 1)
         return 0
+
+
+def _low_and_high(ports: int) -> "array[int]":
+    """How many of a set's ports are well known, and how many are not."""
+    high = (ports >> _WELL_KNOWN).bit_count()
+    return array("I", [ports.bit_count() - high, high])

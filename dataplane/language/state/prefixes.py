@@ -93,16 +93,31 @@ class PrefixSet(State):
 
     def __init__(self, key: type[int], prefixes: Iterable[Prefix]) -> None:
         self._table = PrefixTable(key, bool)
-        self._table._rules = {span_of(self._table._bits, prefix): 1 for prefix in prefixes}
-        self._spans = tuple(self._table._rules)
+        self._spans = _merged(span_of(self._table._bits, prefix) for prefix in prefixes)
+        self._table._rules = dict.fromkeys(self._spans, 1)
 
     def __contains__(self, key: int) -> bool:
         if len(self._spans) > _MOST_INLINED:
             return self._table.lookup(key) is not None
         key, found = self._table._bits(key), False
         for span in self._spans:
-            found |= key & self._table._bits(span.start - span.stop) == span.start
+            size = span.stop - span.start
+            if size & size - 1 == 0 and span.start % size == 0:
+                found |= key & self._table._bits(-size) == span.start
+            else:
+                found |= (span.start <= key) & (key <= span.stop - 1)
         return found
 
     def describe(self) -> str:
-        return f"PrefixSet of {self._table._bits}, {len(self._spans)} prefixes"
+        return f"PrefixSet of {self._table._bits}, {len(self._spans)} ranges"
+
+
+def _merged(spans: Iterable[range]) -> tuple[range, ...]:
+    """The same values in as few ranges as can be."""
+    merged: list[range] = []
+    for span in sorted(spans, key=lambda span: span.start):
+        if merged and span.start <= merged[-1].stop:
+            merged[-1] = range(merged[-1].start, max(merged[-1].stop, span.stop))
+        else:
+            merged.append(span)
+    return tuple(merged)

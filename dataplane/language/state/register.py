@@ -1,6 +1,7 @@
 """Registers: arrays of integers or records. Counters, meters and rule tables are built on them."""
 
 import mmap
+from array import array
 from collections.abc import Iterator, Sequence
 from typing import Generic, Self, TypeVar
 
@@ -45,6 +46,12 @@ class Register(State, Generic[Value]):
 
     def describe(self) -> str:
         return f"Register of {name_of(self._layout.kind)}"
+
+    def _write_all(self, first: int, values: "array[int]") -> None:
+        """As writing each integer in turn, and much faster."""
+        start, last = self._offset(first), self._offset(first + len(values) - 1)
+        self._memory[start : last + self._layout.stride] = values.tobytes()
+        self._written = True
 
     def _offset(self, index: int) -> int:
         if not 0 <= index < self.size:

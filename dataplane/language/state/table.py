@@ -107,7 +107,7 @@ class ExactTable(MatchTable, Generic[Key, Value]):
     # The compiler has an instruction for each of these, and for `remove`, `set_idle` and `len`.
 
     def _find(self, side: int, key: Key, refresh: bool) -> Value | None:
-        slot = self._entries.indexes[side].get(convert(self._key, key))
+        slot = self._entries.slot_with(side, convert(self._key, key))
         if slot is None:
             return None
         if refresh:

@@ -1,13 +1,25 @@
 """A TCP connection's phase, as a NAT or load balancer needs it to choose a timeout."""
 
+from typing import Any
+
 from dataplane.language.bits import u8
 from dataplane.language.packets.datagram import Datagram
 from dataplane.language.packets.numbers import TcpFlag
 from dataplane.language.records import Record
+from dataplane.language.settings import Duration, Settings
+from dataplane.language.state.table import ExactTable
 
 _SEEN, _FIN, _RESET = 0b00001, 0b00100, 0b10000
 _BOTH_SEEN, _BOTH_FINS = _SEEN * 3, _FIN * 3
 _EVENTS = TcpFlag.SYN | TcpFlag.FIN | TcpFlag.RST
+
+
+class Timeouts(Settings):
+    """The base of a `Config` whose NF follows connections. The defaults are a NAT's (RFC 7857)."""
+
+    udp_timeout: Duration = 300
+    tcp_established_timeout: Duration = 7440
+    tcp_transitory_timeout: Duration = 240
 
 
 class TcpPhase(Record):
@@ -18,8 +30,17 @@ class TcpPhase(Record):
     @property
     def established(self) -> bool:
         """Both sides have spoken, and the connection is not reset or closed both ways."""
-        open_both_ways = self.phase & (_BOTH_SEEN | _RESET) == _BOTH_SEEN
-        return open_both_ways and self.phase & _BOTH_FINS != _BOTH_FINS
+        return self.phase & _BOTH_SEEN == _BOTH_SEEN and not self.closed
+
+    @property
+    def answered(self) -> bool:
+        """The reverse side has spoken, or the connection was met in mid-stream."""
+        return self.phase & _SEEN << 1 != 0
+
+    @property
+    def closed(self) -> bool:
+        """It is reset, or closed both ways."""
+        return self.phase & _RESET != 0 or self.phase & _BOTH_FINS == _BOTH_FINS
 
     def follow(self, packet: Datagram, *, reverse: bool) -> bool:
         """Take in a packet of any protocol. Return whether the phase changed.
@@ -31,13 +52,23 @@ class TcpPhase(Record):
             return False
         return self._change(flags, reverse)
 
+    def keep_alive(
+        self, table: ExactTable[Any, Any], packet: Datagram, timeouts: Timeouts, *, reverse: bool
+    ) -> None:
+        """As `follow`, and give this entry of `table` the idle time of its new phase."""
+        if self.follow(packet, reverse=reverse):
+            if self.established:
+                table.set_idle(self, timeouts.tcp_established_timeout)
+            else:
+                table.set_idle(self, timeouts.tcp_transitory_timeout)
+
     def _change(self, flags: int, reverse: bool) -> bool:
         before = phase = self.phase
         if flags & TcpFlag.RST:
             self.phase = phase | _RESET
             return self.phase != before
         if flags & TcpFlag.SYN:
-            if phase & _RESET or phase & _BOTH_FINS == _BOTH_FINS:
+            if self.closed:
                 phase = 0
         elif phase == 0 and not reverse:
             phase = _BOTH_SEEN

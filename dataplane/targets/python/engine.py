@@ -3,27 +3,26 @@
 import ctypes
 from collections import Counter
 
+from dataplane.compiler import ir
 from dataplane.language.function import NetworkFunction, run
-from dataplane.language.packets.resizing import HEADROOM
 from dataplane.language.verdicts import forward
-from dataplane.ports.batch import FORWARD, Batch, Descriptor
+from dataplane.ports.batch import FORWARD, Batch
 from dataplane.targets.engine import LATEST_TIME, Engine
 
 
 class PythonEngine(Engine):
-    allows_debugging = True
-
-    def __init__(self, nf: NetworkFunction, seed: int) -> None:
-        super().__init__(nf, seed)
+    def __init__(self, nf: NetworkFunction, program: ir.Program, seed: int) -> None:
+        super().__init__(nf, program, seed)
         self._packet = nf.packet_class()()
         self._drops: Counter[str] = Counter()
 
     def process(self, batch: Batch) -> None:
         spare_used = 0
         for descriptor in batch:
-            self._advance(descriptor.time + batch.time_shift)
+            self.advance(descriptor.time + batch.time_shift)
             packet = self._packet
             packet._begin(descriptor.data, descriptor.wire, self.now, descriptor.link)
+            length = packet.length
             verdict = run(self.nf, packet) if packet._parse_frame() else forward()
             if verdict.reason is not None:
                 descriptor.verdict = self.reasons.index(verdict.reason) + 1
@@ -31,9 +30,11 @@ class PythonEngine(Engine):
                 continue
             descriptor.verdict = FORWARD
             if len(packet._data) > descriptor.captured:
-                descriptor.address = batch.spare(HEADROOM).address + spare_used
+                descriptor.address = batch.spare() + spare_used
                 spare_used += len(packet._data)
-            _replace(descriptor, bytes(packet._data))
+            descriptor.wire = max(descriptor.wire + packet.length - length, 0)
+            descriptor.captured = len(packet._data)
+            ctypes.memmove(descriptor.address, bytes(packet._data), len(packet._data))
 
     def drops(self) -> dict[str, int]:
         return dict(self._drops)
@@ -42,13 +43,7 @@ class PythonEngine(Engine):
     def now(self) -> int:
         return self.context.now
 
-    def _advance(self, time: int) -> None:
+    def advance(self, time: int) -> None:
         self.context.now = max(self.now, min(time, LATEST_TIME))
         for table in self.program.tables:
             table._expire()
-
-
-def _replace(descriptor: Descriptor, data: bytes) -> None:
-    descriptor.wire = max(descriptor.wire + len(data) - descriptor.captured, 0)
-    descriptor.captured = len(data)
-    ctypes.memmove(descriptor.address, data, len(data))

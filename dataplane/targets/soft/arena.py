@@ -7,6 +7,7 @@ from dataplane.compiler.access import expiring_tables
 from dataplane.language.layout import Leaf, layout_of, round_up
 from dataplane.language.state.base import State
 from dataplane.language.state.register import Register
+from dataplane.ports.batch import DESCRIPTOR_SIZE
 
 LINE = 64
 #: Packets that are looked ahead at together. One word has a bit for each.
@@ -15,12 +16,18 @@ MAX_KEY_WORDS = 512
 
 # The block begins with these words.
 NOW, NEXT_EXPIRY, ROW, SEED, SECOND_SEED, SPARE, ROUNDS, SURPRISES = range(0, LINE, 8)
+#: Each worker has such a block, and they lie one after another.
+FIRST_ARENA, ARENA_STRIDE, WORKERS = range(LINE, LINE + 24, 8)
 #: A byte for each packet of a burst: which shortcut through the parser it takes, if any.
-FRAME_KINDS = LINE
+FRAME_KINDS = 2 * LINE
 #: The key, or both keys, of an operation that is out of line.
 STAGED_KEY = FRAME_KINDS + BURST
+#: The descriptors that a worker has picked out as its own.
+QUEUE, QUEUE_LENGTH = STAGED_KEY + 2 * 8 * MAX_KEY_WORDS, 4 * BURST
 #: A count for each verdict.
-VERDICT_COUNTS = STAGED_KEY + 2 * 8 * MAX_KEY_WORDS
+VERDICT_COUNTS = QUEUE + QUEUE_LENGTH * DESCRIPTOR_SIZE
+#: Added to the number of a packet's worker, if the others must wait while it runs.
+IN_TURN = 0x80
 
 # Each table begins with these words.
 COUNT, SLOTS_USED, FIRST_FREE = range(0, 24, 8)

@@ -1,10 +1,11 @@
 """A table in the arena, as Python code outside `process` sees it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from dataplane.compiler import ir
 from dataplane.language.layout import Leaf, layout_of
+from dataplane.language.state.entries import Found
 from dataplane.native.memory import Memory
 from dataplane.targets.soft.arena import (
     COUNT,
@@ -30,20 +31,22 @@ class ArenaContents:
     def __len__(self) -> int:
         return self._words[(self._geometry.header + COUNT) // 8]
 
-    def __iter__(self) -> Iterator[tuple[tuple[Any, ...], Any]]:
-        geometry, idle_times = self._geometry, self._memory.view.cast("i")
-        for slot in range(1, self._words[(geometry.header + SLOTS_USED) // 8] + 1):
-            entry = geometry.entries + slot * geometry.stride
-            if idle_times[(entry + geometry.idle) // 4] > 0:
-                firsts = (entry // 8 + side * geometry.key_words for side in range(geometry.sides))
-                value = self._value.read(self._memory.view, entry + geometry.value)
-                yield tuple(map(self._read_key, firsts)), value
+    def __iter__(self) -> Iterator[Found]:
+        return self._live(range(self._slot_count))
+
+    def find(self, side: int, key: Any) -> Found | None:
+        """By reading every slot, which is quick enough for a trace."""
+        import numpy as np
+
+        geometry, wanted = self._geometry, np.array(self._words_of(key), np.uint64)
+        shape = self._slot_count, geometry.stride // 8
+        slots = np.ndarray(shape, np.uint64, self._memory.view, geometry.entries)
+        keys = slots[:, side * len(wanted) : (side + 1) * len(wanted)]
+        return next(self._live(np.flatnonzero((keys == wanted).all(axis=1)).tolist()), None)
 
     def add(self, keys: tuple[Any, ...], value: Any) -> bool:
         for side, key in enumerate(keys):
-            words = [0] * self._geometry.key_words
-            for leaf, number in zip(self._key.leaves, self._key.split(key), strict=True):
-                words[self._parts[leaf].word] |= _stored(leaf, number) << self._parts[leaf].shift
+            words = self._words_of(key)
             for place, word in enumerate(words, STAGED_KEY // 8 + side * len(words)):
                 self._words[place] = word
         entry = self._add_staged()
@@ -51,6 +54,25 @@ class ArenaContents:
             offset = entry - self._memory.address + self._geometry.value
             self._value.write(self._memory.view, offset, value)
         return entry != 0
+
+    @property
+    def _slot_count(self) -> int:
+        return self._words[(self._geometry.header + SLOTS_USED) // 8] + 1
+
+    def _live(self, slots: Iterable[int]) -> Iterator[Found]:
+        geometry, idle_times = self._geometry, self._memory.view.cast("i")
+        for slot in slots:
+            entry = geometry.entries + slot * geometry.stride
+            if idle_times[(entry + geometry.idle) // 4] > 0:
+                firsts = (entry // 8 + side * geometry.key_words for side in range(geometry.sides))
+                value = self._value.read(self._memory.view, entry + geometry.value)
+                yield tuple(map(self._read_key, firsts)), value
+
+    def _words_of(self, key: Any) -> list[int]:
+        words = [0] * self._geometry.key_words
+        for leaf, number in zip(self._key.leaves, self._key.split(key), strict=True):
+            words[self._parts[leaf].word] |= _stored(leaf, number) << self._parts[leaf].shift
+        return words
 
     def _read_key(self, first: int) -> Any:
         return self._key.join(

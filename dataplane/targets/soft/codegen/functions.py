@@ -1,14 +1,17 @@
 """IR functions as numba source. `p` is the packet's frame, and `s` the address of the arena."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from dataplane.compiler import ir
+from dataplane.compiler.sharding.ownership import is_pool_call, port_of
 from dataplane.compiler.sources import Location
 from dataplane.targets.soft.codegen.code import Code, call
 from dataplane.targets.soft.codegen.expressions import Expressions
 from dataplane.targets.soft.codegen.symbols import Symbols
 
 Kinds = dict[ir.Function, set[type[ir.Node]]]
+Keyed = ir.Lookup | ir.Anticipate | ir.Insert
 
 _NEED_FRAME = {ir.ReadCell, ir.SetCell, ir.ReadHeader, ir.WriteHeader, ir.SumWords, ir.Resize}
 _NEED_ARENA = {
@@ -97,6 +100,9 @@ class FunctionWriter:
                 self._assign(node.targets, ", ".join(map(self.value, node.values)))
             case ir.Call():
                 context = context_arguments(self.kinds[node.function])
+                if is_pool_call(node.function) and self.symbols.is_held(node.function.receiver):
+                    owner = self._owner(node, node.function.receiver, 0, [port_of(node)])
+                    context[-1] = call("arena_of", "s", *owner)
                 name = self.symbols.function(node.function)
                 self._assign(node.targets, call(name, *context, *map(self.value, node.arguments)))
             case ir.SetCell():
@@ -121,15 +127,15 @@ class FunctionWriter:
                     place = self.value(node.entry), self.expressions.entry_offset(node.state, leaf)
                     self.code.line(call(f"store{8 * leaf.size}", *place, self.value(value)))
             case ir.Lookup():
-                self._keyed("find", node.targets, node.state, node.side, node.key)
+                self._keyed("find", node, node.side, node.key, routed=True)
                 if node.refresh and node.state in self.symbols.arena.expiring:
                     table, entry = self.symbols.table(node.state), self.value(node.targets[0])
                     self.code.line(call("refresh", "s", table, entry))
             case ir.Anticipate():
                 verb = "await" if node.targets else "anticipate"
-                self._keyed(verb, node.targets, node.state, node.side, node.key)
+                self._keyed(verb, node, node.side, node.key, routed=False)
             case ir.Insert():
-                self._keyed("insert", node.targets, node.state, 0, node.keys)
+                self._keyed("insert", node, 0, node.keys, routed=True)
             case ir.SetIdle():
                 name = self.symbols.operation("set_idle", node.state)
                 self.code.line(call(name, "s", self.value(node.entry), node.milliseconds))
@@ -139,11 +145,18 @@ class FunctionWriter:
             case _:
                 raise NotImplementedError(type(node))
 
-    def _keyed(
-        self, verb: str, targets: list[ir.Var], table: ir.Table, side: int, key: list[ir.Expr]
-    ) -> None:
-        name = self.symbols.operation(verb, table, side)
-        self._assign(targets, call(name, "s", *self.expressions.key_words(table, key)))
+    def _keyed(self, verb: str, node: Keyed, side: int, key: list[ir.Expr], routed: bool) -> None:
+        name = self.symbols.operation(verb, node.state, side)
+        owner = self._owner(node, node.state, side, key) if routed else []
+        words = self.expressions.key_words(node.state, key)
+        self._assign(node.targets, call(name, "s", *words, *owner))
+
+    def _owner(self, node: ir.Stmt, state: Any, side: int, key: list[Any]) -> list[str]:
+        """The worker that holds this key, as an argument, if there are several."""
+        sharding = self.symbols.sharding
+        if sharding is None or not sharding.is_held(state):
+            return []
+        return [self.value(sharding.owner_of(state, side, key, node.at))]
 
     def _branch(self, node: ir.If, word: str) -> None:
         condition = self.expressions.condition(node.condition)

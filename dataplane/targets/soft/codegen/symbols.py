@@ -1,10 +1,15 @@
 """The names and constants of one generated module."""
 
+from typing import TYPE_CHECKING
+
 from dataplane.compiler import ir
 from dataplane.language.state.base import State
 from dataplane.targets.soft import frame
 from dataplane.targets.soft.arena import Arena
 from dataplane.targets.soft.codegen.code import Code, Names
+
+if TYPE_CHECKING:
+    from dataplane.compiler.sharding.plan import Sharding
 
 _RUNTIME = "dataplane.targets.soft.runtime"
 IMPORTS = {
@@ -19,6 +24,7 @@ IMPORTS = {
     "dataplane.targets.soft.arena": "COUNT NEXT_EXPIRY NOW SEED Geometry",
     "dataplane.targets.soft.frame": " ".join(name.upper() for name in ir.Inputs._fields),
     f"{_RUNTIME}.bursts": "burst_loop",
+    f"{_RUNTIME}.crew": "arena_of arena_with crew_loops",
     f"{_RUNTIME}.deadlines": "note_next_expiry",
     f"{_RUNTIME}.entries": "insert is_live pop_expired refresh remove set_idle stage",
     f"{_RUNTIME}.hints": (
@@ -29,12 +35,14 @@ IMPORTS = {
 }
 _OWN_NAMES = (
     "p s int range tuple entry idle digest descriptor verdict table FRAME_WORDS process add "
-    "handle handle_any expire look_ahead look_ahead_any look_further look_further_any resolve_all"
+    "handle handle_any expire look_ahead look_ahead_any look_further look_further_any resolve_all "
+    "advance needs needs_any steer share in_turn owner"
 )
 
 
 class Symbols:
-    def __init__(self, program: ir.Program, arena: Arena) -> None:
+    def __init__(self, program: ir.Program, arena: Arena, sharding: "Sharding | None") -> None:
+        self.sharding = sharding
         self.arena = arena
         self.names = Names(" ".join((*IMPORTS.values(), _OWN_NAMES)).split())
         self._paths = {state: path for path, state in program.states.items()}
@@ -42,6 +50,10 @@ class Symbols:
         inputs = zip(program.inputs, ir.Inputs._fields, strict=True)
         self._cells = {cell: name.upper() for cell, name in inputs}
         self.frame_words = frame.FIRST_CELL
+
+    def is_held(self, state: State | None) -> bool:
+        """Whether the part that a packet needs may be in another worker's arena."""
+        return self.sharding is not None and state is not None and self.sharding.is_held(state)
 
     def cell(self, cell: ir.Cell) -> str:
         """The constant that holds a cell's place in the frame."""

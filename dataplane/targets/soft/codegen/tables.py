@@ -14,15 +14,19 @@ class TableWriter:
         self.table = symbols.table(table, side)
         self.name: Callable[[str], str] = lambda verb: symbols.operation(verb, table, side)
         self.key = [f"key{word}" for word in range(self.geometry.key_words)]
+        # A hint is always an entry of this worker, so only a search asks who holds the key.
+        self._owner = ["owner"] * symbols.is_held(table)
+        self._arena = "arena_of(s, owner)" if self._owner else "s"
+        self._holder = "arena_with(s, entry)" if self._owner else "s"
         self._first_word = side * self.geometry.key_words
 
     def write_find(self) -> None:
         with self.code.function("cold", self.name("search"), ["s"], "int"):
             self.code.line(f"return search(s, {self.table})")
-        with self.code.function("inline", self.name("find"), ["s", *self.key], "int"):
+        with self.code.function("inline", self.name("find"), ["s", *self.key, *self._owner], "int"):
             self._try_hint("entry")
             self._stage(self.key)
-            self.code.line(f"return {self.name('search')}(s)")
+            self.code.line(f"return {self.name('search')}({self._arena})")
 
     def write_anticipate(self) -> None:
         with self.code.function("inline", self.name("anticipate"), ["s", *self.key], "None"):
@@ -43,17 +47,18 @@ class TableWriter:
 
     def write_insert(self) -> None:
         keys = [f"key{word}" for word in range(self.geometry.sides * self.geometry.key_words)]
-        with self.code.function("inline", self.name("insert"), ["s", *keys], "int"):
+        with self.code.function("inline", self.name("insert"), ["s", *keys, *self._owner], "int"):
             self._stage(keys)
-            self.code.line(f"return {self.name('insert_staged')}(s, {self.table}.default_idle)")
+            idle = f"{self.table}.default_idle"
+            self.code.line(f"return {call(self.name('insert_staged'), self._arena, idle)}")
 
     def write_remove(self) -> None:
         with self.code.function("cold", self.name("remove"), ["s", "entry"], "None"):
-            self.code.line(call("remove", "s", self.table, "entry"))
+            self.code.line(call("remove", self._holder, self.table, "entry"))
 
     def write_set_idle(self) -> None:
         with self.code.function("cold", self.name("set_idle"), ["s", "entry", "idle"], "None"):
-            self.code.line(call("set_idle", "s", self.table, "entry", "idle"))
+            self.code.line(call("set_idle", self._holder, self.table, "entry", "idle"))
 
     def _try_hint(self, result: str) -> None:
         self.code.line(f"entry = hinted(s, {self.table})")
@@ -66,7 +71,7 @@ class TableWriter:
 
     def _stage(self, keys: list[str]) -> None:
         for word, key in enumerate(keys):
-            self.code.line(call("stage", "s", word, key))
+            self.code.line(call("stage", self._arena, word, key))
 
     def _hash(self) -> str:
         """As `index.hash_at`, for a key that is in registers."""

@@ -31,8 +31,8 @@ Step = Callable[..., int]
 
 def burst_loop(
     look_ahead: Step, look_further: Step, resolve: Step, expire: Step, handle: Step
-) -> Step:
-    """The `process` function of a program that has these steps."""
+) -> tuple[Step, Step]:
+    """The functions `process` and `advance` of a program that has these steps."""
 
     # Each loop is a function of its own, so that it has all the registers.
 
@@ -70,9 +70,16 @@ def burst_loop(
         store64(s, SURPRISES, 0)
 
     @cold
-    def advance(s: int, time: int) -> None:
+    def catch_up(s: int, time: int) -> None:
         store64(s, NOW, smaller(time, LATEST_TIME))
         expire(s)
+
+    @inline
+    def tick(s: int, time: int) -> None:
+        time = larger(time, load64(s, NOW))
+        store64(s, NOW, time)
+        if time >= load64(s, NEXT_EXPIRY):
+            catch_up(s, time)
 
     @outline
     def execute(s: int, burst: int, count: int, time_shift: int) -> None:
@@ -80,10 +87,7 @@ def burst_loop(
         while row < count:
             descriptor = burst + DESCRIPTOR_SIZE * row
             store64(s, ROW, row)
-            time = larger(load64(descriptor, TIME) + time_shift, load64(s, NOW))
-            store64(s, NOW, time)
-            if time >= load64(s, NEXT_EXPIRY):
-                advance(s, time)
+            tick(s, load64(descriptor, TIME) + time_shift)
             verdict = handle(s, descriptor)
             store16(descriptor, VERDICT, verdict)
             if verdict:
@@ -100,4 +104,9 @@ def burst_loop(
             execute(s, burst, size, time_shift)
         return 0
 
-    return process
+    @native
+    def advance(s: int, time: int) -> int:
+        tick(s, time)
+        return 0
+
+    return process, advance

@@ -22,18 +22,22 @@ from dataplane.targets.soft.frame import CAPTURED_LENGTH, DATA, FLOOR, LENGTH, L
 
 @inline
 def begin(p: Words, descriptor: int, now: int) -> None:
-    captured = load32(descriptor, CAPTURED)
     p[DATA] = load64(descriptor, ADDRESS)
-    p[CAPTURED_LENGTH] = captured
-    p[LENGTH] = smaller(larger(load32(descriptor, WIRE), captured), MAX_LENGTH)
+    p[CAPTURED_LENGTH] = load32(descriptor, CAPTURED)
+    p[LENGTH] = _length_on_arrival(descriptor)
     p[LINK_TYPE] = load16(descriptor, LINK)
     p[TIME] = now
 
 
 @inline
+def _length_on_arrival(descriptor: int) -> int:
+    return smaller(larger(load32(descriptor, WIRE), load32(descriptor, CAPTURED)), MAX_LENGTH)
+
+
+@inline
 def note_new_size(p: Words, descriptor: int) -> None:
     if p[FLOOR]:
-        change = p[CAPTURED_LENGTH] - load32(descriptor, CAPTURED)
+        change = p[LENGTH] - _length_on_arrival(descriptor)
         store64(descriptor, ADDRESS, p[DATA])
         store32(descriptor, CAPTURED, p[CAPTURED_LENGTH])
         store32(descriptor, WIRE, larger(load32(descriptor, WIRE) + change, 0))

@@ -1,0 +1,103 @@
+"""From what a user typed to an NF: one name or a chain of them, each with its settings."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from controlplane import catalog, configuration
+from dataplane import LateenError, NetworkFunction
+from dataplane.errors import did_you_mean
+from dataplane.language.chain import Chain
+from dataplane.language.settings import key_spelling
+
+MAX_STAGES = 16
+
+Stages = dict[str, type[NetworkFunction]]
+
+
+class Recipe:
+    """Checked settings for `NF` or `NF,NF,...`. With `assume`, examples fill what is missing."""
+
+    def __init__(self, text: str, settings: dict[str, Any], *, assume: bool = False) -> None:
+        self._stages = _find_stages(text)
+        self._is_chain = len(self._stages) > 1
+        shares = _share_out(self._stages, settings) if self._is_chain else None
+        self._configs = {}
+        #: The settings that took an example's value.
+        self.assumed: list[str] = []
+        for name, function in self._stages.items():
+            own = settings if shares is None else shares[name]
+            examples = configuration.missing_examples(function, own) if assume else {}
+            self.assumed += (self._key(name, key) for key in examples)
+            self._configs[name] = configuration.check(function, own | examples)
+
+    def build(self) -> NetworkFunction:
+        stages = {
+            name: catalog.instantiate(function, self._configs[name])
+            for name, function in self._stages.items()
+        }
+        return Chain(stages) if self._is_chain else next(iter(stages.values()))
+
+    @property
+    def summary(self) -> str:
+        return " Then: ".join(filter(None, map(catalog.summary, self._stages.values())))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Every setting, defaults included, as JSON holds it."""
+        return {
+            self._key(name, key): value
+            for name, config in self._configs.items()
+            for key, value in config.model_dump(mode="json", fallback=str).items()
+        }
+
+    def _key(self, stage: str, key: str) -> str:
+        return f"{stage}.{key}" if self._is_chain else key
+
+
+def _find_stages(text: str) -> Stages:
+    # A file's name may hold a comma.
+    is_one_file = "," in text and Path(text.partition(".py")[0] + ".py").is_file()
+    parts = [text] if is_one_file else [part.strip() for part in text.split(",")]
+    if len(parts) > MAX_STAGES:
+        raise LateenError(f"a chain has at most {MAX_STAGES} NFs")
+    if len(parts) > 1 and not all(parts):
+        raise LateenError(f"`{text}` lacks a name. Write a chain without spaces: firewall,natlb")
+    functions = {part: catalog.find(part) for part in dict.fromkeys(parts)}
+    stages: Stages = {}
+    for part in parts:
+        stem = re.sub(r"\W+", "_", Path(part.rpartition(".py")[0] or part).name.lower())
+        name, copies = stem, 1
+        while name in stages:
+            copies += 1
+            name = f"{stem}_{copies}"
+        stages[name] = functions[part]
+    return stages
+
+
+def _share_out(stages: Stages, settings: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each stage's settings. A key needs its stage's name only if several stages have it."""
+    shares: dict[str, dict[str, Any]] = {name: {} for name in stages}
+    for key, value in settings.items():
+        stage, dot, inner = key_spelling(key).partition(".")
+        if dot and stage not in stages:
+            raise LateenError(f"the chain has no `{stage}`. {did_you_mean(stage, stages)}")
+        if dot:
+            shares[stage][inner] = value
+        elif stage in stages and isinstance(value, dict | None):
+            shares[stage] |= {key_spelling(name): item for name, item in (value or {}).items()}
+        else:
+            shares[_only_taker(stages, stage)][stage] = value
+    return shares
+
+
+def _only_taker(stages: Stages, key: str) -> str:
+    keys = {name: [*map(key_spelling, nf.Config.model_fields)] for name, nf in stages.items()}
+    takers = [name for name in stages if key in keys[name]]
+    if not takers:
+        known = {*stages, *(other for own in keys.values() for other in own)}
+        raise LateenError(f"the chain has no setting `{key}`. {did_you_mean(key, known)}")
+    if len(takers) > 1:
+        choices = " or ".join(f"`{name}.{key}`" for name in takers)
+        raise LateenError(f"several NFs of the chain have the setting `{key}`. Write {choices}.")
+    return takers[0]

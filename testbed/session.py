@@ -1,0 +1,116 @@
+"""One run of `lateen replay`: the NF, its watchers, and the files that they write."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from controlplane.users_code import users_code
+from dataplane import NetworkFunction, Report, targets
+from dataplane.ports.batch import Batch
+from dataplane.ports.capture import kernels
+from dataplane.ports.capture.output import whole_file
+from testbed.replay import Process, Summary, replay
+from testbed.two_way import MAX_FLOWS, TwoWay
+
+if TYPE_CHECKING:
+    from dataplane.targets.tracing import Trace
+
+
+@dataclass
+class Outputs:
+    forwarded: str | None = None
+    dropped: str | None = None
+    page: str | None = None
+    traced: Sequence[int] = ()
+
+
+@dataclass
+class Outcome:
+    summary: Summary
+    report: Report
+    traces: dict[int, "Trace"] = field(default_factory=dict)
+
+
+class Session:
+    def __init__(
+        self, nf: NetworkFunction, target: str, seed: int, workers: int, *, two_way: bool
+    ) -> None:
+        self._nf = nf
+        self._wrapper = TwoWay(nf) if two_way else None
+        self._warnings = []
+        if two_way and workers > 1:
+            self._warnings.append(
+                "--two-way matches replies in one table, so it runs on one worker"
+            )
+            workers = 1
+        with ThreadPoolExecutor(1) as background:
+            # On a first run, the reader is compiled while the NF is.
+            background.submit(kernels.library)
+            self.engine = targets.start(self._wrapper or nf, target, seed, workers)
+        prefix = "nf." if two_way else ""
+        #: The NF's own state, without the wrapper's.
+        self._states = {
+            path.removeprefix(prefix): state
+            for path, state in self.engine.program.states.items()
+            if path.startswith(prefix)
+        }
+
+    def play(
+        self,
+        title: str,
+        sources: Sequence[str | Iterable[Batch]],
+        outputs: Outputs,
+        size: int,
+        progress: Callable[[int], None],
+    ) -> Outcome:
+        """The watchers need numpy, so each is imported only when it is asked for."""
+        engine = self.engine
+        process: Process = engine.process
+        tracer = timeline = dropped = None
+        with ExitStack() as files:
+            if outputs.traced:
+                from testbed.watching.traces import Tracer
+
+                tracer = Tracer(process, engine, outputs.traced, self._states)
+                process = tracer.process
+            if outputs.page:
+                from testbed.watching.timeline import Timeline
+
+                page = files.enter_context(whole_file(outputs.page))
+                timeline = Timeline(process, engine, self._states)
+                process = timeline.process
+            if outputs.dropped:
+                from testbed.watching.dropped import DroppedWriter
+
+                file = files.enter_context(whole_file(outputs.dropped))
+                dropped = DroppedWriter(process, engine.reasons, file)
+                process = dropped.process
+            summary = replay(
+                engine, sources, outputs.forwarded, process, expected_size=size, progress=progress
+            )
+            self._warn(summary, tracer.waiting if tracer else [])
+            with users_code(type(self._nf)):
+                outcome = Outcome(summary, self._nf.report(), tracer.traces if tracer else {})
+            if dropped:
+                dropped.finish()
+            if timeline:
+                from testbed.watching.page import render
+
+                played = ", ".join(
+                    s if isinstance(s, str) else "A generated sample" for s in sources
+                )
+                page.write(render(title, played, summary, timeline, outcome.report))
+        return outcome
+
+    def _warn(self, summary: Summary, untraced: list[int]) -> None:
+        summary.warnings += self._warnings
+        if self._wrapper and self._wrapper.forgotten[0].packets:
+            summary.warnings.append(
+                f"--two-way follows {MAX_FLOWS:,} flows; other replies were left alone"
+            )
+        if untraced:
+            summary.warnings.append(
+                f"there is no packet {min(untraced):,} to trace: there were {summary.packets:,}"
+            )
