@@ -73,7 +73,7 @@ class Session:
             if outputs.traced:
                 from testbed.watching.traces import Tracer
 
-                tracer = Tracer(process, engine, outputs.traced, self._states)
+                tracer = Tracer(process, engine, self._nf, outputs.traced, self._states)
                 process = tracer.process
             if outputs.page:
                 from testbed.watching.timeline import Timeline

@@ -8,7 +8,7 @@ from typing import Any
 
 from dataplane.compiler.sources import Location
 from dataplane.language import verdicts
-from dataplane.language.function import run
+from dataplane.language.function import NetworkFunction, run
 from dataplane.language.packets.packet import Packet
 from dataplane.language.showing import show, show_headers
 from dataplane.language.state.base import State
@@ -46,15 +46,15 @@ class Trace:
     source: str = ""
 
 
-def trace(engine: Engine, batch: Batch, names: dict[State, str]) -> Trace:
-    """What will become of the batch's first packet, in the state that has these names."""
+def trace(engine: Engine, batch: Batch, nf: NetworkFunction, names: dict[State, str]) -> Trace:
+    """What will become of the batch's first packet in `nf`, which the engine's own NF may wrap."""
     descriptor, packet = batch.descriptors[0], engine.nf.packet_class()()
     engine.advance(descriptor.time + batch.time_shift)
     packet._begin(descriptor.data, descriptor.wire, engine.now, descriptor.link)
     result = Trace(descriptor.time, packet.length)
     if not packet._parse_frame():
         return result
-    watcher = _Watcher(packet, names, result)
+    watcher = _Watcher(nf, packet, names, result)
     with rehearsal(engine, engine.worker_for(batch)):
         profiler = sys.getprofile()
         sys.setprofile(watcher.notice)
@@ -72,7 +72,10 @@ def trace(engine: Engine, batch: Batch, names: dict[State, str]) -> Trace:
 
 
 class _Watcher:
-    def __init__(self, packet: Packet, names: dict[State, str], result: Trace) -> None:
+    def __init__(
+        self, nf: NetworkFunction, packet: Packet, names: dict[State, str], result: Trace
+    ) -> None:
+        self._nf = nf
         self._packet = packet
         self._names = names
         self._result = result
@@ -81,11 +84,11 @@ class _Watcher:
 
     def notice(self, frame: FrameType, event: str, returned: Any) -> None:
         code, caller = frame.f_code, frame.f_back
+        if event == "call" and code is type(self._nf).process.__code__ and not self._result.headers:
+            self._result.headers = show_headers(self._packet)
         if event != "return" or caller is None:
             return
-        if code.co_name == "parse" and caller.f_code is run.__code__:
-            self._result.headers = show_headers(self._packet)
-        elif code in (verdicts.forward.__code__, verdicts.drop.__code__):
+        if code in (verdicts.forward.__code__, verdicts.drop.__code__):
             if not _location(caller).in_library:
                 self.made[returned.reason] = _location(caller)
         elif code in _STEPS and (state := frame.f_locals["self"]) in self._names:

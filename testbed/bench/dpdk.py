@@ -27,12 +27,13 @@ def version() -> str:
 class Peer:
     """A DPDK program, loaded into this process. DPDK can start only once in each."""
 
-    def __init__(self, name: str, capacity: int) -> None:
+    def __init__(self, name: str, capacity: int, constants: dict[str, int]) -> None:
         flags = shlex.split(_pkg_config("--cflags", "--libs").stdout)
         with tempfile.TemporaryDirectory() as folder:
             built = Path(folder, f"{name}.so")
             command = ["cc", "-shared", "-fPIC", str(_SOURCES / f"{name}.c"), "-o", str(built)]
             tuning = ["-O3", "-march=native", "-fno-strict-aliasing", "-fno-plt"]
+            flags += (f"-D{constant}={value}u" for constant, value in constants.items())
             subprocess.run([*command, *flags, *tuning], check=True)
             library = ctypes.CDLL(str(built))
             cores = os.sched_getaffinity(0)

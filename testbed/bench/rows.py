@@ -12,6 +12,8 @@ class Row:
     peer_name: str
     unit: str
     lower_is_better: bool = False
+    #: The `passthrough` NF's rate on the same packets.
+    limit: float | None = None
 
     @property
     def ratio(self) -> float:
@@ -20,6 +22,8 @@ class Row:
 
     def as_json(self) -> dict[str, Any]:
         numbers = {"ours": self.ours, "peer": self.peer, "ratio": self.ratio}
+        if self.limit is not None:
+            numbers |= {"limit": self.limit, "share_of_limit": self.ours / self.limit}
         rounded = {name: round(value, 4) for name, value in numbers.items()}
         labels = {"peer_name": self.peer_name, "unit": self.unit, "kind": "measured"}
         return {"case": self.case, **rounded, **labels}

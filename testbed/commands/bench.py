@@ -1,13 +1,22 @@
 """`lateen bench`."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
 from controlplane.cli import display, options
 
-BENCHMARKS = {"nat": "nat", "file": "files", "startup": "startup"}
+BENCHMARKS = {
+    "nat": "forwarding:nat",
+    "natlb": "forwarding:natlb",
+    "scale": "forwarding:scale",
+    "workers": "workers:run",
+    "churn": "churn:run",
+    "firewall": "rules:run",
+    "file": "files:run",
+    "startup": "startup:run",
+}
 
 
 def bench(
@@ -24,10 +33,8 @@ def bench(
 
     if name is not None and name.lower() not in BENCHMARKS:
         raise LateenError(f"there is no benchmark `{name}`. {did_you_mean(name, BENCHMARKS)}")
-    modules = [BENCHMARKS[name.lower()]] if name else BENCHMARKS.values()
-    rows = [
-        row for module in modules for row in import_module(f"testbed.bench.{module}").run(quick)
-    ]
+    chosen = [BENCHMARKS[name.lower()]] if name else BENCHMARKS.values()
+    rows = [row for run in chosen for row in resolve_name(f"testbed.bench.{run}")(quick)]
     if as_json:
         display.print_json({"rows": [row.as_json() for row in rows]})
         return
@@ -39,8 +46,11 @@ def bench(
             row.unit,
             row.peer_name,
             f"{row.ratio:.2f}",
+            f"{row.ours / row.limit:.0%} of {row.limit:.0f}" if row.limit else "",
         )
         for row in rows
     ]
-    heading = ("case (measured)", "ours", "peer", "unit", "peer's name", "ratio")
+    heading = ("case (measured)", "ours", "peer", "unit", "peer's name", "ratio", "")
+    if any(row.limit for row in rows):
+        heading = (*heading[:-1], "passthrough limit")
     print(display.table([heading, *lines], right=(1, 2, 5)))

@@ -62,8 +62,8 @@ def chart(parent: Element, title: str, series: Mapping[str, Sequence[float]], st
         outline = f"M{_LEFT} {floor - up * values[0]:.1f}{''.join(levels)}"
         add(svg, "path", d=outline, class_=f"series{number % 6}")
     for place in range(count):
-        x = f"{_LEFT + across * place:.2f}"
-        column = add(svg, "rect", x=x, y=_TOP, width=f"{across:.2f}", height=floor - _TOP)
+        left = f"{_LEFT + across * place:.2f}"
+        column = add(svg, "rect", x=left, y=_TOP, width=f"{across:.2f}", height=floor - _TOP)
         readings = (f"{name}: {short(values[place])}" for name, values in series.items())
         add(column, "title", "\n".join((f"at {duration(step * place)}", *readings)))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from controlplane.cli import display
-from dataplane import SECOND
+from dataplane import SECOND, NetworkFunction
 from dataplane.language.state.base import State
 from dataplane.ports.batch import Batch
 from dataplane.targets.engine import Engine
@@ -16,12 +16,18 @@ class Tracer:
     """Traces the packets with these numbers, which count from 1 as Wireshark's do."""
 
     def __init__(
-        self, inner: Process, engine: Engine, numbers: Iterable[int], states: dict[str, State]
+        self,
+        inner: Process,
+        engine: Engine,
+        nf: NetworkFunction,
+        numbers: Iterable[int],
+        states: dict[str, State],
     ) -> None:
         self.traces: dict[int, Trace] = {}
         self.waiting = sorted(set(numbers), reverse=True)
         self._inner = inner
         self._engine = engine
+        self._nf = nf
         self._names = {state: name for name, state in states.items()}
         self._seen = 0
 
@@ -33,7 +39,7 @@ class Tracer:
             earlier = number - 1 - before
             head, rest = rest.part(0, earlier), rest.part(earlier, rest.count)
             self._inner(head)
-            self.traces[number] = trace(self._engine, rest, self._names)
+            self.traces[number] = trace(self._engine, rest, self._nf, self._names)
             before += earlier
         self._inner(rest)
 

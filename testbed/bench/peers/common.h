@@ -96,6 +96,30 @@ static inline enum kind parse(const struct descriptor *descriptor, struct parsed
     return TCP_OR_UDP;
 }
 
+/* The packets of a burst that need a session. */
+struct work {
+    struct item {
+        struct parsed packet;
+        struct descriptor *descriptor;
+        bool is_reply;
+    } items[BURST];
+    struct flow keys[BURST];
+    const void *key_pointers[BURST];
+    hash_sig_t hashes[BURST];
+    uint64_t count;
+};
+
+static inline void add_work(struct work *work, struct descriptor *descriptor,
+                            const struct parsed *packet, bool is_reply)
+{
+    uint64_t place = work->count;
+    struct flow key = work->keys[place] = flow_of(packet);
+    work->key_pointers[place] = &work->keys[place];
+    work->hashes[place] = hash_flow(&key);
+    work->items[place] = (struct item){*packet, descriptor, is_reply};
+    work->count = place + 1;
+}
+
 /* RFC 1624, with `delta` the sum of each new word and each old word's complement. */
 static inline uint16_t adjust(uint16_t checksum, uint64_t delta)
 {
@@ -192,4 +216,23 @@ static inline int64_t take_slot(struct free_slots *slots)
     if (slots->count)
         return slots->stack[--slots->count];
     return slots->used < slots->capacity ? (int64_t)slots->used++ : -1;
+}
+
+#define PORT_WORDS (65536 / 64)
+
+static uint16_t take_port(uint64_t *taken, uint16_t port)
+{
+    for (uint32_t step = 0; step < PORT_WORDS && taken[port / 64] >> port % 64 & 1; step++) {
+        uint32_t word = 16 + (port / 64 + 1) % (PORT_WORDS - 16);
+        port = 64 * word + (~taken[word] ? __builtin_ctzll(~taken[word]) : 0);
+    }
+    if (taken[port / 64] >> port % 64 & 1)
+        return 0;
+    taken[port / 64] |= 1ull << port % 64;
+    return port;
+}
+
+static inline void release_port(uint64_t *taken, uint16_t port)
+{
+    taken[port / 64] &= ~(1ull << port % 64);
 }

@@ -2,13 +2,9 @@
  *
  * It has Lateen's endpoint-independent mapping, paired addresses, TCP phases and ageing, for TCP
  * and UDP. It drops what the benchmark never sends: ICMP, fragments and hairpins.
+ * PUBLIC_FIRST and PUBLIC_COUNT are given to the compiler, as Lateen folds its settings in.
  */
 #include "common.h"
-
-/* Folded in, as Lateen folds its settings. */
-#define PUBLIC_FIRST RTE_IPV4(203, 0, 113, 0)
-#define PUBLIC_COUNT 32
-#define PORT_WORDS (65536 / 64)
 
 struct session {
     struct age age;
@@ -22,7 +18,6 @@ static struct rte_hash *mappings; /* An inside endpoint to its public port and s
 static struct session *sessions;
 static struct free_slots slots;
 static uint64_t taken_ports[PUBLIC_COUNT][2][PORT_WORDS];
-static uint32_t sweep_position;
 
 static inline bool is_inside(uint32_t address)
 {
@@ -44,18 +39,6 @@ static inline uint64_t *ports_of(const struct session *s)
     return taken_ports[rte_be_to_cpu_32(s->public) - PUBLIC_FIRST][s->protocol == IPPROTO_TCP];
 }
 
-static uint16_t take_port(uint64_t *taken, uint16_t port)
-{
-    for (uint32_t step = 0; step < PORT_WORDS && taken[port / 64] >> port % 64 & 1; step++) {
-        uint32_t word = 16 + (port / 64 + 1) % (PORT_WORDS - 16);
-        port = 64 * word + (~taken[word] ? __builtin_ctzll(~taken[word]) : 0);
-    }
-    if (taken[port / 64] >> port % 64 & 1)
-        return 0;
-    taken[port / 64] |= 1ull << port % 64;
-    return port;
-}
-
 /* A mapping's value is its count of sessions above its 16-bit public port. */
 static void release_mapping(const struct session *s)
 {
@@ -67,8 +50,7 @@ static void release_mapping(const struct session *s)
         rte_hash_add_key_data(mappings, &endpoint, (char *)mapping - 0x10000);
         return;
     }
-    uint16_t port = rte_be_to_cpu_16(s->public_port);
-    ports_of(s)[port / 64] &= ~(1ull << port % 64);
+    release_port(ports_of(s), rte_be_to_cpu_16(s->public_port));
     rte_hash_del_key(mappings, &endpoint);
 }
 
@@ -142,15 +124,8 @@ static inline void translate(const struct parsed *packet, const struct session *
     adjust_checksums(packet, (uint64_t)~old_address + new_address, (uint16_t)~old_port + new_port);
 }
 
-static inline void process_burst(struct descriptor *burst, uint32_t count, int64_t now)
+static inline void classify(struct descriptor *burst, uint32_t count, struct work *work)
 {
-    struct { struct parsed packet; struct descriptor *descriptor; bool inbound; } work[BURST];
-    struct flow keys[BURST];
-    const void *key_pointers[BURST];
-    hash_sig_t hashes[BURST];
-    void *found[BURST];
-    uint32_t wanted = 0;
-
     for (uint32_t i = 0; i < count; i++) {
         if (i + 8 < count)
             rte_prefetch0(burst[i + 8].data);
@@ -168,42 +143,11 @@ static inline void process_burst(struct descriptor *burst, uint32_t count, int64
             burst[i].verdict = DROP;
             continue;
         }
-        keys[wanted] = flow_of(&packet);
-        key_pointers[wanted] = &keys[wanted];
-        hashes[wanted] = hash_flow(&keys[wanted]);
-        work[wanted].packet = packet, work[wanted].descriptor = &burst[i];
-        work[wanted++].inbound = inbound;
-    }
-    if (unlikely(!wanted))
-        return;
-
-    uint64_t hits = 0;
-    rte_hash_lookup_with_hash_bulk_data(flows, key_pointers, hashes, wanted, &hits, found);
-    for (uint64_t rest = hits; rest; rest &= rest - 1)
-        rte_prefetch0(found[__builtin_ctzll(rest)]);
-
-    for (uint32_t i = 0; i < wanted; i++) {
-        struct session *s = found[i];
-        if (unlikely(!(hits >> i & 1)) && (work[i].inbound || !(s = open_session(&work[i].packet)))) {
-            work[i].descriptor->verdict = DROP;
-            continue;
-        }
-        refresh(&s->age, &work[i].packet, work[i].inbound, now);
-        translate(&work[i].packet, s, work[i].inbound);
+        add_work(work, &burst[i], &packet, inbound);
     }
 }
 
-/* The clock is read once a burst, and one session is checked for expiry each burst. */
-void peer_process(struct descriptor *descriptors, int64_t count, int64_t time_shift)
-{
-    for (int64_t first = 0; first < count; first += BURST) {
-        int64_t now = descriptors[first].time + time_shift;
-        process_burst(descriptors + first, RTE_MIN(count - first, BURST), now);
-        sweep_position = sweep_position + 1 < slots.used ? sweep_position + 1 : 0;
-        if (unlikely(has_expired(&sessions[sweep_position].age, now)))
-            close_session(&sessions[sweep_position]);
-    }
-}
+#include "loop.h"
 
 int peer_start(int64_t capacity)
 {

@@ -1,0 +1,105 @@
+"""The two translating NFs as the benchmarks set them up, and what their output must satisfy."""
+
+from abc import ABC, abstractmethod
+from ipaddress import IPv4Address, IPv4Network
+
+import numpy as np
+
+from dataplane import NetworkFunction
+from nf.nat import Nat
+from nf.natlb import NatLb
+from testbed.frames import Flows
+from testbed.traffic import Traffic
+
+
+class Workload(ABC):
+    """`count` flows, half TCP and half UDP."""
+
+    #: Also the name of its peer's source file.
+    name: str
+    servers = Traffic.model_fields["dst"].default
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+
+    def flows(self) -> Flows:
+        traffic = Traffic(packets=self.count, flows=self.count, dst=self.servers)
+        return traffic.numbered_flows(np.random.default_rng(1).permutation(self.count))
+
+    @abstractmethod
+    def make(self, capacity: int, **settings: object) -> NetworkFunction: ...
+
+    @abstractmethod
+    def constants(self) -> dict[str, int]:
+        """The same settings, for the peer."""
+
+    @abstractmethod
+    def check(self, requests: Flows, sent: Flows) -> None:
+        """Fail unless this is a sound translation of each flow's first packet."""
+
+
+class NatWorkload(Workload):
+    name = "nat"
+
+    @property
+    def public(self) -> IPv4Network:
+        return IPv4Network("203.0.113.0/27" if self.count < 2 << 20 else "203.0.113.0/24")
+
+    def make(self, capacity: int, **settings: object) -> NetworkFunction:
+        settings |= {"public": list(self.public), "sessions": capacity}
+        return Nat(Nat.Config.model_validate(settings))
+
+    def constants(self) -> dict[str, int]:
+        return {"PUBLIC_FIRST": int(self.public[0]), "PUBLIC_COUNT": self.public.num_addresses}
+
+    def check(self, requests: Flows, sent: Flows) -> None:
+        endpoints = sent.src << 24 | sent.src_port << 8 | sent.protocol
+        pairs = requests.src << 8 | sent.src & 0xFF
+        if not (
+            np.isin(sent.src, [*map(int, self.public)]).all()
+            and np.array_equal(
+                sent.dst << 16 | sent.dst_port, requests.dst << 16 | requests.dst_port
+            )
+            and len(np.unique(endpoints)) == len(requests)
+            and len(np.unique(pairs)) == len(np.unique(requests.src))
+        ):
+            raise AssertionError("the mappings are not public, distinct and paired")
+
+
+class NatLbWorkload(Workload):
+    name = "natlb"
+    vip, port, backend_port = IPv4Address("203.0.113.80"), 80, 8080
+    servers = IPv4Network(vip)
+    backends, sources = IPv4Network("172.16.0.16/28"), IPv4Network("172.16.1.8/29")
+
+    def make(self, capacity: int, **settings: object) -> NetworkFunction:
+        backends = [f"{host}:{self.backend_port}" for host in self.backends]
+        services = [
+            {"vip": self.vip, "port": self.port, "protocol": protocol, "backends": backends}
+            for protocol in ("tcp", "udp")
+        ]
+        settings |= {"services": services, "source": list(self.sources), "connections": capacity}
+        return NatLb(NatLb.Config.model_validate(settings))  # type: ignore[arg-type]
+
+    def constants(self) -> dict[str, int]:
+        return {
+            "VIP": int(self.vip),
+            "PORT": self.port,
+            "BACKEND_FIRST": int(self.backends[0]),
+            "BACKEND_COUNT": self.backends.num_addresses,
+            "BACKEND_PORT": self.backend_port,
+            "SOURCE_FIRST": int(self.sources[0]),
+            "SOURCE_COUNT": self.sources.num_addresses,
+        }
+
+    def check(self, requests: Flows, sent: Flows) -> None:
+        ends = (
+            (sent.src & 0xFF) << 32 | (sent.dst & 0xFF) << 24 | sent.src_port << 8 | sent.protocol
+        )
+        if not (
+            np.isin(sent.src, [*map(int, self.sources)]).all()
+            and np.array_equal(np.unique(sent.dst), [*map(int, self.backends)])
+            and (sent.dst_port == self.backend_port).all()
+            and len(np.unique(ends)) == len(requests)
+        ):
+            raise AssertionError("the connections are not distinct, and spread over the backends")
