@@ -23,6 +23,7 @@ from dataplane.language.bits import (
     u128,
 )
 from dataplane.language.function import NetworkFunction, Report
+from dataplane.language.likelihood import rarely
 from dataplane.language.packets.datagram import Datagram
 from dataplane.language.packets.flows import FiveTuple, Flow, Flow4
 from dataplane.language.packets.header import Header
@@ -108,6 +109,7 @@ __all__ = [
     "forward",
     "ip",
     "join128",
+    "rarely",
     "u1",
     "u4",
     "u8",

@@ -27,6 +27,7 @@ from dataplane import (
     address,
     drop,
     forward,
+    rarely,
     u8,
     u16,
     u32,
@@ -141,7 +142,7 @@ class Balancer:
         return self.send(packet, flow, connection)
 
     def is_over(self, packet: Packet, connection: Connection) -> bool:
-        reopens = packet.tcp_flags & TcpFlag.SYN != 0 and connection.closed
+        reopens = rarely(packet.tcp_flags & TcpFlag.SYN) and connection.closed
         return reopens or self.down[connection.backend % len(self.backends)]
 
     def first_request(self, packet: Packet, flow: FiveTuple) -> Verdict:

@@ -214,7 +214,7 @@ class Filter:
         return ruling.allows
 
     def track(self, packet: Packet, connection: Connection, is_reply: bool) -> Verdict:
-        if packet.tcp_flags & SYN or not (connection.answered or not packet.tcp.valid):
+        if packet.tcp_flags & SYN or not connection.answered:
             return self.handshake(packet, connection, is_reply)
         if is_icmp(packet) and is_reply != (packet.icmp.is_reply or packet.icmpv6.is_reply):
             return drop("invalid")

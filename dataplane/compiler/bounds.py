@@ -20,7 +20,7 @@ Known = dict[ir.Var | ir.Cell, Bounds]
 
 _ZERO, _BOOL, _HANDLE = Bounds(0, 0), Bounds(0, 1), intervals.of_width(62)
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", ">=": "<=", ">": "<", "<=": ">="}
-_WRAPPING = ("+", "-", "*", "&", "|", "^")
+_WRAPPING = ("+", "-", "*", "&", "|", "^", "swap", "mask")
 
 
 def infer_bounds(program: ir.Program) -> None:
@@ -172,7 +172,9 @@ class _Analysis:
 
     def test(self, node: ir.Expr, known: Known) -> tuple[Known | None, Known | None]:
         """What is learnt if a condition is true, and if false. None means it cannot be."""
-        if isinstance(node, ir.Logical):
+        if isinstance(node, ir.Expect):
+            true, false = self.test(node.value, known)
+        elif isinstance(node, ir.Logical):
             true, false = self.test_logical(node, known)
         else:
             assert isinstance(node, ir.Compare)
@@ -209,7 +211,7 @@ class _Analysis:
                 return self.binary(
                     node, self.value(node.left, known), self.value(node.right, known)
                 )
-            case ir.Compare() | ir.Logical():
+            case ir.Compare() | ir.Logical() | ir.Expect():
                 true, false = self.test(node, known)
                 return Bounds(int(false is None), int(true is not None))
             case ir.Select():

@@ -23,7 +23,7 @@ def _apply(op: str, left: Bounds, right: Bounds) -> Bounds:
             return Bounds(left.low + right.low, left.high + right.high)
         case "-":
             return Bounds(left.low - right.high, left.high - right.low)
-        case "*":
+        case "*" | "mask":
             return _extremes([a * b for a in left for b in right])
         case "//":
             return _extremes([a // b for a in left for b in right])
@@ -33,6 +33,8 @@ def _apply(op: str, left: Bounds, right: Bounds) -> Bounds:
             return _extremes([a << min(b, 256) for a in left for b in right])
         case ">>":
             return _extremes([a >> min(b, 256) for a in left for b in right])
+        case "swap":
+            return of_width(8 * right.high)
         case "min":
             return Bounds(min(left.low, right.low), min(left.high, right.high))
         case "max":

@@ -90,7 +90,11 @@ class Var(Expr):
 
 @dataclass(eq=False)
 class Binary(Expr):
-    """Python's + - * // % << >> & | ^, or `min` or `max`."""
+    """Python's + - * // % << >> & | ^, `min` or `max`.
+
+    `swap` reverses the low `right` bytes of `left`. `mask` is `left * right` for a `left` of 0 or
+    1, and must not become a branch.
+    """
 
     op: str
     left: Expr
@@ -124,6 +128,18 @@ class Select(Expr):
     if_true: Expr
     if_false: Expr
     operands = ("condition", "if_true", "if_false")
+
+
+@dataclass(eq=False)
+class Expect(Expr):
+    """A condition, and the outcome that it usually has."""
+
+    value: Expr
+    usually: bool
+    operands = ("value",)
+
+
+Condition = Compare | Logical | Expect
 
 
 @dataclass(eq=False)
@@ -380,7 +396,8 @@ class Program:
     inputs: Inputs
     #: The standard parser, which returns whether it knows the link type, and shortcuts through it.
     parse: Function
-    shortcuts: list[Function]
+    #: Each shortcut comes with the fewest captured bytes that it accepts.
+    shortcuts: dict[Function, int]
     #: All the rest. It returns a verdict's code.
     run: Function
     on_expiry: dict[Table, Function]

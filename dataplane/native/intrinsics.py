@@ -147,7 +147,7 @@ def prefetch(builder: Any, address: Any) -> None:
 
 @operation
 def matching_lanes(builder: Any, address: Any, mask: Any, wanted: Any) -> Any:
-    """A bit for each 32-bit lane of a cache line whose bits under `mask` are `wanted`."""
+    """A bit for each 32-bit lane of a cache line that equals `wanted` under `mask`."""
     vector = ir.VectorType(I32, LANES)
 
     def spread(value: Any) -> Any:
@@ -155,7 +155,8 @@ def matching_lanes(builder: Any, address: Any, mask: Any, wanted: Any) -> Any:
         return builder.shuffle_vector(first, first, vector(None))
 
     line = _in_region(builder.load(_pointer(builder, address, I64(0), vector), align=64), "state")
-    hits = builder.icmp_unsigned("==", builder.and_(line, spread(mask)), spread(wanted))
+    differences = builder.and_(builder.xor(line, spread(wanted)), spread(mask))
+    hits = builder.icmp_unsigned("==", differences, vector(None))
     return builder.zext(builder.bitcast(hits, ir.IntType(LANES)), I64)
 
 
@@ -192,6 +193,20 @@ def one_if(builder: Any, condition: Any) -> Any:
 def rarely(builder: Any, value: Any) -> Any:
     """`value`, which is expected to be 0."""
     return _call(builder, "llvm.expect.i64", I64, value, I64(0))
+
+
+@operation
+def usually(builder: Any, value: Any) -> Any:
+    """`value`, which is expected to be 1."""
+    return _call(builder, "llvm.expect.i64", I64, value, I64(1))
+
+
+@operation
+def masked(builder: Any, truth: Any, value: Any) -> Any:
+    """`value` or 0. Empty assembly hides the truth's origin, or LLVM would branch on it."""
+    hide = ir.InlineAsm(ir.FunctionType(I64, [I64]), "", "=r,0")
+    hidden = builder.call(hide, [builder.neg(truth)], attrs=("nounwind", "readnone"))
+    return builder.and_(hidden, value)
 
 
 @operation

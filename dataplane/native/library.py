@@ -43,7 +43,10 @@ class Library:
 
 def _machine() -> Any:
     llvm.initialize_native_target()
+    # Most branches on a packet are predictable, and so cheaper than merging their conditions.
+    llvm.set_option("lateen", "-x86-br-merging-base-cost=-1")
     llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         cpu=llvm.get_host_cpu_name(),
         features=llvm.get_host_cpu_features().flatten(),

@@ -32,6 +32,11 @@ class Memory:
         self.address = mapped + skip
         self.view = memoryview(self._map)[skip : skip + size]
 
+    def claim(self) -> None:
+        """Touch every page now, so that no packet has to wait for one."""
+        pages = self.view[:: mmap.PAGESIZE]
+        pages[:] = bytes(pages)
+
     def part(self, start: int, size: int) -> Self:
         """Some of the same bytes."""
         part = copy(self)

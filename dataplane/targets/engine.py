@@ -38,6 +38,9 @@ class Engine(ABC):
     def advance(self, time: int) -> None:
         """Move the clock on without a packet, and expire what is due."""
 
+    def claim_memory(self) -> None:  # noqa: B027
+        """Take all of the state's memory at once, rather than as entries first need it."""
+
     def worker_for(self, batch: Batch) -> int:
         """The worker that will process the batch's first packet."""
         return 0

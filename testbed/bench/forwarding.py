@@ -67,6 +67,7 @@ def measure(workload: Workload, load: float, rounds: int, peer_name: str) -> tup
     capacity, count = round(workload.count / load), workload.count
     idle = Ring(targets.start(Passthrough(Passthrough.Config())))
     engine = targets.start(workload.make(capacity))
+    engine.claim_memory()
     rival = dpdk.Peer(workload.name, capacity, workload.constants())
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     flows = workload.flows()

@@ -167,5 +167,7 @@ def negate(truth: Truth) -> Truth:
     if isinstance(truth, ir.Logical):
         op: Literal["and", "or"] = "or" if truth.op == "and" else "and"
         return logical(op, negate(truth.left), negate(truth.right))
+    if isinstance(truth, ir.Expect):
+        return ir.Expect(negate(truth.value), not truth.usually)  # type: ignore[arg-type]
     assert isinstance(truth, bool)
     return not truth

@@ -57,7 +57,7 @@ def test(scope: Scope, node: ast.expr) -> Test:
 
 
 def truth_of(scope: Scope, value: Value) -> Truth:
-    if isinstance(value, ir.Compare | ir.Logical):
+    if isinstance(value, ir.Condition):
         return value
     if is_integer(value):
         return arithmetic.compare(scope, "!=", value, 0)
@@ -105,7 +105,7 @@ def _select(condition: ir.Expr, if_true: ir.Expr, if_false: ir.Expr) -> ir.Expr:
     def truth(value: ir.Expr) -> Truth | None:
         if type(value) is ir.Const and value.value in (0, 1):
             return bool(value.value)
-        return value if isinstance(value, ir.Compare | ir.Logical) else None
+        return value if isinstance(value, ir.Condition) else None
 
     true, false = truth(if_true), truth(if_false)
     simpler: Truth | None = None
@@ -128,7 +128,7 @@ def either(scope: Scope, node: ast.BoolOp, operands: list[ast.expr]) -> Value:
         outcome, value = test(scope, first), None
     else:
         value = expressions.evaluate(scope, first)
-        if isinstance(value, ir.Compare | ir.Logical):
+        if isinstance(value, ir.Condition):
             outcome, value = Test(value), None
         else:
             value = scope.pin(value)

@@ -19,6 +19,8 @@ from dataplane.compiler.frontend.values import (
 )
 from dataplane.language import bits, verdicts
 from dataplane.language.layout import layout_of
+from dataplane.language.likelihood import mask_if, rarely
+from dataplane.language.packets import checksums
 from dataplane.language.packets.header import Header
 from dataplane.language.packets.packet import Packet
 from dataplane.language.records import Kind, Record
@@ -160,7 +162,28 @@ def _join128(scope: Scope, high: Value, low: Value) -> Value:
     return arithmetic.join(*(arithmetic.binary(scope, "&", half, ir.WORD) for half in (high, low)))
 
 
+@_handles(rarely)
+def _rarely(scope: Scope, condition: Value) -> Value:
+    truth = conditions.truth_of(scope, condition)
+    return truth if isinstance(truth, bool) else ir.Expect(truth, False)
+
+
+@_handles(mask_if)
+def _mask_if(scope: Scope, condition: Value) -> Value:
+    truth = conditions.truth_of(scope, condition)
+    if isinstance(truth, bool):
+        return mask_if(truth)
+    return ir.Binary("mask", truth, ir.Const(ir.WORD), scope.at)
+
+
 # The packet
+
+
+@_handles(checksums.swapped)
+def _swapped(scope: Scope, value: Value, size: int) -> Value:
+    if is_static(value):
+        return checksums.swapped(value, size)
+    return ir.Binary("swap", word(scope, value), ir.Const(size), scope.at)
 
 
 @_handles(Header._load)

@@ -12,7 +12,7 @@ from dataplane.compiler import intervals, ir
 from dataplane.compiler.ir import Bounds
 
 _ANYTHING = Bounds(-(1 << 128), 1 << 128)
-_WRAPPING = ("+", "-", "*", "&", "|", "^", "<<")
+_WRAPPING = ("+", "-", "*", "&", "|", "^", "<<", "swap", "mask")
 
 
 @dataclass(eq=False, frozen=True)

@@ -289,6 +289,8 @@ class Walk:
                 return terms.compare(node.op, *operands)
             case ir.Logical():
                 return terms.both(*operands) if node.op == "and" else terms.either(*operands)
+            case ir.Expect():
+                return operands[0]
             case ir.Select():
                 return terms.select(*operands)
             case ir.ReadHeader():

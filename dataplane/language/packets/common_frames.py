@@ -4,17 +4,23 @@ Each either declines, or leaves the packet exactly as the standard parser would.
 the NF once more behind each shortcut, and there every offset is a constant.
 """
 
-from dataplane.language.bits import u8, u16
+from collections.abc import Callable
+
+from dataplane.language.bits import u8, u16, u32
+from dataplane.language.likelihood import rarely
 from dataplane.language.packets.numbers import EtherType, Link, Protocol
 from dataplane.language.packets.packet import Packet
+
+_IPV4_PLAIN = EtherType.IPV4 << 16 | 0x45 << 8
+_TCP_AND_UDP = 1 << Protocol.TCP | 1 << Protocol.UDP
 
 
 def plain_ipv4(packet: Packet) -> bool:
     """Untagged Ethernet, then IPv4 with no options and no fragmentation, then TCP or UDP."""
-    if not _is_ethernet(packet, EtherType.IPV4, 14 + 20 + 20) or packet.read(14, u8) != 0x45:
+    if not _is_ethernet(packet, plain_ipv4) or packet.read(12, u32) & ~0xFF != _IPV4_PLAIN:
         return False
     length, protocol = packet.read(16, u16), packet.read(23, u8)
-    if packet.read(20, u16) & 0x3FFF or not _fits(protocol, length - 20):
+    if rarely(packet.read(20, u16) & 0x3FFF) or not _fits(protocol, length - 20):
         return False
     packet.ipv4._place(14)
     packet.ip.fragment_id = packet.read(18, u16)
@@ -24,7 +30,7 @@ def plain_ipv4(packet: Packet) -> bool:
 
 def plain_ipv6(packet: Packet) -> bool:
     """Untagged Ethernet, then IPv6 with no extension headers, then TCP or UDP."""
-    if not _is_ethernet(packet, EtherType.IPV6, 14 + 40 + 20):
+    if not _is_ethernet(packet, plain_ipv6) or packet.read(12, u16) != EtherType.IPV6:
         return False
     length, protocol = packet.read(18, u16), packet.read(20, u8)
     if packet.read(14, u8) >> 4 != 6 or not _fits(protocol, length):
@@ -34,14 +40,13 @@ def plain_ipv6(packet: Packet) -> bool:
     return True
 
 
-SHORTCUTS = (plain_ipv4, plain_ipv6)
+#: Each shortcut, and the fewest captured bytes that it accepts.
+SHORTCUTS = {plain_ipv4: 14 + 20 + 20, plain_ipv6: 14 + 40 + 20}
 
 
-def _is_ethernet(packet: Packet, ethertype: int, size: int) -> bool:
+def _is_ethernet(packet: Packet, shortcut: Callable[[Packet], bool]) -> bool:
     packet._bytes._room = packet.captured_length
-    if packet.link_type != Link.ETHERNET or packet.captured_length < size:
-        return False
-    return packet.read(12, u16) == ethertype
+    return packet.link_type == Link.ETHERNET and packet.captured_length >= SHORTCUTS[shortcut]
 
 
 def _fits(protocol: int, length: int) -> bool:
@@ -49,7 +54,7 @@ def _fits(protocol: int, length: int) -> bool:
 
     It does not branch on which, since a mix of the two cannot be predicted.
     """
-    return (protocol - Protocol.TCP) * (protocol - Protocol.UDP) == 0 and length + protocol >= 26
+    return protocol < 32 and _TCP_AND_UDP >> protocol & 1 != 0 and length + protocol >= 26
 
 
 def _accept(packet: Packet, protocol: int, payload: int, end: int) -> None:

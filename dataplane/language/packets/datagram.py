@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import TYPE_CHECKING
 
 from dataplane.language.bits import bits, u8, u32
+from dataplane.language.likelihood import mask_if
 from dataplane.language.packets import checksums
 from dataplane.language.packets.flows import Flow, Flow4
 from dataplane.language.packets.ip import Ip
@@ -90,7 +91,7 @@ class Datagram(Part):
     @property
     def tcp_flags(self) -> int:
         """`tcp.flags`, which is 0 for other protocols, read without branching on the protocol."""
-        return self._packet.read(self.ports.start + 13, u8) & -(self.tcp._room > 13)
+        return self._packet.read(self.ports.start + 13, u8) & mask_if(self.tcp._room > 13)
 
     @property
     def is_icmp_error(self) -> bool:
@@ -160,10 +161,10 @@ class Datagram(Part):
         if ip.payload <= offset < ip.end:
             self._segment_changed(offset - ip.payload, size, old, new)
         elif ip.start <= offset < ip.payload:
-            self._header_delta += checksums.difference(offset - ip.start + size, size, old, new)
+            self._header_delta += checksums.difference(offset - ip.start, size, old, new)
 
     def _segment_changed(self, start: int, size: int, old: int, new: int) -> None:
-        self._segment_delta += checksums.difference(start + size, size, old, new)
+        self._segment_delta += checksums.difference(start, size, old, new)
         if self.sctp.valid and old != new:
             bytes_after = self.ip.end - self.ip.payload - start - size
             self._crc_delta ^= checksums.crc32c_difference(old ^ new, size, bytes_after)
@@ -195,15 +196,13 @@ class Datagram(Part):
         is_udp = self.ip.protocol == Protocol.UDP
         start = 6 if is_udp else 16
         old = self.ports._load(start, 2)
-        new = (old + delta) % 0xFFFF
-        if min(old, new) == 0:
-            new = checksums.adjusted_udp(old, delta) if is_udp else checksums.adjusted(old, delta)
+        new = checksums.adjusted(old, delta, is_udp=is_udp)
         if start + 2 <= self.ports._room:
             self.ports._store(start, 2, new)
             self.ports._tell_outer(start, 2, old, new)
 
     def _settle_icmp(self) -> None:
-        checksum = (self.icmp._checksum + self._segment_delta) % 0xFFFF
+        checksum = checksums.adjusted(self.icmp._checksum, self._segment_delta) % 0xFFFF
         # With no pseudo-header a message can be all zeros, and then only 0xffff verifies.
         if checksum == 0 and self.icmp._load(0, 2) == 0:
             rest = self.icmp.start + 4

@@ -101,7 +101,7 @@ class IPv4(DatagramHeader):
         return self.start + 4 * self.ihl
 
     def _changed(self, start: int, size: int, old: int, new: int) -> None:
-        datagram, delta = self._datagram, difference(start + size, size, old, new)
+        datagram, delta = self._datagram, difference(start, size, old, new)
         datagram._header_delta += delta
         if start == 12 or (start == 16 and not datagram.ip._source_routed):
             datagram._pseudo_delta += delta
@@ -122,7 +122,7 @@ class IPv6(DatagramHeader):
     def _changed(self, start: int, size: int, old: int, new: int) -> None:
         datagram = self._datagram
         if 8 <= start < 24 or (start >= 24 and not datagram.ip._source_routed):
-            datagram._pseudo_delta += difference(start + size, size, old, new)
+            datagram._pseudo_delta += difference(start, size, old, new)
         self._tell_outer(start, size, old, new)
 
 

@@ -84,7 +84,8 @@ def _follow(datagram: Datagram, offset: int, change: int, removed: int) -> None:
     if datagram.ipv6.payload_length:
         datagram.ipv6.payload_length += change
     if _in_segment(datagram, offset):
-        datagram._segment_delta += removed << 8 * (offset - ip.payload & 1)
+        # Differences are in the other byte order, which is a shift by one byte.
+        datagram._segment_delta += removed << 8 * (offset - ip.payload + 1 & 1)
         if datagram.udp.valid:
             datagram.udp.length += change
         else:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from dataplane.language.bits import u8
+from dataplane.language.likelihood import rarely
 from dataplane.language.packets.datagram import Datagram
 from dataplane.language.packets.numbers import TcpFlag
 from dataplane.language.records import Record
@@ -46,11 +47,16 @@ class TcpPhase(Record):
         """Take in a packet of any protocol. Return whether the phase changed.
 
         A first forward segment that is neither SYN nor RST is a connection met in mid-stream.
+        A flow of another protocol counts as established.
         """
         flags = packet.tcp_flags
-        if (self.phase ^ _BOTH_SEEN * packet.tcp.valid) | flags & _EVENTS == 0:
+        if not rarely(self.phase ^ _BOTH_SEEN | flags & _EVENTS):
             return False
-        return self._change(flags, reverse)
+        if packet.tcp.valid:
+            return self._change(flags, reverse)
+        # So that this entry's later packets pass the one test above, whatever their protocol.
+        self.phase = self.phase or _BOTH_SEEN
+        return False
 
     def keep_alive(
         self, table: ExactTable[Any, Any], packet: Datagram, timeouts: Timeouts, *, reverse: bool

@@ -35,7 +35,8 @@ COUNT, SLOTS_USED, FIRST_FREE = range(0, 24, 8)
 # Each index begins with what the look-ahead knows of the packets in a burst.
 PENDING_ROWS = 0
 ROW_HASHES = LINE
-ROW_HINTS = ROW_HASHES + 8 * BURST
+ROW_BUCKETS = ROW_HASHES + 8 * BURST
+ROW_HINTS = ROW_BUCKETS + 8 * BURST
 BUCKETS = ROW_HINTS + 8 * BURST
 
 #: A bucket has 15 lanes and is filled to 8 on average, so under 1% of buckets overflow.

@@ -65,6 +65,10 @@ class SoftEngine(Engine):
     def now(self) -> int:
         return self._words[0][arena.NOW // 8]
 
+    def claim_memory(self) -> None:
+        for memory in self.arenas:
+            memory.claim()
+
     def view_of(self, register: Register[Any], worker: int) -> memoryview:
         offset = self.arena.registers[register]
         return self.arenas[worker].view[offset : offset + len(register._memory)]

@@ -6,4 +6,6 @@ DATA = 0
 TIME, LENGTH, CAPTURED_LENGTH, LINK_TYPE = 1, 2, 3, 4
 #: Once the packet has moved to spare memory, the lowest address that it may grow to.
 FLOOR = 5
-FIRST_CELL = 6
+#: The packet's descriptor, and a constant that the captured length is known to reach.
+DESCRIPTOR, AT_LEAST = 6, 7
+FIRST_CELL = 8

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include <rte_byteorder.h>
@@ -192,6 +193,7 @@ static int start_dpdk(size_t heap_size)
     if (!heap)
         return -1;
     madvise(heap, heap_size, MADV_HUGEPAGE);
+    memset(heap, 0, heap_size); /* Page faults are not timed, for either contender. */
     if (rte_malloc_heap_create("tables") ||
         rte_malloc_heap_memory_add("tables", heap, heap_size, NULL, 0, HUGE_PAGE))
         return -1;

@@ -13,6 +13,7 @@ from dataplane.targets.soft.codegen.symbols import Symbols
 
 _WRAPPING = {"+": "wrapping_add", "-": "wrapping_subtract", "*": "wrapping_multiply"}
 _UNSIGNED_DIVISION = {"//": "divide", "%": "remainder"}
+_OWN = {"swap": "swapped", "mask": "masked"}
 _EXTREMES = {"min": "smaller", "max": "larger"}
 
 
@@ -38,7 +39,7 @@ class Expressions:
                 return self.variable(node)
             case ir.Binary():
                 return self._binary(node)
-            case ir.Compare() | ir.Logical():
+            case ir.Compare() | ir.Logical() | ir.Expect():
                 return call("one_if", self.condition(node))
             case ir.Select():
                 true, false = self._operand(node.if_true), self._operand(node.if_false)
@@ -48,6 +49,8 @@ class Expressions:
         return self._read(node)
 
     def condition(self, node: ir.Expr) -> str:
+        if isinstance(node, ir.Expect):
+            return f"{call('usually' if node.usually else 'rarely', self.condition(node.value))} != 0"
         if isinstance(node, ir.Logical):
             terms = (
                 f"({self.condition(term)})"
@@ -101,6 +104,8 @@ class Expressions:
             function = _UNSIGNED_DIVISION[op]
         elif op in _EXTREMES:
             function = _EXTREMES[op] + ("" if signed else "_unsigned")
+        elif op in _OWN:
+            function = _OWN[op]
         elif op in ("<<", ">>"):
             function = _shift_function(node, signed)
         if function:
@@ -109,6 +114,8 @@ class Expressions:
 
     def _read(self, node: ir.Expr) -> str:
         match node:
+            case ir.ReadCell() if node.cell is self.symbols.fixed_length:
+                return "length_on_arrival(p[DESCRIPTOR])"
             case ir.ReadCell():
                 return f"p[{self.symbols.cell(node.cell)}]"
             case ir.ReadHeader():

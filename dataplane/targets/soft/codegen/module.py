@@ -108,14 +108,15 @@ class _ModuleWriter:
                 self._finish(function)
             code.line("return 0")
         with code.function("inline", name, parameters, "int"):
-            for kind, shortcut in enumerate(self.program.shortcuts, 1):
+            for kind, (shortcut, size) in enumerate(self.program.shortcuts.items(), 1):
                 self._begin()
                 with code.block(
-                    f"if frame_kind(s) == {kind}" if is_told else f"if {self._call(shortcut)}"
+                    f"if usually(frame_kind(s) == {kind})" if is_told else f"if {self._call(shortcut)}"
                 ):
                     if is_told:
                         with code.block(f"if not {self._call(shortcut)}"):
                             code.line("unreachable()")
+                    code.line(f"p[AT_LEAST] = {size}")
                     if notes:
                         code.line(f"note_frame_kind(s, {kind})")
                     self._finish(function)

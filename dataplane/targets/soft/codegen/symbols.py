@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from dataplane.compiler import ir
+from dataplane.compiler.access import node_kinds
 from dataplane.language.state.base import State
 from dataplane.targets.soft import frame
 from dataplane.targets.soft.arena import Arena
@@ -15,14 +16,16 @@ _RUNTIME = "dataplane.targets.soft.runtime"
 IMPORTS = {
     "dataplane.native.arithmetic": "larger larger_unsigned smaller smaller_unsigned",
     "dataplane.native.intrinsics": (
-        "below bit_length divide load8 load16 load32 load64 one_if rarely remainder shift_left "
-        "shift_right shift_right_signed stack_words store8 store16 store32 store64 swapped "
-        "unreachable wrapping_add wrapping_multiply wrapping_subtract"
+        "below bit_length divide load8 load16 load32 load64 masked one_if rarely remainder "
+        "shift_left shift_right shift_right_signed stack_words store8 store16 store32 store64 swapped "
+        "unreachable usually wrapping_add wrapping_multiply wrapping_subtract"
     ),
     "dataplane.native.marks": "Words cold inline native outline",
     "dataplane.targets.engine": "LATEST_TIME",
     "dataplane.targets.soft.arena": "COUNT NEXT_EXPIRY NOW SEED Geometry",
-    "dataplane.targets.soft.frame": " ".join(name.upper() for name in ir.Inputs._fields),
+    "dataplane.targets.soft.frame": " ".join(
+        (*(name.upper() for name in ir.Inputs._fields), "AT_LEAST DESCRIPTOR")
+    ),
     f"{_RUNTIME}.bursts": "burst_loop",
     f"{_RUNTIME}.crew": "arena_of arena_with crew_loops",
     f"{_RUNTIME}.deadlines": "note_next_expiry",
@@ -31,7 +34,7 @@ IMPORTS = {
         "anticipate frame_kind hinted note_frame_kind resolve search was_anticipated"
     ),
     f"{_RUNTIME}.index": "mix",
-    f"{_RUNTIME}.packets": "begin note_new_size read resize sum_words write",
+    f"{_RUNTIME}.packets": "begin length_on_arrival note_new_size read resize sum_words write",
 }
 _OWN_NAMES = (
     "p s int range tuple entry idle digest descriptor verdict table FRAME_WORDS process add "
@@ -50,6 +53,9 @@ class Symbols:
         inputs = zip(program.inputs, ir.Inputs._fields, strict=True)
         self._cells = {cell: name.upper() for cell, name in inputs}
         self.frame_words = frame.FIRST_CELL
+        #: Few packets need their length, so unless it can change it is worked out on demand.
+        resizes = ir.Resize in node_kinds([program.run])[program.run]
+        self.fixed_length = None if resizes else program.inputs.length
 
     def is_held(self, state: State | None) -> bool:
         """Whether the part that a packet needs may be in another worker's arena."""

@@ -5,6 +5,7 @@ A hint is only ever a slot of its own table, and a lookup compares the key befor
 
 from dataplane.native.intrinsics import (
     load8,
+    load32,
     load64,
     prefetch,
     store8,
@@ -18,6 +19,7 @@ from dataplane.targets.soft.arena import (
     LINE,
     PENDING_ROWS,
     ROW,
+    ROW_BUCKETS,
     ROW_HASHES,
     ROW_HINTS,
     STAGED_KEY,
@@ -51,7 +53,9 @@ def frame_kind(s: int) -> int:
 def anticipate(s: int, t: Geometry, digest: int) -> None:
     """First step: fetch the bucket."""
     index, row = index_of(s, t, t.side), load64(s, ROW)
-    prefetch(home_bucket(t, index, digest))
+    bucket = home_bucket(t, index, digest)
+    prefetch(bucket)
+    store64(index, ROW_BUCKETS + 8 * row, bucket)
     store64(index, ROW_HASHES + 8 * row, digest)
     store64(index, PENDING_ROWS, load64(index, PENDING_ROWS) | 1 << row)
 
@@ -63,8 +67,7 @@ def resolve(s: int, t: Geometry) -> int:
     pending = rows = load64(index, PENDING_ROWS)
     while rows:
         row = trailing_zeros(rows)
-        digest = load64(index, ROW_HASHES + 8 * row)
-        bucket = home_bucket(t, index, digest)
+        digest, bucket = load32(index, ROW_HASHES + 8 * row), load64(index, ROW_BUCKETS + 8 * row)
         hint = t.stride * slot_in(t, bucket, candidates(t, bucket, digest) | _LAST_LANE)
         store64(index, ROW_HINTS + 8 * row, hint)
         prefetch(s + t.entries + hint)

@@ -4,7 +4,6 @@ A lane holds some bits of the key's hash, its tag, above the slot's number, so o
 searches a bucket. The last lane counts the keys that overflowed into later buckets.
 """
 
-from dataplane.native.arithmetic import larger
 from dataplane.native.intrinsics import (
     folded_product,
     load32,
@@ -54,13 +53,13 @@ def next_bucket(t: Geometry, index: int, bucket: int) -> int:
 
 @inline
 def tag_of(t: Geometry, digest: int) -> int:
-    """Never zero, so it matches neither an empty lane nor the count of overflows."""
-    return larger(digest & LANE_BITS & ~t.slot_mask, t.slot_mask + 1)
+    return digest & LANE_BITS & ~t.slot_mask
 
 
 @inline
 def candidates(t: Geometry, bucket: int, digest: int) -> int:
-    return matching_lanes(bucket, ~t.slot_mask, tag_of(t, digest))
+    """A tag of 0 also matches empty lanes, and the count of overflows."""
+    return matching_lanes(bucket, ~t.slot_mask, digest)
 
 
 @inline
@@ -74,13 +73,13 @@ def find(s: int, t: Geometry, side: int, key: int, digest: int) -> int:
     index = index_of(s, t, side)
     bucket = home_bucket(t, index, digest)
     for _ in range(t.bucket_count):
-        lanes = candidates(t, bucket, digest)
+        lanes = candidates(t, bucket, digest) & KEY_LANES
         while lanes:
             entry = s + t.entries + t.stride * slot_in(t, bucket, lanes)
             difference = 0
             for word in range(t.key_words):
                 difference |= load64(entry, 8 * (side * t.key_words + word)) ^ load64(key, 8 * word)
-            if difference == 0:
+            if difference == 0 and entry != s + t.entries:
                 return entry
             lanes &= lanes - 1
         if load32(bucket, OVERFLOWED) == 0:

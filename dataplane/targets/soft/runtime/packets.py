@@ -17,43 +17,52 @@ from dataplane.native.intrinsics import (
 from dataplane.native.marks import Words, inline, outline
 from dataplane.ports.batch import ADDRESS, CAPTURED, LINK, WIRE
 from dataplane.targets.soft.arena import SPARE
-from dataplane.targets.soft.frame import CAPTURED_LENGTH, DATA, FLOOR, LENGTH, LINK_TYPE, TIME
+from dataplane.targets.soft.frame import AT_LEAST, CAPTURED_LENGTH, DATA, DESCRIPTOR, FLOOR, LENGTH, LINK_TYPE, TIME
 
 
 @inline
 def begin(p: Words, descriptor: int, now: int) -> None:
     p[DATA] = load64(descriptor, ADDRESS)
     p[CAPTURED_LENGTH] = load32(descriptor, CAPTURED)
-    p[LENGTH] = _length_on_arrival(descriptor)
+    p[LENGTH] = length_on_arrival(descriptor)
     p[LINK_TYPE] = load16(descriptor, LINK)
     p[TIME] = now
+    p[DESCRIPTOR] = descriptor
 
 
 @inline
-def _length_on_arrival(descriptor: int) -> int:
+def length_on_arrival(descriptor: int) -> int:
     return smaller(larger(load32(descriptor, WIRE), load32(descriptor, CAPTURED)), MAX_LENGTH)
 
 
 @inline
 def note_new_size(p: Words, descriptor: int) -> None:
     if p[FLOOR]:
-        change = p[LENGTH] - _length_on_arrival(descriptor)
+        change = p[LENGTH] - length_on_arrival(descriptor)
         store64(descriptor, ADDRESS, p[DATA])
         store32(descriptor, CAPTURED, p[CAPTURED_LENGTH])
         store32(descriptor, WIRE, larger(load32(descriptor, WIRE) + change, 0))
 
 
 @inline
-def read(p: Words, header: int, start: int, size: int) -> int:
+def _is_outside(p: Words, header: int, start: int, size: int) -> bool:
     """`header` is the place in the frame of its start, which its room follows."""
-    if start < 0 or start + size > p[header + 1] or p[header] + start + size > p[CAPTURED_LENGTH]:
+    end = p[header] + start + size
+    if start < 0 or start + size > p[header + 1]:
+        return True
+    return end > p[AT_LEAST] and end > p[CAPTURED_LENGTH]
+
+
+@inline
+def read(p: Words, header: int, start: int, size: int) -> int:
+    if _is_outside(p, header, start, size):
         return 0
     return load_packet(p[DATA], p[header] + start, size)
 
 
 @inline
 def write(p: Words, header: int, start: int, size: int, value: int) -> None:
-    if start < 0 or start + size > p[header + 1] or p[header] + start + size > p[CAPTURED_LENGTH]:
+    if _is_outside(p, header, start, size):
         return
     store_packet(p[DATA], p[header] + start, size, value)
 
@@ -95,4 +104,5 @@ def resize(p: Words, s: int, offset: int, change: int) -> int:
         zero_memory(p[DATA] + offset, change)
     p[CAPTURED_LENGTH] += change
     p[LENGTH] += change
+    p[AT_LEAST] = 0
     return 1
