@@ -23,7 +23,7 @@ from dataplane.language.bits import (
     u128,
 )
 from dataplane.language.function import NetworkFunction, Report
-from dataplane.language.likelihood import rarely
+from dataplane.language.likelihood import mask_if, rarely
 from dataplane.language.packets.datagram import Datagram
 from dataplane.language.packets.flows import FiveTuple, Flow, Flow4
 from dataplane.language.packets.header import Header
@@ -109,6 +109,7 @@ __all__ = [
     "forward",
     "ip",
     "join128",
+    "mask_if",
     "rarely",
     "u1",
     "u4",

@@ -202,7 +202,7 @@ class LoadBalancer(NetworkFunction):
 
     def __init__(self, config: Services) -> None:
         self.config = config
-        versions = {service.vip.version for service in config.services}
+        versions = config.versions
         self.ipv4, self.ipv6 = (self.balancer(config, v) if v in versions else None for v in (4, 6))
 
     def process(self, packet: Packet) -> Verdict:

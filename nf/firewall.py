@@ -35,6 +35,8 @@ from dataplane import (
     Verdict,
     drop,
     forward,
+    mask_if,
+    rarely,
     u32,
 )
 
@@ -46,8 +48,11 @@ WITH_PORTS = (Protocol.TCP, Protocol.UDP, Protocol.SCTP)
 # Multicast listener and neighbour discovery, without which IPv6 stops working on the link.
 DISCOVERY = (130, 131, 132, 133, 134, 135, 136, 143)
 SYN, ACK, FIN, RST = TcpFlag.SYN, TcpFlag.ACK, TcpFlag.FIN, TcpFlag.RST
+# A bit for each combination of those four.
+NONSENSE = u32(~sum(1 << flags for flags in (ACK, SYN, SYN | ACK, FIN | ACK, RST, RST | ACK)))
 
 _SYNONYMS = {"accept": "allow", "permit": "allow", "pass": "allow", "drop": "deny", "block": "deny"}
+_ANY = ("any", "all", "*")
 _CRITERIA = ("src", "dst", "protocol", "src_port", "dst_port")
 
 
@@ -71,7 +76,16 @@ class Rule(Settings):
     @field_validator(*_CRITERIA, mode="before")
     @classmethod
     def _read_any(cls, given: Any) -> Any:
-        return None if any(str(item).lower() in ("any", "*") for item in given or ()) else given
+        return None if any(str(item).lower() in _ANY for item in given or ()) else given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_blanks(cls, given: Any) -> Any:
+        """A list that was left unfinished must not let everything through."""
+        for key, value in given.items() if isinstance(given, dict) else ():
+            if value is None:
+                raise ValueError(f"`{key}` is empty. Leave it out, or write `any`.")
+        return given
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -184,12 +198,12 @@ class Filter:
             return drop("invalid")
         connection = self.connections.lookup(key)
         if connection is not None:
-            if packet.tcp_flags & (SYN | ACK) != SYN or not connection.closed:
-                return self.track(packet, connection, swapped != connection.opened_swapped)
-            self.connections.remove(connection)
-        return self.open(packet, flow)
+            is_reply = swapped != connection.opened_swapped
+            if not starts_afresh(packet, connection, is_reply):
+                return self.track(packet, connection, is_reply)
+        return self.open(packet, flow, connection)
 
-    def open(self, packet: Packet, flow: FiveTuple) -> Verdict:
+    def open(self, packet: Packet, flow: FiveTuple, old: Connection | None) -> Verdict:
         flags = packet.tcp_flags & (SYN | ACK | FIN | RST)
         if packet.tcp.valid and not (flags == SYN or (flags == ACK and self.config.midstream)):
             return drop("invalid")
@@ -197,6 +211,8 @@ class Filter:
             return drop("invalid")
         if not self.allows(packet, flow):
             return drop("denied")
+        if old is not None:
+            self.connections.remove(old)
         key, swapped = flow.ordered()
         connection = self.connections.insert(key, Connection(0, swapped))
         if connection is None:
@@ -216,8 +232,6 @@ class Filter:
     def track(self, packet: Packet, connection: Connection, is_reply: bool) -> Verdict:
         if packet.tcp_flags & SYN or not connection.answered:
             return self.handshake(packet, connection, is_reply)
-        if is_icmp(packet) and is_reply != (packet.icmp.is_reply or packet.icmpv6.is_reply):
-            return drop("invalid")
         self.follow_tcp(packet, connection, is_reply)
         return forward()
 
@@ -243,10 +257,18 @@ def is_icmp(packet: Packet) -> bool:
     return packet.icmp.valid or packet.icmpv6.valid
 
 
+def starts_afresh(packet: Packet, connection: Connection, is_reply: bool) -> bool:
+    """Whether a packet has a connection's key, but is no part of it."""
+    if is_icmp(packet):
+        return is_reply != (packet.icmp.is_reply or packet.icmpv6.is_reply)
+    return packet.tcp_flags & (SYN | ACK) == SYN and connection.closed
+
+
 def is_nonsense(packet: Packet) -> bool:
     """TCP flags that no stack sends, as in null, FIN and Xmas scans."""
     flags = packet.tcp_flags & (SYN | ACK | FIN | RST)
-    return packet.tcp.valid and flags not in (ACK, SYN, SYN | ACK, FIN | ACK, RST, RST | ACK)
+    # `&` rather than `and`: a branch on the protocol cannot be predicted.
+    return rarely(mask_if(packet.tcp.valid) & NONSENSE >> flags & 1)
 
 
 def hides_tcp_flags(packet: Packet) -> bool:

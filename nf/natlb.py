@@ -38,6 +38,10 @@ class NatServices(Services):
             raise ValueError("`ports` cannot include 0")
         if len(set(self.source)) < len(self.source):
             raise ValueError("`source` lists an address twice")
+        for version in {host.version for host in self.source} - self.versions:
+            raise ValueError(
+                f"`source` has an IPv{version} address, but no service is IPv{version}"
+            )
         backends = [backend.address for service in self.services for backend in service.backends]
         if any(
             host.is_multicast or host.is_unspecified or host in backends for host in self.source

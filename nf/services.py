@@ -4,13 +4,14 @@ import re
 from ipaddress import IPv4Address, IPv6Address
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from dataplane import IpAddress, Port, Protocol, ProtocolNumber, Settings, Timeouts
+from dataplane import IpAddress, Maglev, Port, Protocol, ProtocolNumber, Settings, Timeouts
 
 PROTOCOLS = (Protocol.TCP, Protocol.UDP, Protocol.SCTP)
 MAX_SERVICES = 1024
 MAX_BACKENDS = 8192
+MAX_SLOTS = 1 << 25
 EXAMPLE = [{"vip": "203.0.113.80", "port": 80, "backends": ["10.1.0.1", "10.1.0.2"]}]
 
 _WITH_PORT = re.compile(r"\s*(\[.*\]|[^:]*):([^:]*)")
@@ -90,9 +91,22 @@ class Services(Timeouts):
                 )
             if len(service.backends) > self.maglev_size:
                 raise ValueError(f"`maglev_size` must be above the backends of {service.name}")
+        if len(self.services) * self.maglev_size > MAX_SLOTS:
+            raise ValueError(f"`services` times `maglev_size` exceed {MAX_SLOTS:,}")
         if sum(len(service.backends) for service in self.services) > MAX_BACKENDS:
             raise ValueError(f"`services` have more than {MAX_BACKENDS:,} backends in all")
         return self
+
+    @field_validator("maglev_size")
+    @classmethod
+    def _check_prime(cls, size: int) -> int:
+        if not Maglev.allows(size):
+            raise ValueError("it must be a prime, such as 16381 or 65537")
+        return size
+
+    @property
+    def versions(self) -> set[int]:
+        return {service.vip.version for service in self.services}
 
 
 def _endpoint(host: IPv4Address | IPv6Address, port: int) -> str:

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import signal
 import sys
 from importlib.metadata import entry_points, version
@@ -37,6 +38,8 @@ def _lateen(
 def main() -> None:
     # Compiling makes many objects and frees few, so frequent collections only slow the start.
     gc.set_threshold(200_000)
+    # Otherwise importing numpy starts threads that spin on the workers' cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Unwind, so that a partial output file is removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     log = logging.getLogger("lateen")

@@ -2,7 +2,7 @@
 
 import re
 from decimal import Decimal
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -62,9 +62,11 @@ def _protocol(given: Any) -> int:
 
 def _address(given: Any) -> IPv4Address | IPv6Address:
     text = str(given).strip().removeprefix("[").removesuffix("]")
+    if "%" in text:
+        raise ValueError("packets carry no zone, so leave out the % and what follows it")
     # The stricter classes say what is wrong with the text, which `ip_address` does not.
     host = IPv6Address(text) if text.count(":") > 1 else IPv4Address(text.removesuffix("/32"))
-    return getattr(host, "ipv4_mapped", None) or ip_address(host.packed)
+    return getattr(host, "ipv4_mapped", None) or host
 
 
 def _prefix(given: Any) -> IPv4Network | IPv6Network:

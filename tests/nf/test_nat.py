@@ -9,7 +9,17 @@ from scapy.layers.sctp import SCTP, SCTPChunkData
 
 from dataplane.testing import Harness
 from nf.nat import Nat
-from tests.support.packets import destination, echo, ether, icmp_error, ip, source, tcp, udp
+from tests.support.packets import (
+    assert_becomes,
+    destination,
+    echo,
+    ether,
+    icmp_error,
+    ip,
+    source,
+    tcp,
+    udp,
+)
 
 PUBLIC = "203.0.113.1"
 HOST, NEIGHBOUR = ("10.0.0.2", 5000), ("10.0.0.3", 5000)
@@ -25,12 +35,6 @@ def make(target):
 @pytest.fixture
 def nat(make):
     return make()
-
-
-def assert_becomes(nat, packet, expected, **options):
-    result = nat.send(packet, **options)
-    assert result.forwarded, result.reason
-    assert result.data == bytes(expected)
 
 
 @pytest.mark.parametrize("build", [udp, tcp])

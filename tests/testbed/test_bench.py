@@ -2,11 +2,10 @@
 
 import subprocess
 
-import numpy as np
 import pytest
 
-from testbed.bench import nat
-from testbed.traffic import Traffic
+from testbed.bench.forwarding import Contender
+from testbed.bench.workloads import NatLbWorkload, NatWorkload
 from tests.support.outside import lateen_json, need, need_program
 
 
@@ -16,14 +15,15 @@ def assert_well_formed(rows):
         assert {"case", "ours", "peer", "peer_name", "ratio"} <= row.keys()
         faster = row["ours"] / row["peer"]
         assert row["ratio"] == pytest.approx(
-            1 / faster if row["unit"] in ("s", "bytes") else faster, rel=0.05
+            1 / faster if row["unit"] in ("s", "µs", "bytes") else faster, rel=0.05
         )
 
 
-def test_bench_nat():
+@pytest.mark.parametrize("name", ["nat", "natlb", "scale"])
+def test_bench_beside_dpdk(name):
     need_program("pkg-config")
     need(subprocess.run(["pkg-config", "--exists", "libdpdk"]).returncode == 0, "DPDK")
-    assert_well_formed(lateen_json("bench", "nat", "--quick")["rows"])
+    assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 
 def test_bench_file():
@@ -31,14 +31,16 @@ def test_bench_file():
     assert_well_formed(lateen_json("bench", "file", "--quick")["rows"])
 
 
-def test_bench_startup():
-    assert_well_formed(lateen_json("bench", "startup", "--quick")["rows"])
+@pytest.mark.parametrize("name", ["workers", "churn", "firewall", "startup"])
+def test_bench_without_a_peer_program(name):
+    assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 
-def test_a_contender_that_does_nothing_is_caught():
+@pytest.mark.parametrize("workload", [NatWorkload(9), NatLbWorkload(9)])
+def test_a_contender_that_does_nothing_is_caught(workload):
     class Idle:
         def process(self, batch):
             pass
 
-    with pytest.raises(AssertionError, match="not public"):
-        nat._Contender(Idle(), Traffic(packets=9, flows=9).numbered_flows(np.arange(9)))
+    with pytest.raises(AssertionError, match="are not"):
+        Contender(Idle(), workload, workload.flows())

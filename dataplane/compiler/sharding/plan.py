@@ -57,9 +57,9 @@ class Sharding:
         """Whether workers each have a part of it, rather than a copy."""
         return Index(state) in self._fields
 
-    def owner_of(self, state: State, side: int, key: Sequence[ir.Expr], at: Location) -> ir.Expr:
+    def total_of(self, state: State, side: int, key: Sequence[ir.Expr], at: Location) -> ir.Expr:
         chosen = [key[place] for place in self._fields[Index(state, side)]]
-        return steering.owner_of(chosen, self.owners, at)
+        return steering.total_of(chosen, at)
 
     def bucket_of(self, table: ir.Table, side: int, key: Any) -> int:
         leaves = layout_of(table._key).split(key)

@@ -44,11 +44,9 @@ def steering_function(
     return ir.Function("workers_needed", at, [], 1, writer.block)
 
 
-def owner_of(key: Sequence[ir.Expr], owners: Register[int], at: Location) -> ir.Expr:
-    """The same choice, for a key whose chosen fields are at hand."""
-    total = reduce(lambda a, b: _binary("+", a, b, at), key or [constant(0)])
-    bucket = _binary("%", _binary("&", total, constant(ir.WORD), at), constant(BUCKETS), at)
-    return ir.ReadRegister(owners, bucket, owners._layout.leaves[0], at)
+def total_of(fields: Sequence[ir.Expr], at: Location) -> ir.Expr:
+    """The sum that leads to a key's bucket, for chosen fields that are at hand."""
+    return reduce(lambda a, b: _binary("+", a, b, at), fields or [constant(0)])
 
 
 def _binary(op: str, left: ir.Expr, right: ir.Expr, at: Location) -> ir.Expr:

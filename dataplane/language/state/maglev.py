@@ -26,13 +26,17 @@ class Maglev(State, Generic[Key]):
     """
 
     def __init__(self, key: type[Key], size: int = 16381, groups: int = 1) -> None:
-        if size < 2 or any(size % factor == 0 for factor in range(2, isqrt(size) + 1)):
+        if not self.allows(size):
             raise LateenError(f"the size of a Maglev table is a prime, such as 16381, not {size}")
         self.size = size
         self.groups = groups
         self._hash = Hash(key, seed=1)
         # A member's number plus one, or 0 in a group without members.
         self._slots = Register(u16, groups * size)
+
+    @staticmethod
+    def allows(size: int) -> bool:
+        return size > 1 and all(size % factor for factor in range(2, isqrt(size) + 1))
 
     def fill(self, group: int, members: Mapping[int, tuple[str, int]]) -> None:
         """Replace a group's members, given as number to (name, weight). Not in `process`."""

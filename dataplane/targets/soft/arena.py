@@ -23,7 +23,7 @@ FRAME_KINDS = 2 * LINE
 #: The key, or both keys, of an operation that is out of line.
 STAGED_KEY = FRAME_KINDS + BURST
 #: The descriptors that a worker has picked out as its own.
-QUEUE, QUEUE_LENGTH = STAGED_KEY + 2 * 8 * MAX_KEY_WORDS, 4 * BURST
+QUEUE, QUEUE_LENGTH = STAGED_KEY + 2 * 8 * MAX_KEY_WORDS, 16 * BURST
 #: A count for each verdict.
 VERDICT_COUNTS = QUEUE + QUEUE_LENGTH * DESCRIPTOR_SIZE
 #: Added to the number of a packet's worker, if the others must wait while it runs.

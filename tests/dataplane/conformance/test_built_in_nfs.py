@@ -5,7 +5,7 @@ from dataplane.language.packets.common_frames import SHORTCUTS
 from nf.nat import Nat
 from nf.passthrough import Passthrough
 from testbed.two_way import TwoWay
-from tests.support import random_packets
+from tests.support import random_packets, setups
 from tests.support.conformance import assert_conforms
 
 TIGHT = {
@@ -28,6 +28,17 @@ FORWARDS = [{"protocol": "udp", "port": 53, "to": "10.0.0.2", "to_port": 80}]
 def test_nat(settings):
     fates = assert_conforms(lambda: Nat(Nat.Config(**settings)), random_packets.frames(1, 5000))
     assert {"malformed", "no mapping", "ICMP error without a session"} <= set(fates)
+
+
+@pytest.mark.parametrize("name", setups.SETUPS)
+def test_the_library(name):
+    frames = list(random_packets.frames(5, 4000))
+    fates = assert_conforms(lambda: setups.make(name), frames)
+    assert setups.SETUPS[name].drops <= set(fates)
+    changed = sum(
+        isinstance(f, tuple) and f[0] != p.data for f, p in zip(fates, frames, strict=True)
+    )
+    assert (changed > 20) == ("lb" in name)
 
 
 def test_nat_two_way(monkeypatch):

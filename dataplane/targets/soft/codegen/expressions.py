@@ -50,7 +50,9 @@ class Expressions:
 
     def condition(self, node: ir.Expr) -> str:
         if isinstance(node, ir.Expect):
-            return f"{call('usually' if node.usually else 'rarely', self.condition(node.value))} != 0"
+            return (
+                f"{call('usually' if node.usually else 'rarely', self.condition(node.value))} != 0"
+            )
         if isinstance(node, ir.Logical):
             terms = (
                 f"({self.condition(term)})"

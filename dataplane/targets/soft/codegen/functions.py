@@ -101,8 +101,8 @@ class FunctionWriter:
             case ir.Call():
                 context = context_arguments(self.kinds[node.function])
                 if is_pool_call(node.function) and self.symbols.is_held(node.function.receiver):
-                    owner = self._owner(node, node.function.receiver, 0, [port_of(node)])
-                    context[-1] = call("arena_of", "s", *owner)
+                    total = self._total(node, node.function.receiver, 0, [port_of(node)])
+                    context[-1] = self.symbols.arena_for(*total)
                 name = self.symbols.function(node.function)
                 self._assign(node.targets, call(name, *context, *map(self.value, node.arguments)))
             case ir.SetCell():
@@ -147,16 +147,16 @@ class FunctionWriter:
 
     def _keyed(self, verb: str, node: Keyed, side: int, key: list[ir.Expr], routed: bool) -> None:
         name = self.symbols.operation(verb, node.state, side)
-        owner = self._owner(node, node.state, side, key) if routed else []
+        total = self._total(node, node.state, side, key) if routed else []
         words = self.expressions.key_words(node.state, key)
-        self._assign(node.targets, call(name, "s", *words, *owner))
+        self._assign(node.targets, call(name, "s", *words, *total))
 
-    def _owner(self, node: ir.Stmt, state: Any, side: int, key: list[Any]) -> list[str]:
-        """The worker that holds this key, as an argument, if there are several."""
+    def _total(self, node: ir.Stmt, state: Any, side: int, key: list[Any]) -> list[str]:
+        """The argument that tells which worker holds this key, if there are several."""
         sharding = self.symbols.sharding
         if sharding is None or not sharding.is_held(state):
             return []
-        return [self.value(sharding.owner_of(state, side, key, node.at))]
+        return [self.value(sharding.total_of(state, side, key, node.at))]
 
     def _branch(self, node: ir.If, word: str) -> None:
         condition = self.expressions.condition(node.condition)

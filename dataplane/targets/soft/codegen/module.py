@@ -111,7 +111,9 @@ class _ModuleWriter:
             for kind, (shortcut, size) in enumerate(self.program.shortcuts.items(), 1):
                 self._begin()
                 with code.block(
-                    f"if usually(frame_kind(s) == {kind})" if is_told else f"if {self._call(shortcut)}"
+                    f"if usually(frame_kind(s) == {kind})"
+                    if is_told
+                    else f"if {self._call(shortcut)}"
                 ):
                     if is_told:
                         with code.block(f"if not {self._call(shortcut)}"):

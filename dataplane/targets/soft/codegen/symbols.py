@@ -7,7 +7,7 @@ from dataplane.compiler.access import node_kinds
 from dataplane.language.state.base import State
 from dataplane.targets.soft import frame
 from dataplane.targets.soft.arena import Arena
-from dataplane.targets.soft.codegen.code import Code, Names
+from dataplane.targets.soft.codegen.code import Code, Names, call
 
 if TYPE_CHECKING:
     from dataplane.compiler.sharding.plan import Sharding
@@ -27,7 +27,7 @@ IMPORTS = {
         (*(name.upper() for name in ir.Inputs._fields), "AT_LEAST DESCRIPTOR")
     ),
     f"{_RUNTIME}.bursts": "burst_loop",
-    f"{_RUNTIME}.crew": "arena_of arena_with crew_loops",
+    f"{_RUNTIME}.crew": "arena_for arena_with crew_loops",
     f"{_RUNTIME}.deadlines": "note_next_expiry",
     f"{_RUNTIME}.entries": "insert is_live pop_expired refresh remove set_idle stage",
     f"{_RUNTIME}.hints": (
@@ -39,7 +39,7 @@ IMPORTS = {
 _OWN_NAMES = (
     "p s int range tuple entry idle digest descriptor verdict table FRAME_WORDS process add "
     "handle handle_any expire look_ahead look_ahead_any look_further look_further_any resolve_all "
-    "advance needs needs_any steer share in_turn owner"
+    "advance needs needs_any steer share in_turn total"
 )
 
 
@@ -60,6 +60,10 @@ class Symbols:
     def is_held(self, state: State | None) -> bool:
         """Whether the part that a packet needs may be in another worker's arena."""
         return self.sharding is not None and state is not None and self.sharding.is_held(state)
+
+    def arena_for(self, total: str) -> str:
+        assert self.sharding is not None
+        return call("arena_for", "s", self.register(self.sharding.owners), total)
 
     def cell(self, cell: ir.Cell) -> str:
         """The constant that holds a cell's place in the frame."""

@@ -15,15 +15,15 @@ class TableWriter:
         self.name: Callable[[str], str] = lambda verb: symbols.operation(verb, table, side)
         self.key = [f"key{word}" for word in range(self.geometry.key_words)]
         # A hint is always an entry of this worker, so only a search asks who holds the key.
-        self._owner = ["owner"] * symbols.is_held(table)
-        self._arena = "arena_of(s, owner)" if self._owner else "s"
-        self._holder = "arena_with(s, entry)" if self._owner else "s"
+        self._total = ["total"] * symbols.is_held(table)
+        self._arena = symbols.arena_for("total") if self._total else "s"
+        self._holder = "arena_with(s, entry)" if self._total else "s"
         self._first_word = side * self.geometry.key_words
 
     def write_find(self) -> None:
         with self.code.function("cold", self.name("search"), ["s"], "int"):
             self.code.line(f"return search(s, {self.table})")
-        with self.code.function("inline", self.name("find"), ["s", *self.key, *self._owner], "int"):
+        with self.code.function("inline", self.name("find"), ["s", *self.key, *self._total], "int"):
             self._try_hint("entry")
             self._stage(self.key)
             self.code.line(f"return {self.name('search')}({self._arena})")
@@ -47,7 +47,7 @@ class TableWriter:
 
     def write_insert(self) -> None:
         keys = [f"key{word}" for word in range(self.geometry.sides * self.geometry.key_words)]
-        with self.code.function("inline", self.name("insert"), ["s", *keys, *self._owner], "int"):
+        with self.code.function("inline", self.name("insert"), ["s", *keys, *self._total], "int"):
             self._stage(keys)
             idle = f"{self.table}.default_idle"
             self.code.line(f"return {call(self.name('insert_staged'), self._arena, idle)}")

@@ -6,13 +6,14 @@ from dataplane.native.arithmetic import larger, smaller
 from dataplane.native.intrinsics import (
     count_ones,
     load64,
+    prefetch,
     store16,
     store64,
     trailing_zeros,
     wrapping_subtract,
 )
 from dataplane.native.marks import cold, inline, native, outline
-from dataplane.ports.batch import DESCRIPTOR_SIZE, TIME, VERDICT
+from dataplane.ports.batch import ADDRESS, DESCRIPTOR_SIZE, TIME, VERDICT
 from dataplane.targets.engine import LATEST_TIME
 from dataplane.targets.soft.arena import (
     BURST,
@@ -82,10 +83,11 @@ def burst_loop(
             catch_up(s, time)
 
     @outline
-    def execute(s: int, burst: int, count: int, time_shift: int) -> None:
+    def execute(s: int, burst: int, count: int, time_shift: int, ahead: int) -> None:
         row = 0
         while row < count:
             descriptor = burst + DESCRIPTOR_SIZE * row
+            prefetch(load64(descriptor + ahead, ADDRESS))
             store64(s, ROW, row)
             tick(s, load64(descriptor, TIME) + time_shift)
             verdict = handle(s, descriptor)
@@ -101,7 +103,9 @@ def burst_loop(
         for first in range(0, count, BURST):
             burst, size = descriptors + DESCRIPTOR_SIZE * first, smaller(BURST, count - first)
             prepare(s, burst, size)
-            execute(s, burst, size, time_shift)
+            # The next burst's packets are fetched while this one's are processed.
+            ahead = DESCRIPTOR_SIZE * smaller(BURST, count - first - size)
+            execute(s, burst, size, time_shift, ahead)
         return 0
 
     @native

@@ -1,7 +1,7 @@
 """Running a batch on several workers, whose arenas lie one after another."""
 
-from dataplane.compiler.sharding.steering import MAX_WORKERS
-from dataplane.native.arithmetic import larger
+from dataplane.compiler.sharding.steering import BUCKETS, MAX_WORKERS
+from dataplane.native.arithmetic import larger, smaller
 from dataplane.native.intrinsics import (
     count_ones,
     divide,
@@ -10,6 +10,7 @@ from dataplane.native.intrinsics import (
     load32,
     load64,
     one_if,
+    prefetch,
     remainder,
     store8,
     store16,
@@ -37,6 +38,12 @@ _WORKER_BITS = (1 << MAX_WORKERS) - 1
 @inline
 def arena_of(s: int, worker: int) -> int:
     return load64(s, FIRST_ARENA) + worker * load64(s, ARENA_STRIDE)
+
+
+@inline
+def arena_for(s: int, owners: int, total: int) -> int:
+    """The arena that holds a key whose sharding fields add up to `total`."""
+    return arena_of(s, load8(s, owners + remainder(total, BUCKETS)))
 
 
 @inline
@@ -71,6 +78,9 @@ def crew_loops(needs: Step, process: Step, advance: Step) -> tuple[Step, Step, S
     def steer(s: int, descriptors: int, count: int, choices: int) -> int:
         """Give each packet a byte: its worker, and `IN_TURN` if it needs others' state too."""
         for row in range(count):
+            prefetch(
+                load64(descriptors + DESCRIPTOR_SIZE * smaller(row + BURST, count - 1), ADDRESS)
+            )
             needed = needs(s, descriptors + DESCRIPTOR_SIZE * row)
             if needed & _WORKER_BITS:
                 worker = trailing_zeros(needed)

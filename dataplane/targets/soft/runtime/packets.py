@@ -17,7 +17,16 @@ from dataplane.native.intrinsics import (
 from dataplane.native.marks import Words, inline, outline
 from dataplane.ports.batch import ADDRESS, CAPTURED, LINK, WIRE
 from dataplane.targets.soft.arena import SPARE
-from dataplane.targets.soft.frame import AT_LEAST, CAPTURED_LENGTH, DATA, DESCRIPTOR, FLOOR, LENGTH, LINK_TYPE, TIME
+from dataplane.targets.soft.frame import (
+    AT_LEAST,
+    CAPTURED_LENGTH,
+    DATA,
+    DESCRIPTOR,
+    FLOOR,
+    LENGTH,
+    LINK_TYPE,
+    TIME,
+)
 
 
 @inline
