@@ -5,8 +5,9 @@ leave its register, a divisor that may be zero, and a value whose needed bits ma
 Code that it never reaches keeps no bounds, and is removed afterwards.
 """
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import NoReturn
 
 from dataplane.compiler import intervals, ir
@@ -25,13 +26,37 @@ _WRAPPING = ("+", "-", "*", "&", "|", "^", "swap", "mask")
 
 def infer_bounds(program: ir.Program) -> None:
     analysis = _Analysis()
-    arrival: Known = {cell: intervals.of_width(cell.width) for cell in program.inputs}
+    arrival = _on_arrival(program)
     for shortcut in program.shortcuts:
         analysis.call(shortcut, [], arrival)
     _, parsed = analysis.call(program.parse, [], arrival)
     analysis.call(program.run, [], parsed)
     for function in program.on_expiry.values():
         analysis.call(function, [_HANDLE], {})
+
+
+def infer_bounds_behind(
+    program: ir.Program, shortcut: ir.Function, run: ir.Function, shared: Collection[ir.Function]
+) -> None:
+    """Analyse a copy of `program.run` for the packets that a shortcut accepts.
+
+    The `shared` functions are not copies, and keep the bounds that they have.
+    """
+    analysis, exits = _Analysis(shared), _Exits(only_if_true=True)
+    start = dict.fromkeys(analysis.cells_of(shortcut), _ZERO) | _on_arrival(program)
+    analysis.block(shortcut.body, start, exits)
+    assert exits.returns is not None
+    analysis.call(run, [], exits.returns)
+
+
+def _on_arrival(program: ir.Program) -> Known:
+    return {cell: intervals.of_width(cell.width) for cell in program.inputs}
+
+
+def _results_of(function: ir.Function) -> list[Bounds]:
+    returns = (node.values for node in ir.statements(function.body) if isinstance(node, ir.Return))
+    columns = zip(*([value.bounds or _ZERO for value in values] for values in returns), strict=True)
+    return [reduce(Bounds.hull, column) for column in columns]
 
 
 @dataclass
@@ -42,6 +67,7 @@ class _Exits:
     results: list[Bounds] = field(default_factory=list)
     breaks: Known | None = None
     continues: Known | None = None
+    only_if_true: bool = False
 
 
 def _join(left: Known | None, right: Known | None) -> Known | None:
@@ -55,7 +81,8 @@ def _join(left: Known | None, right: Known | None) -> Known | None:
 
 
 class _Analysis:
-    def __init__(self) -> None:
+    def __init__(self, shared: Collection[ir.Function] = ()) -> None:
+        self.shared = shared
         self.call_sites: list[Location] = []
         self.iterations = 1
         self.visits = 0
@@ -69,6 +96,8 @@ class _Analysis:
     def call(
         self, function: ir.Function, arguments: list[Bounds], known: Known
     ) -> tuple[list[Bounds], Known]:
+        if function in self.shared:
+            return _results_of(function), known
         inner: Known = {cell: known.get(cell, _ZERO) for cell in self.cells_of(function)}
         key = function, self.iterations, *arguments, *inner.values()
         if key not in self.outcomes:
@@ -127,6 +156,8 @@ class _Analysis:
                 results, known = self.call(node.function, values, known)
                 self.call_sites.pop()
                 known.update(zip(node.targets, results, strict=True))
+            case ir.Return() if exits.only_if_true and values == [_ZERO]:
+                return None
             case ir.Return():
                 exits.results = [*map(Bounds.hull, values, exits.results or values)]
                 exits.returns = _join(exits.returns, known)
@@ -172,7 +203,11 @@ class _Analysis:
 
     def test(self, node: ir.Expr, known: Known) -> tuple[Known | None, Known | None]:
         """What is learnt if a condition is true, and if false. None means it cannot be."""
-        if isinstance(node, ir.Expect):
+        true: Known | None
+        false: Known | None
+        if isinstance(node, ir.Const):
+            true, false = ({}, None) if node.value else (None, {})
+        elif isinstance(node, ir.Expect):
             true, false = self.test(node.value, known)
         elif isinstance(node, ir.Logical):
             true, false = self.test_logical(node, known)

@@ -18,16 +18,16 @@ _IGNORED = (ir.WriteHeader, ir.WriteRegister, ir.WriteEntry, ir.SetIdle, ir.Remo
 _STOPPING = (ir.Lookup, ir.Insert, ir.Resize)
 
 
-def look_ahead(program: ir.Program, *, past_lookups: bool) -> ir.Function | None:
+def look_ahead(run: ir.Function, *, past_lookups: bool) -> ir.Function | None:
     """A function that anticipates a packet's first lookup, if the program has any.
 
     With `past_lookups`, it goes past those anticipated already, to the first that is not. That
     reaches the lookups which depend on others.
     """
-    slicer = _Slicer(program, past_lookups)
-    if ir.Lookup not in slicer.kinds[program.run]:
+    slicer = _Slicer(run, past_lookups)
+    if ir.Lookup not in slicer.kinds[run]:
         return None
-    sliced = slicer.function(program.run, followed=False)
+    sliced = slicer.function(run, followed=False)
     if past_lookups and not slicer.lookup_follows_lookup:
         return None
     shared = set(slicer.kinds)
@@ -37,8 +37,8 @@ def look_ahead(program: ir.Program, *, past_lookups: bool) -> ir.Function | None
 
 
 class _Slicer:
-    def __init__(self, program: ir.Program, past_lookups: bool) -> None:
-        self.kinds = node_kinds([program.run])
+    def __init__(self, run: ir.Function, past_lookups: bool) -> None:
+        self.kinds = node_kinds([run])
         self.past_lookups = past_lookups
         self.lookup_follows_lookup = False
         self.stopped = ir.Cell("look_ahead.stopped", 1)

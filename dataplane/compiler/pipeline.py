@@ -45,7 +45,7 @@ def compile_nf(nf: NetworkFunction, *, allow_debugging: bool = False) -> ir.Prog
             reasons=compilation.reasons,
         )
         infer_bounds(program)
-        simplify(program)
+        simplify(program.roots)
         remove_unused(program.roots)
     except RecursionError:
         raise CompileError(scope.blame, "this NF nests too deeply", "Split it up.") from None

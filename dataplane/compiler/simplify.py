@@ -1,9 +1,11 @@
 """Removing what the bounds show to be constant or unreachable."""
 
+from collections.abc import Collection
+
 from dataplane.compiler import intervals, ir
 
 
-def simplify(program: ir.Program) -> None:
+def simplify(roots: list[ir.Function], frozen: Collection[ir.Function] = ()) -> None:
     folded: dict[ir.Expr, ir.Expr] = {}
 
     def fold(node: ir.Expr) -> ir.Expr:
@@ -11,8 +13,9 @@ def simplify(program: ir.Program) -> None:
             folded[node] = _fold(node, fold)
         return folded[node]
 
-    for function in ir.reachable(program.roots):
-        function.body = _fold_block(function.body, fold)
+    for function in ir.reachable(roots):
+        if function not in frozen:
+            function.body = _fold_block(function.body, fold)
 
 
 def constant(value: int) -> ir.Const:

@@ -20,15 +20,15 @@ class Library:
     """The functions that a module's source lists in `__all__`, as machine code.
 
     The source may import numba and any of the dataplane's modules; it runs only on a cache miss,
-    in another process.
+    in another process. With `generate`, `source` need only be a text that determines the real one.
     """
 
-    def __init__(self, title: str, source: str) -> None:
+    def __init__(self, title: str, source: str, generate: Callable[[], str] | None = None) -> None:
         key = cache.key_for(source, _environment())
         code = cache.read(key)
         if code is None:
             log.info("Compiling %s; later runs start from the cache.", title)
-            code = build_object(source, _machine())
+            code = build_object(generate() if generate else source, _machine())
             cache.write(key, code)
         self.code = code
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
@@ -61,7 +61,6 @@ def _machine() -> Any:
 def _environment() -> str:
     """Everything besides the source that the machine code depends on."""
     package = Path(__file__).parents[1]
-    folders = ("native", "ports", "targets")
-    files = sorted(path for folder in folders for path in (package / folder).rglob("*.py"))
+    files = sorted(package.rglob("*.py"))
     cpu = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
     return cache.key_for(llvmlite.__version__, *cpu, *(path.read_bytes() for path in files))

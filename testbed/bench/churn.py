@@ -55,7 +55,7 @@ def _burst_times(workload: Workload, scale: int) -> Column:
             engine.process(burst)
             times.append(time.perf_counter_ns() - started)
     _check(engine, opened=SECONDS * traffic.churn)
-    return np.array(times) / 1000
+    return np.asarray(np.divide(times, 1000))
 
 
 def _check(engine: Engine, opened: int) -> None:

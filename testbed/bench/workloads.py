@@ -79,7 +79,7 @@ class NatLbWorkload(Workload):
             for protocol in ("tcp", "udp")
         ]
         settings |= {"services": services, "source": list(self.sources), "connections": capacity}
-        return NatLb(NatLb.Config.model_validate(settings))  # type: ignore[arg-type]
+        return NatLb(NatLb.Config.model_validate(settings))
 
     def constants(self) -> dict[str, int]:
         return {

@@ -244,7 +244,16 @@ def read_constant(scope: Scope, items: Value, index: Value) -> Value:
     if key not in constants:
         constants[key] = scope.fold(Register.of, kind, items)
         scope.compilation.states[f"constants at {scope.blame} ({len(constants)})"] = constants[key]
-    return _read_register(scope, constants[key], index)
+    layout, position = constants[key]._layout, word(scope, scope.pin(index, "index"))
+    # A field that all the items share is a constant, and so is whatever depends on it alone.
+    columns = [{*column} for column in zip(*map(layout.split, items), strict=True)]
+    reads: list[ir.Expr] = [
+        ir.ReadRegister(constants[key], position, leaf, scope.at) for leaf in layout.leaves
+    ]
+    # Whichever fields are used, the index must be proved to be in range.
+    scope.pin(tuple(reads[:1]))
+    known = (ir.Const(*c) if len(c) == 1 else read for c, read in zip(columns, reads, strict=True))
+    return storage.from_leaves(layout.kind, known)
 
 
 def _element_kind(items: Value) -> "Kind | None":

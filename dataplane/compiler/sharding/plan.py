@@ -46,31 +46,29 @@ class Sharding:
         indexes = [touch.index for touch in every]
         held = [table for table in program.tables if table in changing]
         indexes += (Index(table, side) for table in held for side in range(table._sides))
-        self._fields = keys.Search(program, terms, ordinary).choose(
-            [*dict.fromkeys(indexes)], pairs
-        )
+        self.fields = keys.Search(program, terms, ordinary).choose([*dict.fromkeys(indexes)], pairs)
         self.steer = steering.steering_function(
-            terms, touches, self._fields, self.owners, program.run.at
+            terms, touches, self.fields, self.owners, program.run.at
         )
 
     def is_held(self, state: State) -> bool:
         """Whether workers each have a part of it, rather than a copy."""
-        return Index(state) in self._fields
+        return Index(state) in self.fields
 
     def total_of(self, state: State, side: int, key: Sequence[ir.Expr], at: Location) -> ir.Expr:
-        chosen = [key[place] for place in self._fields[Index(state, side)]]
+        chosen = [key[place] for place in self.fields[Index(state, side)]]
         return steering.total_of(chosen, at)
 
     def bucket_of(self, table: ir.Table, side: int, key: Any) -> int:
         leaves = layout_of(table._key).split(key)
-        total = sum(leaves[place] for place in self._fields[Index(table, side)])
+        total = sum(leaves[place] for place in self.fields[Index(table, side)])
         return u64(total) % steering.BUCKETS
 
     def describe(self) -> dict[str, str]:
         """How each piece of held state is split."""
         return {
             ownership.name_of(self._program, state) + ", in reverse" * side: _split(state, places)
-            for (state, side), places in self._fields.items()
+            for (state, side), places in self.fields.items()
         }
 
 

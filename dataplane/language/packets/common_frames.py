@@ -41,7 +41,10 @@ def plain_ipv6(packet: Packet) -> bool:
 
 
 #: Each shortcut, and the fewest captured bytes that it accepts.
-SHORTCUTS = {plain_ipv4: 14 + 20 + 20, plain_ipv6: 14 + 40 + 20}
+SHORTCUTS: dict[Callable[[Packet], bool], int] = {
+    plain_ipv4: 14 + 20 + 20,
+    plain_ipv6: 14 + 40 + 20,
+}
 
 
 def _is_ethernet(packet: Packet, shortcut: Callable[[Packet], bool]) -> bool:

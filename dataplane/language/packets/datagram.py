@@ -53,6 +53,7 @@ class Datagram(Part):
         self.icmp = Icmp(self, "icmp")
         self.icmpv6 = Icmpv6(self, "icmpv6")
         self._transports = (self.ports, self.tcp, self.udp, self.sctp, self.icmp, self.icmpv6)
+        self._layers = (self.ipv4, self.ipv6, *self._transports)
 
     @property
     def src_port(self) -> int:
@@ -149,11 +150,21 @@ class Datagram(Part):
                 self.ports._room = header._room
 
     def _forget(self) -> None:
-        for header in (self.ipv4, self.ipv6, *self._transports):
+        for header in self._layers:
             header.start = header._room = 0
         ip = self.ip
         ip.start = ip.payload = ip.end = ip.protocol = ip.fragment_id = 0
         ip.is_fragment = ip.is_later_fragment = ip._source_routed = self.malformed = False
+
+    def _take_place_of(self, other: Datagram, shift: int) -> None:
+        """Describe `other`, whose headers have already moved up by `shift` bytes."""
+        for own, theirs in zip(self._layers, other._layers, strict=True):
+            own.start, own._room = theirs.start if theirs.valid else 0, theirs._room
+        ip, old = self.ip, other.ip
+        ip.start, ip.payload, ip.end = old.start + shift, old.payload + shift, old.end + shift
+        ip.protocol, ip.fragment_id = old.protocol, old.fragment_id
+        ip.is_fragment, ip.is_later_fragment = old.is_fragment, old.is_later_fragment
+        ip._source_routed, self.malformed = old._source_routed, other.malformed
 
     def _bytes_changed(self, offset: int, size: int, old: int, new: int) -> None:
         """Follow a write that was not made through one of this datagram's own headers."""

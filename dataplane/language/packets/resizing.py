@@ -114,12 +114,27 @@ def encapsulate(
             write_ipv4(packet, start, traffic_class, load + added, protocol, src, dst)
         else:
             write_ipv6(packet, start, traffic_class, load + added - 40, protocol, src, dst)
-        packet._reparse(version, start)
-        packet.inner.extract(start + added)
+        packet.inner._take_place_of(packet, added)
+        _describe_tunnel(packet, version, start, added, load, protocol)
         if version == 6 and udp is not None:
             # The addresses lie just before the segment, so one sum covers them both.
             total = packet._sum(start + 8, 32 + 8 + load) + Protocol.UDP + load + 8
             packet.udp._set_checksum(0xFFFF - total % 0xFFFF)
+
+
+def _describe_tunnel(
+    packet: Packet, version: int, start: int, added: int, load: int, protocol: int
+) -> None:
+    """As parsing the new headers would, in much less code."""
+    packet._forget()
+    header, ip = packet.ipv4 if version == 4 else packet.ipv6, packet.ip
+    header._place(start)
+    ip.start, ip.payload, ip.end = start, start + header._size, start + added + load
+    ip.protocol = protocol
+    for transport in packet._transports:
+        transport.start = ip.payload
+    if added > header._size:
+        packet.udp._room = packet.ports._room = packet.udp._size
 
 
 def decapsulate(packet: Packet) -> None:

@@ -16,6 +16,7 @@ from dataplane.targets.engine import LATEST_TIME, Engine
 from dataplane.targets.soft import arena
 from dataplane.targets.soft.codegen.module import generate
 from dataplane.targets.soft.contents import ArenaContents
+from dataplane.targets.soft.fingerprint import fingerprint
 
 if TYPE_CHECKING:
     from dataplane.compiler.sharding.plan import Sharding
@@ -31,7 +32,8 @@ class SoftEngine(Engine):
     ) -> None:
         super().__init__(nf, program, seed)
         self.arena = arena.Arena(program)
-        self.library = Library(program.name, generate(program, self.arena, sharding))
+        plan = program, self.arena, sharding
+        self.library = Library(program.name, fingerprint(*plan), partial(generate, *plan))
         self._process = self.library.function("process", 4)
         stride = round_up(self.arena.size, 4096)
         memory = Memory(stride * self.workers)

@@ -63,7 +63,7 @@ class FunctionWriter:
         mark = "inline"
         if "p" not in context and kinds & _BULKY:
             mark = "cold" if _always_changes_table(function) else "native"
-        mark = "outline" if outline else mark
+        mark = "outline" if outline and "p" in context else mark
         parameters = [
             *("p: Words" if name == "p" else name for name in context),
             *map(self.expressions.variable, function.parameters),

@@ -1,5 +1,6 @@
-"""A whole program as a numba module that exports `process` and `add`."""
+"""A whole program as a numba module."""
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from dataplane.compiler import ir
@@ -7,10 +8,12 @@ from dataplane.compiler.access import node_kinds
 from dataplane.compiler.inlining import inline_small_functions
 from dataplane.compiler.lookahead import look_ahead
 from dataplane.compiler.sharding.ownership import is_pool_call
+from dataplane.compiler.variants import variant_behind
 from dataplane.language.state.entries import FOREVER
 from dataplane.targets.soft.arena import Arena
 from dataplane.targets.soft.codegen.code import Code, call
-from dataplane.targets.soft.codegen.functions import FunctionWriter, context_arguments
+from dataplane.targets.soft.codegen.functions import FunctionWriter
+from dataplane.targets.soft.codegen.steps import Step, StepWriter
 from dataplane.targets.soft.codegen.symbols import Symbols
 from dataplane.targets.soft.codegen.tables import TableWriter
 
@@ -18,6 +21,8 @@ if TYPE_CHECKING:
     from dataplane.compiler.sharding.plan import Sharding
 
 _OPERATIONS = {ir.Lookup: "find", ir.Insert: "insert", ir.Remove: "remove", ir.SetIdle: "set_idle"}
+#: In statements.
+_MOST_COPIED = 12
 
 
 def generate(program: ir.Program, arena: Arena, sharding: "Sharding | None" = None) -> str:
@@ -26,16 +31,45 @@ def generate(program: ir.Program, arena: Arena, sharding: "Sharding | None" = No
     return _ModuleWriter(program, arena, sharding).write()
 
 
+def _steps(program: ir.Program, sharding: "Sharding | None") -> dict[str, Step]:
+    variants = [variant_behind(program, shortcut) for shortcut in program.shortcuts]
+    ahead, further = ([look_ahead(run, past_lookups=p) for run in variants] for p in (False, True))
+    other_ahead = look_ahead(program.run, past_lookups=False)
+    noted = other_ahead is not None
+    steps = {
+        "look_ahead": Step(ahead, other_ahead, notes_kind=noted),
+        "look_further": Step(further, None, is_told_kind=noted),
+        "handle": Step([*variants], program.run, is_told_kind=noted, has_result=True),
+    }
+    if sharding:
+        steps["needs"] = Step([sharding.steer] * len(variants), sharding.steer, has_result=True)
+    return steps
+
+
+def _bulky(run: ir.Function) -> set[ir.Function]:
+    """The functions that are too large to be copied into each of their several callers."""
+    functions = ir.reachable([run])
+    bodies = {function: list(ir.statements(function.body)) for function in functions}
+    calls = Counter(s.function for body in bodies.values() for s in body if isinstance(s, ir.Call))
+    sizes: dict[ir.Function, int] = {}
+    bulky = set()
+    for function, body in bodies.items():
+        sizes[function] = sum(sizes[s.function] if isinstance(s, ir.Call) else 1 for s in body)
+        if calls[function] > 1 and sizes[function] > _MOST_COPIED:
+            bulky.add(function)
+            sizes[function] = 1
+    return bulky
+
+
 class _ModuleWriter:
     def __init__(self, program: ir.Program, arena: Arena, sharding: "Sharding | None") -> None:
         self.program = program
         self.code = Code()
         self.symbols = Symbols(program, arena, sharding)
-        self.ahead = look_ahead(program, past_lookups=False)
-        self.further = look_ahead(program, past_lookups=True)
-        self.steer = sharding.steer if sharding else None
-        slices = [function for function in (self.ahead, self.further, self.steer) if function]
-        self.kinds = node_kinds(program.roots + slices)
+        self.steps = _steps(program, sharding)
+        called = [function for step in self.steps.values() for function in step.functions]
+        self.kinds = node_kinds(program.roots + called)
+        self.step_writer = StepWriter(self.code, self.symbols, self.kinds, program)
         #: The table operations in use, as (verb, table, side).
         self.operations: dict[tuple[str, ir.Table, int], None] = {}
         #: The tables that hold entries before the first packet, which `add` puts there.
@@ -49,21 +83,19 @@ class _ModuleWriter:
     def write(self) -> str:
         for verb, table, side in self.operations:
             getattr(TableWriter(self.code, self.symbols, table, side), f"write_{verb}")()
+        outlined = {self.program.parse, *_bulky(self.program.run)}
         for function in self.kinds:
-            FunctionWriter(self.code, self.symbols, self.kinds, function).write(
-                outline=function is self.program.parse
-            )
-        self._write_step("look_ahead", self.ahead)
-        self._write_step("look_further", self.further)
+            writer = FunctionWriter(self.code, self.symbols, self.kinds, function)
+            writer.write(outline=function in outlined)
+        for name, step in self.steps.items():
+            self.step_writer.write(name, step)
         self._write_resolve()
         self._write_expire()
-        self._write_step("handle", self.program.run)
         self._write_add()
         exports = {
             "process, advance": "burst_loop(look_ahead, look_further, resolve_all, expire, handle)"
         }
-        if self.steer:
-            self._write_step("needs", self.steer)
+        if "needs" in self.steps:
             exports["steer, share, in_turn"] = "crew_loops(needs, process, advance)"
         header = Code()
         header.comment(f"{self.program.name}, generated by Lateen for the soft target.")
@@ -81,61 +113,6 @@ class _ModuleWriter:
         if verb:
             table, side = node.state, getattr(node, "side", 0)  # type: ignore[attr-defined]
             self.operations[verb, table, side] = None
-
-    def _call(self, function: ir.Function, *arguments: str) -> str:
-        context = context_arguments(self.kinds[function])
-        return call(self.symbols.function(function), *context, *arguments)
-
-    def _write_step(self, name: str, function: ir.Function | None) -> None:
-        """Parse a packet and call `function`.
-
-        Each shortcut through the parser gets an inlined copy, which LLVM specialises for its kind
-        of frame. Other frames share one out-of-line parser, and a frame in memory.
-        """
-        code, parameters = self.code, ["s", "descriptor"]
-        if function is None:
-            with code.function("inline", name, parameters, "int"):
-                code.line("return 0")
-            return
-        # The first step to see a packet notes its kind, so that the others need not test it.
-        notes, is_told = (
-            function is self.ahead,
-            self.ahead is not None and function in (self.further, self.program.run),
-        )
-        with code.function("cold", f"{name}_any", parameters, "int"):
-            self._begin()
-            with code.block(f"if {self._call(self.program.parse)}"):
-                self._finish(function)
-            code.line("return 0")
-        with code.function("inline", name, parameters, "int"):
-            for kind, (shortcut, size) in enumerate(self.program.shortcuts.items(), 1):
-                self._begin()
-                with code.block(
-                    f"if usually(frame_kind(s) == {kind})"
-                    if is_told
-                    else f"if {self._call(shortcut)}"
-                ):
-                    if is_told:
-                        with code.block(f"if not {self._call(shortcut)}"):
-                            code.line("unreachable()")
-                    code.line(f"p[AT_LEAST] = {size}")
-                    if notes:
-                        code.line(f"note_frame_kind(s, {kind})")
-                    self._finish(function)
-            if notes:
-                code.line("note_frame_kind(s, 0)")
-            code.line(f"return {name}_any(s, descriptor)")
-
-    def _begin(self) -> None:
-        self.code.line("p = stack_words(FRAME_WORDS)")
-        self.code.line("begin(p, descriptor, load64(s, NOW))")
-
-    def _finish(self, function: ir.Function) -> None:
-        is_run = function in (self.program.run, self.steer)
-        self.code.line(f"verdict = {self._call(function)}" if is_run else self._call(function))
-        if ir.Resize in self.kinds[function]:
-            self.code.line("note_new_size(p, descriptor)")
-        self.code.line("return verdict" if is_run else "return 0")
 
     def _write_resolve(self) -> None:
         indexes = {
@@ -155,7 +132,9 @@ class _ModuleWriter:
                     with self.code.block("if entry == 0"):
                         self.code.line("break")
                     if table in self.program.on_expiry:
-                        self.code.line(self._call(self.program.on_expiry[table], "entry"))
+                        self.code.line(
+                            self.step_writer.call(self.program.on_expiry[table], "entry")
+                        )
             self.code.line("store64(s, NEXT_EXPIRY, LATEST_TIME)")
             for table in tables:
                 self.code.line(call("note_next_expiry", "s", self.symbols.table(table)))

@@ -17,8 +17,8 @@ IMPORTS = {
     "dataplane.native.arithmetic": "larger larger_unsigned smaller smaller_unsigned",
     "dataplane.native.intrinsics": (
         "below bit_length divide load8 load16 load32 load64 masked one_if rarely remainder "
-        "shift_left shift_right shift_right_signed stack_words store8 store16 store32 store64 swapped "
-        "unreachable usually wrapping_add wrapping_multiply wrapping_subtract"
+        "shift_left shift_right shift_right_signed stack_words store8 store16 store32 store64 "
+        "swapped unreachable usually wrapping_add wrapping_multiply wrapping_subtract"
     ),
     "dataplane.native.marks": "Words cold inline native outline",
     "dataplane.targets.engine": "LATEST_TIME",
@@ -37,8 +37,8 @@ IMPORTS = {
     f"{_RUNTIME}.packets": "begin length_on_arrival note_new_size read resize sum_words write",
 }
 _OWN_NAMES = (
-    "p s int range tuple entry idle digest descriptor verdict table FRAME_WORDS process add "
-    "handle handle_any expire look_ahead look_ahead_any look_further look_further_any resolve_all "
+    "p s int range tuple entry idle digest descriptor result table FRAME_WORDS process add "
+    "handle handle_any expire look_ahead look_ahead_any look_further resolve_all "
     "advance needs needs_any steer share in_turn total"
 )
 

@@ -1,0 +1,70 @@
+"""A copy of an NF for one kind of frame, without the code that such a frame cannot reach."""
+
+from copy import copy
+
+from dataplane.compiler import ir
+from dataplane.compiler.access import node_kinds
+from dataplane.compiler.bounds import infer_bounds_behind
+from dataplane.compiler.inlining import inline_small_functions
+from dataplane.compiler.liveness import remove_unused
+from dataplane.compiler.simplify import simplify
+
+_PACKET = {ir.ReadCell, ir.SetCell, ir.ReadHeader, ir.WriteHeader, ir.SumWords, ir.Resize}
+
+
+def variant_behind(program: ir.Program, shortcut: ir.Function) -> ir.Function:
+    """`program.run`, for the packets that `shortcut` accepts."""
+    kinds = node_kinds([program.run])
+    shared = {function for function in kinds if kinds[function].isdisjoint(_PACKET)}
+    if program.run in shared:
+        return program.run
+    run = _Copier(shortcut.name.rpartition("_")[2], shared).function(program.run)
+    infer_bounds_behind(program, shortcut, run, shared)
+    simplify([run], shared)
+    remove_unused([run], shared)
+    inline_small_functions([run], shared)
+    return run
+
+
+class _Copier:
+    """Copies come without bounds, ready to be analysed afresh."""
+
+    def __init__(self, prefix: str, shared: set[ir.Function]) -> None:
+        self._prefix = prefix
+        self._functions = {function: function for function in shared}
+        self._expressions: dict[ir.Expr, ir.Expr] = {}
+
+    def function(self, original: ir.Function) -> ir.Function:
+        if original not in self._functions:
+            self._functions[original] = function = copy(original)
+            function.name = f"{self._prefix}.{original.name}"
+            function.parameters = self._variables(original.parameters)
+            function.body = self._block(original.body)
+        return self._functions[original]
+
+    def _block(self, block: ir.Block) -> ir.Block:
+        return [self._statement(node) for node in block]
+
+    def _statement(self, original: ir.Stmt) -> ir.Stmt:
+        node = copy(original)
+        ir.replace_children(node, self._expression)
+        match node:
+            case ir.If():
+                node.if_true, node.if_false = self._block(node.if_true), self._block(node.if_false)
+            case ir.Loop():
+                (node.counter,), node.body = self._variables([node.counter]), self._block(node.body)
+            case ir.Call():
+                node.function = self.function(node.function)
+        if isinstance(node, ir.Assign | ir.Call | ir.Lookup | ir.Insert | ir.Resize):
+            node.targets = self._variables(node.targets)
+        return node
+
+    def _variables(self, originals: list[ir.Var]) -> list[ir.Var]:
+        return [self._expression(variable) for variable in originals]  # type: ignore[misc]
+
+    def _expression(self, original: ir.Expr) -> ir.Expr:
+        if original not in self._expressions:
+            self._expressions[original] = node = copy(original)
+            node.bounds = node.operand_bounds = None
+            ir.replace_children(node, self._expression)
+        return self._expressions[original]
