@@ -241,10 +241,13 @@ class Filter:
         if is_reply and flags == ACK:
             # The other end remembers an older connection, and the opener will reset that.
             return forward()
+        if flags & RST:
+            self.connections.remove(connection)
+            return forward()
         if flags == SYN and is_reply and not connection.answered:
             connection.crossed = True
         expected = (SYN | ACK) if is_reply else SYN
-        if not (flags == expected or flags & RST or (flags & SYN and connection.crossed)):
+        if not (flags == expected or (flags & SYN and connection.crossed)):
             return drop("invalid")
         self.follow_tcp(packet, connection, is_reply)
         return forward()
