@@ -1,14 +1,15 @@
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
 # The programs that tests and benchmarks compare Lateen with.
-PEERS := tshark tcpreplay libdpdk-dev pkg-config gcc
+PEERS := tshark tcpreplay libdpdk-dev pkg-config gcc nftables chromium
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 .PHONY: demo test lint peers clean
 
 demo: .venv/installed
-	$(BIN)/lateen generate -o sample.pcap --packets 1M --flows 10k --replies 0.4
-	$(BIN)/lateen replay nat sample.pcap --set public=203.0.113.1 --two-way -o out.pcap
+	$(BIN)/lateen generate -o sample.pcap --packets 1M --flows 10k --replies 0.4 \
+		--dst 203.0.113.80/32 --protocol tcp
+	$(BIN)/lateen replay natlb sample.pcap -c examples/natlb.yaml --two-way -o out.pcap
 
 test: lint peers
 	$(BIN)/pytest -n auto

@@ -51,7 +51,9 @@ def _import_file(path: Path) -> ModuleType:
     module = ModuleType(f"lateen_nf_{len(sys.modules)}")
     module.__file__ = file
     sys.modules[module.__name__] = module
-    # Last on the path, so that the NF can import its neighbours but not hide a library.
+    # Last on the path, so that the NF can import its neighbours but not hide a library. An
+    # editable install is found later still, so a user's own nf.py could hide that package.
+    importlib.import_module("nf")
     sys.path.append(str(path.resolve().parent))
     with users_code(module):
         exec(compile(importlib.util.decode_source(source), file, "exec"), vars(module))

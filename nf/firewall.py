@@ -157,7 +157,7 @@ class Firewall(NetworkFunction):
             return drop("malformed")
         if packet.ipv4.valid:
             return self.ipv4.process(packet)
-        if packet.ipv6.valid and packet.icmpv6.type not in DISCOVERY:
+        if packet.ipv6.valid and not is_discovery(packet):
             return self.ipv6.process(packet)
         return forward()
 
@@ -201,9 +201,10 @@ class Filter:
             is_reply = swapped != connection.opened_swapped
             if not starts_afresh(packet, connection, is_reply):
                 return self.track(packet, connection, is_reply)
-        return self.open(packet, flow, connection)
+            self.connections.remove(connection)
+        return self.open(packet, flow)
 
-    def open(self, packet: Packet, flow: FiveTuple, old: Connection | None) -> Verdict:
+    def open(self, packet: Packet, flow: FiveTuple) -> Verdict:
         flags = packet.tcp_flags & (SYN | ACK | FIN | RST)
         if packet.tcp.valid and not (flags == SYN or (flags == ACK and self.config.midstream)):
             return drop("invalid")
@@ -211,8 +212,6 @@ class Filter:
             return drop("invalid")
         if not self.allows(packet, flow):
             return drop("denied")
-        if old is not None:
-            self.connections.remove(old)
         key, swapped = flow.ordered()
         connection = self.connections.insert(key, Connection(0, swapped))
         if connection is None:
@@ -246,14 +245,19 @@ class Filter:
             return forward()
         if flags == SYN and is_reply and not connection.answered:
             connection.crossed = True
-        expected = (SYN | ACK) if is_reply else SYN
-        if not (flags == expected or (flags & SYN and connection.crossed)):
-            return drop("invalid")
-        self.follow_tcp(packet, connection, is_reply)
-        return forward()
+            return forward()
+        if flags == SYN | ACK and (is_reply or connection.crossed):
+            self.follow_tcp(packet, connection, True)
+            return forward()
+        return forward() if flags == SYN and not is_reply else drop("invalid")
 
     def follow_tcp(self, packet: Packet, connection: Connection, is_reply: bool) -> None:
         connection.keep_alive(self.connections, packet, self.config, reverse=is_reply)
+
+
+def is_discovery(packet: Packet) -> bool:
+    """These hop limits show that it has crossed no router, or will cross none."""
+    return packet.icmpv6.type in DISCOVERY and packet.ip.ttl in (1, 255)
 
 
 def is_icmp(packet: Packet) -> bool:

@@ -45,7 +45,7 @@ def outcome(nf, packets, target="soft", workers=3):
 
 @pytest.fixture
 def eager(monkeypatch):
-    """Even a few packets are shared out, and the workers run last to first, as far apart as can be."""
+    """Even a few packets are shared out, and the workers run last to first, one at a time."""
 
     def backwards(self, function, calls):
         for arguments in reversed(list(calls)):
@@ -94,7 +94,7 @@ def test_hairpins_forwards_and_fragments_cross_workers(eager):
             udp(("10.0.0.2", 80), (server[0], port)),
         ]
     packets = [Frame(bytes(packet)) for packet in packets]
-    fates, drops, *_ = results = outcome(make_nat(), packets)
+    _, drops, *_ = results = outcome(make_nat(), packets)
     assert results == outcome(make_nat(), packets, "python", 1)
     assert drops == {"no mapping": 24}
 

@@ -103,7 +103,8 @@ def test_a_fragment_that_would_overwrite_tcp_flags_is_dropped(firewall):
 def test_arp_and_neighbour_discovery_pass(firewall):
     solicitation = ether() / ip("2001:db8::1", "ff02::1:ff00:2", hlim=255) / ICMPv6ND_NS()
     arp = ether() / ARP(hwsrc="02:00:00:00:00:01", psrc="192.0.2.1", pdst="192.0.2.2")
-    assert reasons(firewall, arp, solicitation) == [None, None]
+    routed = ether() / ip("2001:db8::1", "fd00::2", hlim=254) / ICMPv6ND_NS()
+    assert reasons(firewall, arp, solicitation, routed) == [None, None, "invalid"]
 
 
 @pytest.mark.parametrize(
