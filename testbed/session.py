@@ -39,16 +39,16 @@ class Session:
     ) -> None:
         self._nf = nf
         self._wrapper = TwoWay(nf) if two_way else None
-        self._warnings = []
-        if two_way and workers > 1:
-            self._warnings.append(
-                "--two-way matches replies in one table, so it runs on one worker"
-            )
-            workers = 1
         with ThreadPoolExecutor(1) as background:
             # On a first run, the reader is compiled while the NF is.
             background.submit(kernels.library)
-            self.engine = targets.start(self._wrapper or nf, target, seed, workers)
+            self.engine = targets.start(
+                self._wrapper or nf, target, seed, 1 if two_way else workers
+            )
+        reason = (
+            "--two-way pairs replies in one table" if two_way else self.engine.one_worker_because
+        )
+        self._warnings = [f"this ran on one worker: {reason}"] * (self.engine.workers < workers)
         prefix = "nf." if two_way else ""
         #: The NF's own state, without the wrapper's.
         self._states = {

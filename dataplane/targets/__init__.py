@@ -1,13 +1,9 @@
 """The places where an NF runs."""
 
-import logging
-
 from dataplane.compiler.pipeline import compile_nf
 from dataplane.errors import LateenError, did_you_mean
 from dataplane.language.function import NetworkFunction
 from dataplane.targets.engine import Engine
-
-log = logging.getLogger("lateen")
 
 TARGETS = ("python", "soft")
 
@@ -22,9 +18,10 @@ def start(nf: NetworkFunction, target: str = "soft", seed: int = 0, workers: int
     if name == "python":
         from dataplane.targets.python.engine import PythonEngine
 
-        if workers > 1:
-            log.warning("The python target runs on one worker.")
-        return PythonEngine(nf, program, seed)
+        engine: Engine = PythonEngine(nf, program, seed)
+        engine.one_worker_because = "the python target has no others"
+        return engine
+    obstacle = None
     if workers > 1:
         from dataplane.compiler.sharding.plan import NoShardingKeyError, Sharding
         from dataplane.targets.soft.crew import CrewEngine
@@ -32,7 +29,9 @@ def start(nf: NetworkFunction, target: str = "soft", seed: int = 0, workers: int
         try:
             return CrewEngine(nf, program, seed, Sharding(program), workers)
         except NoShardingKeyError as reason:
-            log.warning("%s runs on one worker: %s.", program.name, reason)
+            obstacle = str(reason)
     from dataplane.targets.soft.engine import SoftEngine
 
-    return SoftEngine(nf, program, seed)
+    engine = SoftEngine(nf, program, seed)
+    engine.one_worker_because = obstacle
+    return engine

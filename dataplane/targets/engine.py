@@ -18,6 +18,8 @@ class Engine(ABC):
     """One NF, running on one target."""
 
     workers = 1
+    #: Why it has one, if more were asked for.
+    one_worker_because: str | None = None
 
     def __init__(self, nf: NetworkFunction, program: ir.Program, seed: int) -> None:
         self.nf = nf

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from scapy.layers.inet import fragment
 
 from dataplane import targets
@@ -45,3 +46,20 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
 
     peak_kib("1")
     assert peak_kib("2M") < peak_kib("200k") + 10_000
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        (["sketch"], "packets of any flow share `cells`"),
+        (["passthrough", "--target", "python"], "the python target"),
+        (["passthrough", "--target", "python", "--two-way"], "--two-way"),
+    ],
+)
+def test_a_replay_that_cannot_use_its_workers_says_why(tmp_path, arguments, reason):
+    lateen_json("generate", "-o", tmp_path / "in.pcap", "--packets", 10)
+    result = lateen_json(
+        "replay", arguments[0], tmp_path / "in.pcap", "--workers", 2, *arguments[1:]
+    )
+    assert (result["workers"], result["forwarded"]) == (1, 10)
+    assert [reason in warning for warning in result["warnings"]] == [True]
