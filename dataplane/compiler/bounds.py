@@ -36,17 +36,19 @@ def infer_bounds(program: ir.Program) -> None:
 
 
 def infer_bounds_behind(
-    program: ir.Program, shortcut: ir.Function, run: ir.Function, shared: Collection[ir.Function]
+    program: ir.Program,
+    shortcuts: list[ir.Function],
+    run: ir.Function,
+    shared: Collection[ir.Function],
 ) -> None:
-    """Analyse a copy of `program.run` for the packets that a shortcut accepts.
+    """Analyse a copy of `program.run` for the packets that these shortcuts accept.
 
     The `shared` functions are not copies, and keep the bounds that they have.
     """
-    analysis, exits = _Analysis(shared), _Exits(only_if_true=True)
-    start = dict.fromkeys(analysis.cells_of(shortcut), _ZERO) | _on_arrival(program)
-    analysis.block(shortcut.body, start, exits)
-    assert exits.returns is not None
-    analysis.call(run, [], exits.returns)
+    analysis = _Analysis(shared)
+    for shortcut in shortcuts:
+        _, parsed = _Analysis(only_if_true=True).call(shortcut, [], _on_arrival(program))
+        analysis.call(run, [], parsed)
 
 
 def _on_arrival(program: ir.Program) -> Known:
@@ -67,7 +69,6 @@ class _Exits:
     results: list[Bounds] = field(default_factory=list)
     breaks: Known | None = None
     continues: Known | None = None
-    only_if_true: bool = False
 
 
 def _join(left: Known | None, right: Known | None) -> Known | None:
@@ -81,7 +82,9 @@ def _join(left: Known | None, right: Known | None) -> Known | None:
 
 
 class _Analysis:
-    def __init__(self, shared: Collection[ir.Function] = ()) -> None:
+    def __init__(self, shared: Collection[ir.Function] = (), only_if_true: bool = False) -> None:
+        #: Whether to leave out the paths on which a function declines, by returning False.
+        self.only_if_true = only_if_true
         self.shared = shared
         self.call_sites: list[Location] = []
         self.iterations = 1
@@ -156,7 +159,7 @@ class _Analysis:
                 results, known = self.call(node.function, values, known)
                 self.call_sites.pop()
                 known.update(zip(node.targets, results, strict=True))
-            case ir.Return() if exits.only_if_true and values == [_ZERO]:
+            case ir.Return() if self.only_if_true and values == [_ZERO]:
                 return None
             case ir.Return():
                 exits.results = [*map(Bounds.hull, values, exits.results or values)]

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 if TYPE_CHECKING:
     from dataplane.compiler.sources import Location
     from dataplane.language.layout import Leaf
+    from dataplane.language.packets.common_frames import Shortcut
     from dataplane.language.state.base import State
     from dataplane.language.state.register import Register
     from dataplane.language.state.table import ExactTable
@@ -396,8 +397,7 @@ class Program:
     inputs: Inputs
     #: The standard parser, which returns whether it knows the link type, and shortcuts through it.
     parse: Function
-    #: Each shortcut comes with the fewest captured bytes that it accepts.
-    shortcuts: dict[Function, int]
+    shortcuts: dict[Function, Shortcut]
     #: All the rest. It returns a verdict's code.
     run: Function
     on_expiry: dict[Table, Function]

@@ -37,7 +37,7 @@ def compile_nf(nf: NetworkFunction, *, allow_debugging: bool = False) -> ir.Prog
                 *(compilation.cell(packet, vars(Packet)[name]) for name in ir.Inputs._fields)
             ),
             parse=_root(scope, Packet._parse_frame, self=packet),
-            shortcuts={_root(scope, s, packet=packet): size for s, size in SHORTCUTS.items()},
+            shortcuts={_root(scope, s.parse, packet=packet): s for s in SHORTCUTS},
             run=_root(scope, function.run, nf=nf, packet=packet),
             on_expiry={table: _on_expiry(scope, table) for table in tables if table._on_expiry},
             states=compilation.states,

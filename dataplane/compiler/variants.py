@@ -12,14 +12,15 @@ from dataplane.compiler.simplify import simplify
 _PACKET = {ir.ReadCell, ir.SetCell, ir.ReadHeader, ir.WriteHeader, ir.SumWords, ir.Resize}
 
 
-def variant_behind(program: ir.Program, shortcut: ir.Function) -> ir.Function:
-    """`program.run`, for the packets that `shortcut` accepts."""
+def variant_for(program: ir.Program, family: str) -> ir.Function:
+    """`program.run`, for the packets that this family of shortcuts accepts."""
     kinds = node_kinds([program.run])
     shared = {function for function in kinds if kinds[function].isdisjoint(_PACKET)}
     if program.run in shared:
         return program.run
-    run = _Copier(shortcut.name.rpartition("_")[2], shared).function(program.run)
-    infer_bounds_behind(program, shortcut, run, shared)
+    run = _Copier(family, shared).function(program.run)
+    shortcuts = [parse for parse, kind in program.shortcuts.items() if kind.family == family]
+    infer_bounds_behind(program, shortcuts, run, shared)
     simplify([run], shared)
     remove_unused([run], shared)
     inline_small_functions([run], shared)

@@ -1,55 +1,77 @@
 """Shortcuts through the parser for the frames that most traffic consists of.
 
 Each either declines, or leaves the packet exactly as the standard parser would. A target compiles
-the NF once more behind each shortcut, and there every offset is a constant.
+the NF once more behind each shortcut, and there every offset is a constant. The compiler
+takes it that a helper's False always leads to declining.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from dataplane.language.bits import u8, u16, u32
 from dataplane.language.likelihood import rarely
 from dataplane.language.packets.numbers import EtherType, Link, Protocol
 from dataplane.language.packets.packet import Packet
 
-_IPV4_PLAIN = EtherType.IPV4 << 16 | 0x45 << 8
+_UNTAGGED, _TAGGED = 14, 18
+_IPV4_WITHOUT_OPTIONS = EtherType.IPV4 << 16 | 0x45 << 8
 _TCP_AND_UDP = 1 << Protocol.TCP | 1 << Protocol.UDP
 
 
 def plain_ipv4(packet: Packet) -> bool:
     """Untagged Ethernet, then IPv4 with no options and no fragmentation, then TCP or UDP."""
-    if not _is_ethernet(packet, plain_ipv4) or packet.read(12, u32) & ~0xFF != _IPV4_PLAIN:
+    return _is_ethernet(packet, _UNTAGGED + 40) and _ipv4(packet, _UNTAGGED)
+
+
+def tagged_ipv4(packet: Packet) -> bool:
+    """The same behind one VLAN tag."""
+    if not _is_ethernet(packet, _TAGGED + 40) or packet.read(12, u16) != EtherType.VLAN:
         return False
-    length, protocol = packet.read(16, u16), packet.read(23, u8)
-    if rarely(packet.read(20, u16) & 0x3FFF) or not _fits(protocol, length - 20):
-        return False
-    packet.ipv4._place(14)
-    packet.ip.fragment_id = packet.read(18, u16)
-    _accept(packet, protocol, 14 + 20, 14 + length)
-    return True
+    return _ipv4(packet, _TAGGED)
 
 
 def plain_ipv6(packet: Packet) -> bool:
     """Untagged Ethernet, then IPv6 with no extension headers, then TCP or UDP."""
-    if not _is_ethernet(packet, plain_ipv6) or packet.read(12, u16) != EtherType.IPV6:
+    if not _is_ethernet(packet, _UNTAGGED + 60) or packet.read(12, u16) != EtherType.IPV6:
         return False
     length, protocol = packet.read(18, u16), packet.read(20, u8)
     if packet.read(14, u8) >> 4 != 6 or not _fits(protocol, length):
         return False
-    packet.ipv6._place(14)
-    _accept(packet, protocol, 14 + 40, 14 + 40 + length)
+    packet.ipv6._place(_UNTAGGED)
+    _accept(packet, protocol, _UNTAGGED, 40, 40 + length)
     return True
 
 
-#: Each shortcut, and the fewest captured bytes that it accepts.
-SHORTCUTS: dict[Callable[[Packet], bool], int] = {
-    plain_ipv4: 14 + 20 + 20,
-    plain_ipv6: 14 + 40 + 20,
-}
+class Shortcut(NamedTuple):
+    parse: Callable[[Packet], bool]
+    #: Shortcuts of one family differ in their offsets alone.
+    family: str
+    #: The fewest captured bytes that it accepts.
+    size: int
 
 
-def _is_ethernet(packet: Packet, shortcut: Callable[[Packet], bool]) -> bool:
+SHORTCUTS = (
+    Shortcut(plain_ipv4, "ipv4", _UNTAGGED + 40),
+    Shortcut(plain_ipv6, "ipv6", _UNTAGGED + 60),
+    Shortcut(tagged_ipv4, "ipv4", _TAGGED + 40),
+)
+
+
+def _is_ethernet(packet: Packet, size: int) -> bool:
     packet._bytes._room = packet.captured_length
-    return packet.link_type == Link.ETHERNET and packet.captured_length >= SHORTCUTS[shortcut]
+    return packet.link_type == Link.ETHERNET and packet.captured_length >= size
+
+
+def _ipv4(packet: Packet, start: int) -> bool:
+    if packet.read(start - 2, u32) & ~0xFF != _IPV4_WITHOUT_OPTIONS:
+        return False
+    length, protocol = packet.read(start + 2, u16), packet.read(start + 9, u8)
+    if rarely(packet.read(start + 6, u16) & 0x3FFF) or not _fits(protocol, length - 20):
+        return False
+    packet.ipv4._place(start)
+    packet.ip.fragment_id = packet.read(start + 4, u16)
+    _accept(packet, protocol, start, 20, length)
+    return True
 
 
 def _fits(protocol: int, length: int) -> bool:
@@ -60,14 +82,16 @@ def _fits(protocol: int, length: int) -> bool:
     return protocol < 32 and _TCP_AND_UDP >> protocol & 1 != 0 and length + protocol >= 26
 
 
-def _accept(packet: Packet, protocol: int, payload: int, end: int) -> None:
+def _accept(packet: Packet, protocol: int, start: int, header_size: int, length: int) -> None:
     packet.ethernet._place(0)
-    packet._has_ethertype, packet._ethertype_start, packet.link_end = True, 12, 14
+    if start == _TAGGED:
+        packet.vlan._place(_UNTAGGED)
+    packet._has_ethertype, packet._ethertype_start, packet.link_end = True, start - 2, start
     ip = packet.ip
-    ip.start, ip.payload, ip.end = 14, payload, end
+    ip.start, ip.payload, ip.end = start, start + header_size, start + length
     ip.protocol = Protocol.TCP if protocol == Protocol.TCP else Protocol.UDP
     for header in packet._transports:
-        header.start = payload
+        header.start = start + header_size
     packet.ports._room = 20 if protocol == Protocol.TCP else 8
     packet.tcp._room = 20 if protocol == Protocol.TCP else 0
     packet.udp._room = 0 if protocol == Protocol.TCP else 8

@@ -32,9 +32,7 @@ def fingerprint(program: ir.Program, arena: Arena, sharding: "Sharding | None") 
         else:
             words.append(value)
 
-    pairs = (*program.shortcuts.items(), *program.on_expiry.items())
-    visit([program.inputs, program.parse, program.run, [*map(list, pairs)]])
-    visit([program.tables, arena.expiring])
+    visit([program.inputs, program.roots, [*program.on_expiry], program.tables, arena.expiring])
     if sharding is not None:
         fields = ([*index, places] for index, places in sharding.fields.items())
         visit([sharding.steer, sharding.owners, *fields])

@@ -69,7 +69,8 @@ def test_a_shortcut_parses_exactly_as_the_parser_does(shortcut):
 
     taken = 0
     for frame in random_packets.frames(4, 6000):
-        if (quick := cells(shortcut, frame)) is not None:
+        if (quick := cells(shortcut.parse, frame)) is not None:
             assert quick == cells(Packet._parse_frame, frame), frame
+            assert len(frame.data) >= shortcut.size
             taken += 1
-    assert taken > 200
+    assert taken > 100

@@ -8,7 +8,7 @@ from dataplane.compiler.access import node_kinds
 from dataplane.compiler.inlining import inline_small_functions
 from dataplane.compiler.lookahead import look_ahead
 from dataplane.compiler.sharding.ownership import is_pool_call
-from dataplane.compiler.variants import variant_behind
+from dataplane.compiler.variants import variant_for
 from dataplane.language.state.entries import FOREVER
 from dataplane.targets.soft.arena import Arena
 from dataplane.targets.soft.codegen.code import Code, call
@@ -32,8 +32,10 @@ def generate(program: ir.Program, arena: Arena, sharding: "Sharding | None" = No
 
 
 def _steps(program: ir.Program, sharding: "Sharding | None") -> dict[str, Step]:
-    variants = [variant_behind(program, shortcut) for shortcut in program.shortcuts]
-    ahead, further = ([look_ahead(run, past_lookups=p) for run in variants] for p in (False, True))
+    families = [shortcut.family for shortcut in program.shortcuts.values()]
+    runs = {family: variant_for(program, family) for family in dict.fromkeys(families)}
+    firsts, laters = ({f: look_ahead(runs[f], past_lookups=p) for f in runs} for p in (False, True))
+    variants, ahead, further = ([each[f] for f in families] for each in (runs, firsts, laters))
     other_ahead = look_ahead(program.run, past_lookups=False)
     noted = other_ahead is not None
     steps = {

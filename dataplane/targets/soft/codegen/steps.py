@@ -68,7 +68,7 @@ class StepWriter:
             if step.is_told_kind:
                 with code.block(f"if not {self.call(shortcut)}"):
                     code.line("unreachable()")
-            code.line(f"p[AT_LEAST] = {self._program.shortcuts[shortcut]}")
+            code.line(f"p[AT_LEAST] = {self._program.shortcuts[shortcut].size}")
             if step.notes_kind:
                 code.line(f"note_frame_kind(s, {kind})")
             self._finish(step, function)
