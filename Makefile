@@ -12,7 +12,7 @@ demo: .venv/installed
 	$(BIN)/lateen replay natlb sample.pcap -c examples/natlb.yaml --two-way -o out.pcap
 
 test: lint peers
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -1,4 +1,4 @@
-# lateen replay lb CAPTURE -c examples/lb.yaml --two-way
+# lateen replay lb CAPTURE -c examples/lb.yaml
 source: 192.0.2.1
 services:
   - vip: 203.0.113.80

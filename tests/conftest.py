@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -10,6 +11,13 @@ pytest.register_assert_rewrite("tests.support")
 
 # Compiled code stays out of the developer's own cache, and lasts between runs.
 os.environ.setdefault("LATEEN_CACHE_DIR", str(Path(__file__).parents[1] / "build" / "cache"))
+
+# As the CLI does: frequent collections would double the compiler's time.
+gc.set_threshold(200_000)
+# With every core busy, a compilation is quickest in one process, and it makes one for each core.
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, {cores[int(worker.removeprefix("gw")) % len(cores)]})
 
 
 @pytest.fixture(params=["python", "soft"])

@@ -17,7 +17,8 @@ _WORTH_SHARING = 40_000
 
 def build_object(source: str, machine: Any) -> bytes:
     """An object file with a C function, of integers to an integer, for each name in `__all__`."""
-    workers = min(os.cpu_count() or 1, MAX_WORKERS) if len(source) > _WORTH_SHARING else 1
+    cores = len(os.sched_getaffinity(0))
+    workers = min(cores, MAX_WORKERS) if len(source) > _WORTH_SHARING else 1
     with ThreadPoolExecutor(workers) as pool:
         shares = list(pool.map(partial(_lower, source, workers), range(workers)))
     context = llvm.create_context()

@@ -41,7 +41,7 @@ def natlb(quick: bool) -> Iterator[Row]:
 def scale(quick: bool) -> Iterator[Row]:
     cases = [(MANY_FLOWS, USUAL_LOAD), (FLOW_COUNTS[-1], HIGH_LOAD)]
     for kind in (NatLbWorkload,) if quick else (NatWorkload, NatLbWorkload):
-        for count, load in [(FLOW_COUNTS[0], HIGH_LOAD)] if quick else cases:
+        for count, load in [(FLOW_COUNTS[0], USUAL_LOAD)] if quick else cases:
             row, _ = _measure_apart(kind(count), load, quick)
             yield replace(row, case=f"{kind.name}, {row.case}, table {load:.0%} full")
 

@@ -8,6 +8,7 @@ from scapy.layers.l2 import ARP
 
 from dataplane.testing import Harness
 from nf.firewall import Firewall
+from tests.support.harnesses import rested
 from tests.support.packets import echo, ether, fragments, ip, sctp, tcp, too_big, udp
 
 V4 = ("10.0.0.2", 5000), ("192.0.2.1", 80)
@@ -21,7 +22,7 @@ RULES = [
 
 @pytest.fixture
 def firewall(target):
-    return Harness(Firewall, target, rules=RULES, connections=8)
+    return rested(Firewall, target, rules=RULES, connections=8)
 
 
 @pytest.fixture(params=[V4, V6], ids=["IPv4", "IPv6"])
@@ -41,7 +42,8 @@ def test_a_reply_passes_only_after_its_request(firewall, ends, build):
     assert sent == ["denied", None, None, "denied"]
 
 
-def test_the_first_rule_that_matches_wins_and_is_counted(firewall, ends):
+def test_the_first_rule_that_matches_wins_and_is_counted(target, ends):
+    firewall = Harness(Firewall, target, rules=RULES, connections=8)
     inside, (host, _) = ends
     assert reasons(firewall, tcp(inside, (host, 23), "S"), udp(inside, (host, 23))) == [
         "denied",

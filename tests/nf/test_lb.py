@@ -7,10 +7,10 @@ from scapy.layers.inet6 import ICMPv6PacketTooBig, IPv6
 from scapy.layers.l2 import Ether
 
 from dataplane import LateenError, TcpFlag, targets
-from dataplane.testing import Harness
 from nf.lb import Lb
 from testbed import frames
 from testbed.traffic import Traffic
+from tests.support.harnesses import rested
 from tests.support.packets import (
     assert_becomes,
     destination,
@@ -45,7 +45,10 @@ def lb(target):
             service = {"vip": hosts["vip"], "port": port, "mode": mode, "backends": backends}
             services += [service | {"protocol": name} for name in ("tcp", "udp", "sctp")]
     settings = {"source": [*SOURCES.values()], "connections": 4, "maglev_size": 101}
-    return Harness(Lb, target, services=services, **settings)
+    harness = rested(Lb, target, services=services, **settings)
+    for backend in BACKENDS[4]:
+        harness.nf.set_status(backend, "active")
+    return harness
 
 
 @pytest.fixture(params=[4, 6])

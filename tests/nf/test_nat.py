@@ -9,6 +9,7 @@ from scapy.layers.sctp import SCTP, SCTPChunkData
 
 from dataplane.testing import Harness
 from nf.nat import Nat
+from tests.support.harnesses import rested
 from tests.support.packets import (
     assert_becomes,
     destination,
@@ -33,8 +34,8 @@ def make(target):
 
 
 @pytest.fixture
-def nat(make):
-    return make()
+def nat(target):
+    return rested(Nat, target, public=PUBLIC, sessions=64)
 
 
 @pytest.mark.parametrize("build", [udp, tcp])
@@ -205,7 +206,8 @@ def test_every_port_is_used_before_drops_are_counted(make):
     assert nat.send(udp(("10.0.0.99", 1), SERVER)).forwarded
 
 
-def test_a_full_table_drops_new_flows_only(nat):
+def test_a_full_table_drops_new_flows_only(make):
+    nat = make()
     for port in range(2000, 2070):
         nat.send(udp((HOST[0], port), SERVER))
     assert nat.drops == {"table full": 6}

@@ -4,6 +4,7 @@ import pytest
 
 from dataplane.testing import Harness
 from nf.natlb import NatLb
+from tests.support.harnesses import rested
 from tests.support.packets import (
     assert_becomes,
     destination,
@@ -30,7 +31,7 @@ def natlb(target):
         for protocol in ("tcp", "udp", "sctp")
     ]
     settings = {"source": SOURCES, "ports": "5000-5001", "connections": 5, "maglev_size": 7}
-    return Harness(NatLb, target, services=services, **settings)
+    return rested(NatLb, target, services=services, **settings)
 
 
 @pytest.fixture(params=[V4, V6], ids=["IPv4", "IPv6"])

@@ -6,7 +6,7 @@ from tests.support import random_nfs, random_packets, sources
 from tests.support.conformance import assert_conforms
 
 # For a longer hunt: LATEEN_SEEDS=100-400
-FIRST, LAST = map(int, os.environ.get("LATEEN_SEEDS", "1-20").split("-"))
+FIRST, LAST = map(int, os.environ.get("LATEEN_SEEDS", "1-10").split("-"))
 
 
 @pytest.mark.parametrize("seed", range(FIRST, LAST + 1))

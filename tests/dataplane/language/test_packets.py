@@ -29,7 +29,7 @@ from dataplane import (
     u32,
     u64,
 )
-from dataplane.testing import Harness
+from tests.support.harnesses import rested
 from tests.support.packets import ether, ip
 
 V4, V6 = ("10.0.0.1", "10.0.0.2"), ("2001:db8::1", "2001:db8::2")
@@ -77,7 +77,7 @@ TRANSPORTS = [
 
 @pytest.fixture
 def rewrite(target):
-    harness = Harness(Rewrite, target)
+    harness = rested(Rewrite, target)
     return lambda packet: harness.send(packet).data
 
 
@@ -118,7 +118,7 @@ def test_an_errors_checksum_follows_its_quote(rewrite, ends, error):
 
 
 def test_fragmented_sctp_is_dropped_rather_than_corrupted(target):
-    result = Harness(Rewrite, target).send(before(V4, flags="MF") / TRANSPORTS[2][0])
+    result = rested(Rewrite, target).send(before(V4, flags="MF") / TRANSPORTS[2][0])
     assert result.reason == "cannot rewrite fragmented SCTP"
 
 
@@ -198,7 +198,7 @@ class Resize(NetworkFunction):
 
 @pytest.fixture
 def resize(target):
-    harness = Harness(Resize, target)
+    harness = rested(Resize, target)
 
     def apply(operation, *layers):
         def frame(*parts):

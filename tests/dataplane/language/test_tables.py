@@ -21,6 +21,7 @@ from dataplane import (
     u64,
 )
 from dataplane.ports.batch import Batch, Frame
+from dataplane.targets.soft.arena import SECOND_SEED, SEED
 
 SIZE, IDLE, LONG_IDLE = 600, 50, 400
 LOOKUP, PEEK, REVERSE, INSERT, REMOVE, PROLONG = range(6)
@@ -98,7 +99,7 @@ def test_keys_that_all_fall_in_one_bucket_are_still_found():
     """With no seed, every key hashes to 0, so the index must spill across all its buckets."""
     nf = Driven(None)
     engine = targets.start(nf, "soft")
-    engine._words[3] = engine._words[4] = 0
+    engine._words[0][SEED // 8] = engine._words[0][SECOND_SEED // 8] = 0
     keys = range(1, SIZE + 1)
     steps = [(0, INSERT, key, key) for key in keys] + [(0, REMOVE, key, 0) for key in keys[::2]]
     steps += [(0, operation, key, 7) for operation in (REVERSE, INSERT, LOOKUP) for key in keys]
