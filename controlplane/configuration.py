@@ -104,6 +104,7 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise LateenError(f"{path}: a settings file has at most {MAX_FILE_SIZE >> 20} MiB")
     settings = _parse(str(path), content, as_json=path.suffix.lower() == ".json")
     if settings is None:
+        log.warning("%s holds no settings, so the defaults apply.", path)
         return {}
     if not isinstance(settings, dict):
         raise LateenError(f"{path}: expected `key: value` lines, with a space after each colon")
