@@ -130,6 +130,8 @@ def _parse(where: str, content: str | bytes, *, as_json: bool) -> Any:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark and isinstance(content, bytes) else ""
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        if isinstance(content, bytes) and "\N{NO-BREAK SPACE}".encode() in content:
+            problem += ". It holds a no-break space, which is not a space to YAML or JSON."
         raise LateenError(f"{where}{line}: {problem}") from None
     except RecursionError:
         raise LateenError(f"{where}: values nest more than {MAX_DEPTH} deep") from None
@@ -178,6 +180,7 @@ def _describe(subject: str, details: ErrorDetails) -> str:
     if not subject:
         return message
     shown = "" if isinstance(given, dict) else f" cannot be {str(given)[:60]!r}"
+    shown = " has no value" if given is None else shown
     return f"{subject}{shown}: {message[0].lower()}{message[1:]}"
 
 

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from dataplane.language.bits import u8, u16, u32
-from dataplane.language.likelihood import rarely
 from dataplane.language.packets.numbers import EtherType, Link, Protocol
 from dataplane.language.packets.packet import Packet
 
@@ -65,12 +64,14 @@ def _is_ethernet(packet: Packet, size: int) -> bool:
 def _ipv4(packet: Packet, start: int) -> bool:
     if packet.read(start - 2, u32) & ~0xFF != _IPV4_WITHOUT_OPTIONS:
         return False
-    length, protocol = packet.read(start + 2, u16), packet.read(start + 9, u8)
-    if rarely(packet.read(start + 6, u16) & 0x3FFF) or not _fits(protocol, length - 20):
+    # With the fragment's bits above it, so that a fragment has no protocol that fits.
+    protocol = packet.read(start + 6, u32) & 0x3FFF_00FF
+    length = packet.read(start + 2, u16)
+    if not _fits(protocol, length - 20):
         return False
     packet.ipv4._place(start)
     packet.ip.fragment_id = packet.read(start + 4, u16)
-    _accept(packet, protocol, start, 20, length)
+    _accept(packet, u8(protocol), start, 20, length)
     return True
 
 

@@ -1,11 +1,12 @@
 """Longest-prefix matching."""
 
+from array import array
 from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Network, IPv6Network
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from dataplane.errors import LateenError
-from dataplane.language.bits import Bits, u32
+from dataplane.language.bits import Bits, u32, u64
 from dataplane.language.records import name_of
 from dataplane.language.state.actions import Action, MatchTable
 from dataplane.language.state.base import State
@@ -18,6 +19,8 @@ Prefix: TypeAlias = str | IPv4Network | IPv6Network | tuple[int, int]
 
 # Up to this many prefixes, comparisons with constants beat a search in memory.
 _MOST_INLINED = 8
+# Prefixes no longer than this, such as RFC 1918's or any set of ports, make a bitmap.
+_LEADING_BITS = 16
 
 
 def span_of(kind: Bits, prefix: Prefix) -> range:
@@ -95,8 +98,13 @@ class PrefixSet(State):
         self._table = PrefixTable(key, bool)
         self._spans = _merged(span_of(self._table._bits, prefix) for prefix in prefixes)
         self._table._rules = dict.fromkeys(self._spans, 1)
+        self._shift = max(self._table._bits.width - _LEADING_BITS, 0)
+        self._bitmap = _bitmap(self._spans, 1 << self._shift) if len(self._spans) > 2 else None
 
     def __contains__(self, key: int) -> bool:
+        if self._bitmap is not None:
+            leading = self._table._bits(key) >> self._shift
+            return self._bitmap[leading >> 6] >> (leading & 63) & 1 != 0
         if len(self._spans) > _MOST_INLINED:
             return self._table.lookup(key) is not None
         key, found = self._table._bits(key), False
@@ -121,3 +129,13 @@ def _merged(spans: Iterable[range]) -> tuple[range, ...]:
         else:
             merged.append(span)
     return tuple(merged)
+
+
+def _bitmap(spans: tuple[range, ...], block: int) -> Register[int] | None:
+    """A bit for each block of values, if the spans consist of whole blocks."""
+    if any(span.start % block or span.stop % block for span in spans):
+        return None
+    ones = sum((1 << span.stop // block) - (1 << span.start // block) for span in spans)
+    bitmap = Register(u64, (1 << _LEADING_BITS) // 64)
+    bitmap._write_all(0, array("Q", ones.to_bytes(8 * len(bitmap), "little")))
+    return bitmap

@@ -18,6 +18,8 @@ MAX_KEY_WORDS = 512
 NOW, NEXT_EXPIRY, ROW, SEED, SECOND_SEED, SPARE, ROUNDS, SURPRISES = range(0, LINE, 8)
 #: Each worker has such a block, and they lie one after another.
 FIRST_ARENA, ARENA_STRIDE, WORKERS = range(LINE, LINE + 24, 8)
+#: The end of the burst's descriptors, the distance to the next burst's, and the batch's shift.
+BURST_END, NEXT_BURST, TIME_SHIFT = range(LINE + 24, LINE + 48, 8)
 #: A byte for each packet of a burst: which shortcut through the parser it takes, if any.
 FRAME_KINDS = 2 * LINE
 #: The key, or both keys, of an operation that is out of line.

@@ -17,11 +17,14 @@ from dataplane.ports.batch import ADDRESS, DESCRIPTOR_SIZE, TIME, VERDICT
 from dataplane.targets.engine import LATEST_TIME
 from dataplane.targets.soft.arena import (
     BURST,
+    BURST_END,
+    NEXT_BURST,
     NEXT_EXPIRY,
     NOW,
     ROUNDS,
     ROW,
     SURPRISES,
+    TIME_SHIFT,
     VERDICT_COUNTS,
 )
 
@@ -38,12 +41,13 @@ def burst_loop(
     # Each loop is a function of its own, so that it has all the registers.
 
     @outline
-    def first_round(s: int, burst: int, count: int) -> None:
+    def first_round(s: int, descriptor: int) -> None:
         row = 0
-        while row < count:
+        while descriptor != load64(s, BURST_END):
             store64(s, ROW, row)
-            look_ahead(s, burst + DESCRIPTOR_SIZE * row)
+            look_ahead(s, descriptor)
             row += 1
+            descriptor += DESCRIPTOR_SIZE
 
     @outline
     def later_round(s: int, burst: int, rows: int) -> None:
@@ -55,7 +59,7 @@ def burst_loop(
 
     @inline
     def prepare(s: int, burst: int, count: int) -> None:
-        first_round(s, burst, count)
+        first_round(s, burst)
         rows = resolve(s)
         # Later rounds cost time, so they run only while lookups keep coming as a surprise.
         rounds = load64(s, ROUNDS)
@@ -83,29 +87,31 @@ def burst_loop(
             catch_up(s, time)
 
     @outline
-    def execute(s: int, burst: int, count: int, time_shift: int, ahead: int) -> None:
-        row = 0
-        while row < count:
-            descriptor = burst + DESCRIPTOR_SIZE * row
-            prefetch(load64(descriptor + ahead, ADDRESS))
-            store64(s, ROW, row)
-            tick(s, load64(descriptor, TIME) + time_shift)
+    def execute(s: int, descriptor: int) -> None:
+        """The loop's own variables stay in memory, which leaves the registers to the NF."""
+        store64(s, ROW, 0)
+        while descriptor != load64(s, BURST_END):
+            prefetch(load64(descriptor + load64(s, NEXT_BURST), ADDRESS))
+            tick(s, load64(descriptor, TIME) + load64(s, TIME_SHIFT))
             verdict = handle(s, descriptor)
             store16(descriptor, VERDICT, verdict)
             if verdict:
                 store64(
                     s, VERDICT_COUNTS + 8 * verdict, load64(s, VERDICT_COUNTS + 8 * verdict) + 1
                 )
-            row += 1
+            store64(s, ROW, load64(s, ROW) + 1)
+            descriptor += DESCRIPTOR_SIZE
 
     @native
     def process(s: int, descriptors: int, count: int, time_shift: int) -> int:
+        store64(s, TIME_SHIFT, time_shift)
         for first in range(0, count, BURST):
             burst, size = descriptors + DESCRIPTOR_SIZE * first, smaller(BURST, count - first)
-            prepare(s, burst, size)
+            store64(s, BURST_END, burst + DESCRIPTOR_SIZE * size)
             # The next burst's packets are fetched while this one's are processed.
-            ahead = DESCRIPTOR_SIZE * smaller(BURST, count - first - size)
-            execute(s, burst, size, time_shift, ahead)
+            store64(s, NEXT_BURST, DESCRIPTOR_SIZE * smaller(BURST, count - first - size))
+            prepare(s, burst, size)
+            execute(s, burst)
         return 0
 
     @native
