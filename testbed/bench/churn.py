@@ -48,9 +48,10 @@ def _burst_times(workload: Workload, scale: int) -> Column:
         dst=workload.servers,
     )
     times = []
-    for batch in traffic.batches():
-        starts = range(0, batch.count, BURST)
-        for burst in [batch.part(start, min(start + BURST, batch.count)) for start in starts]:
+    # All are made first, since making one would push the NF out of the processor's caches.
+    for batch in list(traffic.batches()):
+        for start in range(0, batch.count, BURST):
+            burst = batch.part(start, min(start + BURST, batch.count))
             started = time.perf_counter_ns()
             engine.process(burst)
             times.append(time.perf_counter_ns() - started)
