@@ -1,5 +1,6 @@
 """The entry point: it finds the subcommands, and turns users' mistakes into one message."""
 
+import atexit
 import gc
 import logging
 import os
@@ -36,8 +37,9 @@ def _lateen(
 
 
 def main() -> None:
-    # Compiling makes many objects and frees few, so frequent collections only slow the start.
+    # Compiling makes many objects and frees few, so collections only slow the start and the exit.
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     # Otherwise importing numpy starts threads that spin on the workers' cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Unwind, so that a partial output file is removed.
