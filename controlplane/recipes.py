@@ -93,7 +93,10 @@ def _share_out(stages: Stages, settings: dict[str, Any]) -> dict[str, dict[str, 
 
 
 def _only_taker(stages: Stages, key: str) -> str:
-    keys = {name: [*map(key_spelling, nf.Config.model_fields)] for name, nf in stages.items()}
+    keys = {
+        name: [*map(key_spelling, getattr(nf.Config, "model_fields", ()))]
+        for name, nf in stages.items()
+    }
     takers = [name for name in stages if key in keys[name]]
     if not takers:
         known = {*stages, *(other for own in keys.values() for other in own)}

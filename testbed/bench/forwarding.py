@@ -22,7 +22,7 @@ from testbed.frames import Column, Flows
 log = logging.getLogger("lateen")
 
 FLOW_COUNTS = (1 << 10, 1 << 16, 1 << 20)
-MANY_FLOWS = 10_000_000
+MANY_FLOWS, MANY_FLOWS_MEMORY = 10_000_000, 12 * 10**9
 USUAL_LOAD, HIGH_LOAD = 0.8, 0.95
 TRACE_LENGTH = 1 << 21
 ROUNDS = 9
@@ -40,6 +40,9 @@ def natlb(quick: bool) -> Iterator[Row]:
 
 def scale(quick: bool) -> Iterator[Row]:
     cases = [(MANY_FLOWS, USUAL_LOAD), (FLOW_COUNTS[-1], HIGH_LOAD)]
+    if not quick and os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") < MANY_FLOWS_MEMORY:
+        log.warning("%s flows need 12 GB of memory, and are left out.", f"{MANY_FLOWS:,}")
+        del cases[0]
     for kind in (NatLbWorkload,) if quick else (NatWorkload, NatLbWorkload):
         for count, load in [(FLOW_COUNTS[0], USUAL_LOAD)] if quick else cases:
             row, _ = _measure_apart(kind(count), load, quick)

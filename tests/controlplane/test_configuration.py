@@ -134,3 +134,15 @@ def test_a_wrong_file_is_named(load, content, message):
     with pytest.raises(LateenError) as caught:
         load(content)
     assert message in str(caught.value)
+
+
+def test_a_no_break_space_and_a_missing_value_are_named(load):
+    with pytest.raises(LateenError, match="no-break space"):
+        load(CLEAN.replace("sessions: ", "sessions:\N{NO-BREAK SPACE}"))
+    with pytest.raises(LateenError, match="`sessions` has no value"):
+        load(CLEAN.replace("1000", ""))
+
+
+def test_an_empty_file_gets_a_warning(load, caplog):
+    load("# nothing yet\n", "public=203.0.113.1")
+    assert "holds no settings" in caplog.text

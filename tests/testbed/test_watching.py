@@ -108,6 +108,12 @@ def test_a_wrong_option_is_refused(capture, options, message):
     assert message in lateen_error("replay", "passthrough", capture, *options, cwd=capture.parent)
 
 
+def test_a_report_of_the_wrong_shape_is_refused(capture, tmp_path):
+    (tmp_path / "nf.py").write_text(EDITOR.replace("return {", "return [], {"))
+    message = lateen_error("replay", "nf.py", capture, "--target", "python", cwd=tmp_path)
+    assert "`report` must return" in message
+
+
 @pytest.fixture(scope="module")
 def browser():
     need_program("chromium")
