@@ -41,10 +41,17 @@ class Library:
         return prototype(self._engine.get_function_address(name))
 
 
+def has_jump_erratum() -> bool:
+    """Skylake cores do not cache the decoded form of a jump that touches a 32-byte boundary."""
+    return llvm.get_host_cpu_name() in ("skylake", "skylake-avx512", "cascadelake", "cooperlake")
+
+
 def _machine() -> Any:
     llvm.initialize_native_target()
     # Most branches on a packet are predictable, and so cheaper than merging their conditions.
     llvm.set_option("lateen", "-x86-br-merging-base-cost=-1")
+    if has_jump_erratum():
+        llvm.set_option("lateen", "-x86-branches-within-32B-boundaries")
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(

@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from dataplane import LateenError
+from dataplane.native.library import has_jump_erratum
 from dataplane.ports.batch import Batch
 
 _SOURCES = Path(__file__).with_name("peers")
@@ -33,6 +34,8 @@ class Peer:
             built = Path(folder, f"{name}.so")
             command = ["cc", "-shared", "-fPIC", str(_SOURCES / f"{name}.c"), "-o", str(built)]
             tuning = ["-O3", "-march=native", "-fno-strict-aliasing", "-fno-plt"]
+            if has_jump_erratum():
+                tuning.append("-Wa,-mbranches-within-32B-boundaries")
             flags += (f"-D{constant}={value}u" for constant, value in constants.items())
             subprocess.run([*command, *flags, *tuning], check=True)
             library = ctypes.CDLL(str(built))
