@@ -12,13 +12,16 @@ from dataplane.targets.soft.arena import Arena
 if TYPE_CHECKING:
     from dataplane.compiler.sharding.plan import Sharding
 
+#: Each is written out once, and by its number after that.
+_NUMBERED = ir.Node | ir.Function | ir.Cell | ir.Header | State
+
 
 def fingerprint(program: ir.Program, arena: Arena, sharding: "Sharding | None") -> str:
     words: list[object] = []
     numbers: dict[object, int] = {}
 
     def visit(value: Any) -> None:
-        if isinstance(value, ir.Node | ir.Function | ir.Cell | ir.Header | State):
+        if isinstance(value, _NUMBERED):
             is_new = value not in numbers
             words.append(numbers.setdefault(value, len(numbers)))
             if is_new:
