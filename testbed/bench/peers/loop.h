@@ -3,11 +3,24 @@
 
 static uint32_t sweep_position;
 
+static inline void gather_work(struct descriptor *burst, uint32_t count, struct work *work)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        if (i + 8 < count)
+            rte_prefetch0(burst[i + 8].data);
+        burst[i].verdict = FORWARD;
+        struct parsed packet;
+        enum kind kind = parse(&burst[i], &packet);
+        if (likely(kind != NOT_IPV4))
+            classify(&burst[i], &packet, kind, work);
+    }
+}
+
 static inline void process_burst(struct descriptor *burst, uint32_t count, int64_t now)
 {
     struct work work;
     work.count = 0;
-    classify(burst, count, &work);
+    gather_work(burst, count, &work);
     if (unlikely(!work.count))
         return;
 

@@ -124,27 +124,18 @@ static inline void translate(const struct parsed *packet, const struct session *
     adjust_checksums(packet, (uint64_t)~old_address + new_address, (uint16_t)~old_port + new_port);
 }
 
-static inline void classify(struct descriptor *burst, uint32_t count, struct work *work)
+static inline void classify(struct descriptor *descriptor, const struct parsed *packet,
+                            enum kind kind, struct work *work)
 {
-    for (uint32_t i = 0; i < count; i++) {
-        if (i + 8 < count)
-            rte_prefetch0(burst[i + 8].data);
-        burst[i].verdict = FORWARD;
-        struct parsed packet;
-        enum kind kind = parse(&burst[i], &packet);
-        if (unlikely(kind == NOT_IPV4))
-            continue;
-        uint32_t src = rte_be_to_cpu_32(packet.ip->src_addr);
-        uint32_t dst = rte_be_to_cpu_32(packet.ip->dst_addr);
-        bool inbound = dst - PUBLIC_FIRST < PUBLIC_COUNT;
-        if (!inbound && unlikely(!is_inside(src) || is_inside(dst) || dst >> 28 == 14 || !~dst))
-            continue;
-        if (unlikely(kind == OTHER || (inbound && is_inside(src)))) {
-            burst[i].verdict = DROP;
-            continue;
-        }
-        add_work(work, &burst[i], &packet, inbound);
-    }
+    uint32_t src = rte_be_to_cpu_32(packet->ip->src_addr);
+    uint32_t dst = rte_be_to_cpu_32(packet->ip->dst_addr);
+    bool inbound = dst - PUBLIC_FIRST < PUBLIC_COUNT;
+    if (!inbound && unlikely(!is_inside(src) || is_inside(dst) || dst >> 28 == 14 || !~dst))
+        return;
+    if (unlikely(kind == OTHER || (inbound && is_inside(src))))
+        descriptor->verdict = DROP;
+    else
+        add_work(work, descriptor, packet, inbound);
 }
 
 #include "loop.h"

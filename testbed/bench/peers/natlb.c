@@ -98,25 +98,17 @@ static inline void translate(const struct parsed *packet, const struct session *
     adjust_checksums(packet, delta, (uint64_t)~old_ports + new_ports);
 }
 
-static inline void classify(struct descriptor *burst, uint32_t count, struct work *work)
+static inline void classify(struct descriptor *descriptor, const struct parsed *packet,
+                            enum kind kind, struct work *work)
 {
-    for (uint32_t i = 0; i < count; i++) {
-        if (i + 8 < count)
-            rte_prefetch0(burst[i + 8].data);
-        burst[i].verdict = FORWARD;
-        struct parsed packet;
-        enum kind kind = parse(&burst[i], &packet);
-        if (unlikely(kind == NOT_IPV4))
-            continue;
-        uint32_t dst = rte_be_to_cpu_32(packet.ip->dst_addr);
-        bool is_reply = dst - SOURCE_FIRST < SOURCE_COUNT;
-        if (!is_reply && unlikely(dst != VIP))
-            continue;
-        if (unlikely(kind == OTHER))
-            burst[i].verdict = DROP;
-        else if (is_reply || likely(packet.transport->dst_port == RTE_BE16(PORT)))
-            add_work(work, &burst[i], &packet, is_reply);
-    }
+    uint32_t dst = rte_be_to_cpu_32(packet->ip->dst_addr);
+    bool is_reply = dst - SOURCE_FIRST < SOURCE_COUNT;
+    if (!is_reply && unlikely(dst != VIP))
+        return;
+    if (unlikely(kind == OTHER))
+        descriptor->verdict = DROP;
+    else if (is_reply || likely(packet->transport->dst_port == RTE_BE16(PORT)))
+        add_work(work, descriptor, packet, is_reply);
 }
 
 #include "loop.h"
