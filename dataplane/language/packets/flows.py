@@ -1,6 +1,6 @@
 """The keys that name a flow."""
 
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from dataplane.language.bits import Address, show_address, u8, u16, u32
 from dataplane.language.packets.numbers import Protocol
@@ -30,6 +30,9 @@ class FiveTuple(Record):
         ends = (self.src, self.src_port), (self.dst, self.dst_port)
         src, dst = (show_endpoint(show_address(kind, host), port) for host, port in ends)
         return f"{show_protocol(self.protocol)} {src} > {dst}"
+
+
+AnyFlow = TypeVar("AnyFlow", bound=FiveTuple)
 
 
 class Flow(FiveTuple):

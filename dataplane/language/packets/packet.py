@@ -1,20 +1,18 @@
 """The packet that an NF's `process` receives."""
 
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from dataplane.errors import LateenError
 from dataplane.language.bits import Bits, Time, u8, u16, u32
 from dataplane.language.packets import answers, link, resizing
 from dataplane.language.packets.datagram import Datagram, Fault
-from dataplane.language.packets.flows import FiveTuple, Flow4
+from dataplane.language.packets.flows import AnyFlow, FiveTuple, Flow4
 from dataplane.language.packets.header import Header
 from dataplane.language.packets.numbers import EtherType
 from dataplane.language.packets.parts import MAX_LENGTH, OFFSET, Cell, Part
 from dataplane.language.packets.protocols import DatagramHeader, Ethernet, Vlan
 from dataplane.language.records import declared_fields
 from dataplane.language.verdicts import Verdict, drop, forward
-
-AnyFlow = TypeVar("AnyFlow", bound=FiveTuple)
 
 
 class Packet(Datagram):

@@ -1,15 +1,11 @@
 """Following fragments, of which only the first has ports."""
 
-from typing import TypeVar
-
 from dataplane.language.bits import Address, u8, u16, u32
 from dataplane.language.packets.datagram import Datagram
-from dataplane.language.packets.flows import FiveTuple
+from dataplane.language.packets.flows import AnyFlow
 from dataplane.language.records import Record
 from dataplane.language.state.base import State
 from dataplane.language.state.table import Table
-
-AnyFlow = TypeVar("AnyFlow", bound=FiveTuple)
 
 # As long as Linux waits for the rest of an IPv4 datagram.
 _IDLE = 30
