@@ -216,6 +216,25 @@ def unreachable(builder: Any) -> None:
 
 
 @operation
+def in_order(builder: Any) -> None:
+    """No access to memory moves past this, as far as a signal could tell."""
+    builder.fence("seq_cst", "singlethread")
+
+
+@operation
+def synchronise(builder: Any) -> None:
+    """Put this after reading another thread's flag, and before setting one for it."""
+    builder.fence("acq_rel")
+
+
+@operation
+def call(builder: Any, address: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> Any:
+    """Call a C function of up to six integers. It ignores those that it does not take."""
+    function = builder.inttoptr(address, ir.FunctionType(I64, [I64] * 6).as_pointer())
+    return builder.call(function, [a, b, c, d, e, f])
+
+
+@operation
 def below(builder: Any, left: Any, right: Any) -> Any:
     """`left < right`, for unsigned words."""
     return builder.zext(builder.icmp_unsigned("<", left, right), I64)

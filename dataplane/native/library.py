@@ -38,7 +38,15 @@ class Library:
     def function(self, name: str, argument_count: int) -> Callable[..., int]:
         """A function of integers. It runs without the GIL, and lives as long as the library."""
         prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * argument_count)
-        return prototype(self._engine.get_function_address(name))
+        return prototype(self.address(name))
+
+    def address(self, name: str) -> int:
+        return self._engine.get_function_address(name)  # type: ignore[no-any-return]
+
+
+def libc_address(name: str) -> int:
+    """Compiled code links to nothing, so it is told where the C library's functions are."""
+    return ctypes.cast(ctypes.CDLL(None)[name], ctypes.c_void_p).value or 0
 
 
 def has_jump_erratum() -> bool:

@@ -7,7 +7,9 @@ numba to run. Here each function is lowered alone, against its callees' signatur
 import gc
 import inspect
 import json
+import operator
 import sys
+from functools import reduce
 from importlib import import_module
 from types import FunctionType, ModuleType
 from typing import Any, get_args
@@ -24,14 +26,14 @@ from dataplane.native.marks import Words
 
 
 class _Typing(typing.Context):  # type: ignore[misc]
-    """Knows Python's built-ins alone, and remembers its answers."""
+    """Knows Python's built-ins and named tuples alone, and remembers its answers."""
 
     def __init__(self) -> None:
         self._resolved: dict[tuple[Any, ...], Any] = {}
         super().__init__()
 
     def load_additional_registries(self) -> None:
-        pass
+        import_module("numba.core.typing.collections")
 
     def resolve_function_type(self, function: Any, arguments: Any, named: Any) -> Any:
         key = (function, *arguments)
@@ -67,6 +69,14 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
 
 _TYPING = _Typing()
 _TARGET = _Target(_TYPING)
+
+
+@lower_builtin(operator.contains, types.UniTuple, types.Integer)  # type: ignore[untyped-decorator]
+def _contains(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """numba's own `in` calls a function that is compiled apart."""
+    choices, wanted = arguments
+    matches = (builder.icmp_signed("==", c, wanted) for c in cgutils.unpack_tuple(builder, choices))
+    return reduce(builder.or_, matches)
 
 
 class _Collector(JITCodeLibrary):  # type: ignore[misc]

@@ -32,6 +32,16 @@ class Memory:
         self.address = mapped + skip
         self.view = memoryview(self._map)[skip : skip + size]
 
+    @classmethod
+    def of_file(cls, descriptor: int, size: int, offset: int = 0, *, private: bool = False) -> Self:
+        """Part of a file. What is written to it reaches the file, unless it is `private`."""
+        memory = cls.__new__(cls)
+        access = mmap.ACCESS_COPY if private else mmap.ACCESS_WRITE
+        memory._map = mmap.mmap(descriptor, size, access=access, offset=offset)
+        memory.size, memory.view = size, memoryview(memory._map)
+        memory.address = ctypes.addressof(ctypes.c_char.from_buffer(memory._map))
+        return memory
+
     def claim(self) -> None:
         """Touch every page now, so that no packet has to wait for one."""
         pages = self.view[:: mmap.PAGESIZE]
