@@ -32,9 +32,11 @@ from dataplane import (
     u16,
     u32,
 )
-from nf.services import PROTOCOLS, Service, Services
+from nf.services import MAX_BACKENDS, PROTOCOLS, Backend, Service, Services
 
 Status = Literal["active", "draining", "down"]
+#: Backends have numbers. Those that an update removed come last, until their connections end.
+NUMBERS = 2 * MAX_BACKENDS
 
 
 class Endpoint(Record):
@@ -50,7 +52,7 @@ class Numbered(Record):
 class Connection(TcpPhase):
     """Its keys are the client's flow, and the flow that the backend answers with."""
 
-    #: A place in `Balancer.backends`.
+    #: Its backend's number.
     backend: u16 = 0
     #: What else the NF chose for it.
     choice: u16 = 0
@@ -76,7 +78,12 @@ class Balancer:
         self.status: list[Status] = [
             "draining" if b.draining else "active" for _, b in self.members
         ]
-        self.down = Register(bool, len(self.backends))
+        self.down = Register(bool, NUMBERS)
+        #: What identifies the backend with each number, across updates.
+        self.roster = [self.identity(*member) for member in self.members]
+        # A backend's number plus one, by the number that it had before an update.
+        self.renumbered = Register(u16, NUMBERS)
+        self.has_connections = Register(bool, NUMBERS)
         self.opened = Counter(len(self.backends))
         self.maglev = Maglev(self.flow_type, config.maglev_size, groups=len(self.services))
         self.fragments = Fragments()
@@ -86,6 +93,7 @@ class Balancer:
             size=config.connections,
             idle=config.udp_timeout,
             on_expiry=self.release,
+            on_inherit=self.adopt,
         )
         for number, service in enumerate(self.services):
             vip = Endpoint(address(service.vip), service.port, service.protocol)
@@ -109,6 +117,14 @@ class Balancer:
             first += len(service.backends)
             if any(service is wanted for wanted in services):
                 self.maglev.fill(group, active)
+
+    def set_statuses(self, statuses: dict[int, Status]) -> None:
+        for number, status in statuses.items():
+            self.status[number] = status
+        # New connections first, or one that leaves a dead backend could be given to it again.
+        self.share_out([self.members[number][0] for number in statuses])
+        for number, status in statuses.items():
+            self.down[number] = status == "down"
 
     def process(self, packet: Packet) -> Verdict:
         flow: FiveTuple = packet.conversation(self.flow_type)
@@ -143,7 +159,7 @@ class Balancer:
 
     def is_over(self, packet: Packet, connection: Connection) -> bool:
         reopens = rarely(packet.tcp_flags & TcpFlag.SYN) and connection.closed
-        return reopens or self.down[connection.backend % len(self.backends)]
+        return reopens or self.down[connection.backend % NUMBERS]
 
     def first_request(self, packet: Packet, flow: FiveTuple) -> Verdict:
         vip = Endpoint(self.widened(flow.dst), flow.dst_port, flow.protocol)
@@ -178,6 +194,46 @@ class Balancer:
         self.follow_tcp(packet, connection, reverse=False)
         packet.translate(self.connections.reverse_key(connection).reversed())
         return forward()
+
+    # Keeping connections across an update.
+
+    def identity(self, service: Service, backend: Backend) -> dict[str, Any]:
+        return {"service": service.name, "backend": service.name_of(backend)}
+
+    def bequest(self) -> list[tuple[int, dict[str, Any]]]:
+        return [
+            (number, identity)
+            for number, identity in enumerate(self.roster)
+            if number < len(self.members) or self.has_connections[number]
+        ]
+
+    def inherit(self, roster: list[tuple[int, dict[str, Any]]]) -> None:
+        numbers = {str(identity): number for number, identity in enumerate(self.roster)}
+        for former, identity in roster:
+            number = numbers.get(str(identity), len(self.roster))
+            if number == len(self.roster):
+                if number == NUMBERS or not self.retire(number, identity):
+                    continue
+                self.roster.append(identity)
+            self.renumbered[former] = number + 1
+
+    def retire(self, number: int, identity: dict[str, Any]) -> bool:
+        """Prepare to drain a backend that is no longer listed. Return whether that can be done."""
+        return True
+
+    def adopt(self, connection: Connection) -> None:
+        number = self.renumbered[connection.backend % NUMBERS]
+        connection.backend = number - 1
+        if number and self.reclaim(connection):
+            self.has_connections[connection.backend % NUMBERS] = True
+        else:
+            self.connections.remove(connection)
+
+    def reclaim(self, connection: Connection) -> bool:
+        """Take again what a connection held before an update. Return whether it can go on."""
+        return True
+
+    # What subclasses decide.
 
     def may_be_reply(self, flow: FiveTuple) -> bool:
         """Judged by the addresses alone, since a fragment may have no ports."""
@@ -217,6 +273,14 @@ class LoadBalancer(NetworkFunction):
             return self.ipv4.is_returning(packet)
         return self.ipv6 is not None and packet.ipv6.valid and self.ipv6.is_returning(packet)
 
+    def bequest(self) -> Any:
+        return [balancer and balancer.bequest() for balancer in (self.ipv4, self.ipv6)]
+
+    def inherit(self, bequest: Any) -> None:
+        for balancer, roster in zip((self.ipv4, self.ipv6), bequest, strict=True):
+            if balancer and roster:
+                balancer.inherit(roster)
+
     def set_status(self, backend: str, status: Status) -> None:
         """Change a backend, in all its services, between packets.
 
@@ -228,12 +292,8 @@ class LoadBalancer(NetworkFunction):
         if all(b.address != host for service in self.config.services for b in service.backends):
             raise LateenError(f"no service has the backend {backend}")
         for balancer in filter(None, (self.ipv4, self.ipv6)):
-            changed = []
-            for number, (service, member) in enumerate(balancer.members):
-                if member.address == host:
-                    balancer.status[number], balancer.down[number] = status, status == "down"
-                    changed.append(service)
-            balancer.share_out(changed)
+            members = enumerate(balancer.members)
+            balancer.set_statuses({n: status for n, (_, b) in members if b.address == host})
 
     def report(self) -> Report:
         rows: list[dict[str, Any]] = [

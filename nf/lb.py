@@ -4,27 +4,33 @@ In `dnat` mode it rewrites the destination, and the source of replies. In `ipip`
 wraps the packet, and the backend answers the client directly.
 """
 
+from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from dataplane import (
+    Address,
     FiveTuple,
     Hash,
     IpAddress,
+    LateenError,
     Packet,
     Port,
     Record,
+    Register,
+    Table,
     TcpFlag,
     Verdict,
+    address,
     drop,
     forward,
     u8,
     u32,
 )
-from nf.balancing import Balancer, Connection, LoadBalancer
-from nf.services import EXAMPLE, MAX_SERVICES, Service, Services
+from nf.balancing import NUMBERS, Balancer, Connection, LoadBalancer
+from nf.services import EXAMPLE, MAX_SERVICES, Backend, Service, Services
 
 Mode = Literal["dnat", "ipip", "gue"]
 
@@ -66,9 +72,16 @@ class LbServices(Services):
 class Tunnel(Record):
     """The way to a backend. `overhead` is the bytes that it adds, and 0 for DNAT."""
 
+    host: Address
     overhead: u8
     is_ipv6: bool
     is_gue: bool
+
+
+def tunnel_to(member: dict[str, Any]) -> Tunnel:
+    mode, is_ipv6 = member["mode"], ":" in member["host"]
+    overhead = 0 if mode == "dnat" else (40 if is_ipv6 else 20) + 8 * (mode == "gue")
+    return Tunnel(address(member["host"]), overhead, is_ipv6, mode == "gue")
 
 
 class Dispatcher(Balancer):
@@ -77,12 +90,9 @@ class Dispatcher(Balancer):
         self.config: LbServices = config
         self.sources = {host.version: int(host) for host in (*NO_SOURCE, *config.source)}
         self.entropy = Hash(self.flow_type, seed=2)
-        self.tunnels = []
-        for service, backend in self.members:
-            mode, is_ipv6 = config.mode_of(service), backend.address.version == 6
-            overhead = 0 if mode == "dnat" else (40 if is_ipv6 else 20) + 8 * (mode == "gue")
-            self.tunnels.append(Tunnel(overhead, is_ipv6, mode == "gue"))
-        self.has_tunnels = any(tunnel.overhead for tunnel in self.tunnels)
+        self.tunnels = Register.of(Tunnel, [tunnel_to(member) for member in self.roster], NUMBERS)
+        self.has_tunnels = any(member["mode"] != "dnat" for member in self.roster)
+        self.retired_hosts: Table[int, Record] = Table(self.address_type, size=NUMBERS)
         self.translated_hosts = self.set_of(
             backend.address
             for service, backend in self.members
@@ -90,7 +100,23 @@ class Dispatcher(Balancer):
         )
 
     def may_be_reply(self, flow: FiveTuple) -> bool:
-        return flow.src in self.translated_hosts
+        if flow.src in self.translated_hosts:
+            return True
+        return len(self.retired_hosts) > 0 and flow.src in self.retired_hosts
+
+    def identity(self, service: Service, backend: Backend) -> dict[str, Any]:
+        way = {"host": str(backend.address), "mode": self.config.mode_of(service)}
+        return super().identity(service, backend) | way
+
+    def retire(self, number: int, identity: dict[str, Any]) -> bool:
+        if "mode" not in identity:
+            return False
+        self.tunnels[number] = tunnel_to(identity)
+        if identity["mode"] != "dnat":
+            return self.has_tunnels
+        with suppress(LateenError):  # It may be in several services.
+            self.retired_hosts.add(identity["host"])
+        return True
 
     def is_direct(self, backend: int) -> bool:
         return self.has_tunnels and self.tunnels[backend].overhead != 0
@@ -116,7 +142,7 @@ class Dispatcher(Balancer):
         return drop("table full")
 
     def send(self, packet: Packet, flow: FiveTuple, connection: Connection) -> Verdict:
-        backend = connection.backend % len(self.backends)
+        backend = connection.backend % NUMBERS
         if not self.is_direct(backend):
             return super().send(packet, flow, connection)
         self.follow_tcp(packet, connection, reverse=False)
@@ -126,7 +152,7 @@ class Dispatcher(Balancer):
         return self.wrap(packet, flow, backend)
 
     def wrap(self, packet: Packet, flow: FiveTuple, backend: int) -> Verdict:
-        tunnel, host = self.tunnels[backend], self.backends[backend].address
+        tunnel = self.tunnels[backend]
         room = self.config.mtu - tunnel.overhead
         if packet.ip.length > room:
             if packet.is_icmp_error or packet.ip.is_later_fragment:
@@ -136,9 +162,11 @@ class Dispatcher(Balancer):
         # GUE's variant 1 has no header of its own. The source port spreads flows over queues.
         udp = (DYNAMIC_PORTS | self.entropy(flow) >> 18, self.config.gue_port)
         if tunnel.is_ipv6:
-            packet.encapsulate_ipv6(self.sources[6], host, udp if tunnel.is_gue else None)
+            packet.encapsulate_ipv6(self.sources[6], tunnel.host, udp if tunnel.is_gue else None)
         else:
-            packet.encapsulate_ipv4(self.sources[4], u32(host), udp if tunnel.is_gue else None)
+            packet.encapsulate_ipv4(
+                self.sources[4], u32(tunnel.host), udp if tunnel.is_gue else None
+            )
         return forward()
 
 

@@ -68,7 +68,7 @@ class Host(Record):
 
 
 class Home(Record):
-    """The place in `Nat.addresses` of the public address that a host is tied to."""
+    """The place of a public address in `Nat.addresses`."""
 
     number: u16
 
@@ -85,6 +85,7 @@ class Shared(Record):
 
 class Session(TcpPhase):
     has_mapping: bool = False
+    is_forwarded: bool = False
 
 
 class PortForward(Settings):
@@ -152,7 +153,12 @@ class Nat(NetworkFunction):
 
         size = config.sessions
         self.sessions = TwoWayTable(
-            Flow4, Session, size=size, idle=config.udp_timeout, on_expiry=self.close
+            Flow4,
+            Session,
+            size=size,
+            idle=config.udp_timeout,
+            on_expiry=self.close,
+            on_inherit=self.adopt,
         )
         self.mappings = TwoWayTable(Endpoint, Shared, size=size + len(config.forwards))
         self.peers = Table(Peer, Shared, size=size if self.tracks_peers else 1)
@@ -161,6 +167,9 @@ class Nat(NetworkFunction):
         # A fixed seed: a host keeps its public address across restarts.
         self.pairing = Hash(u32, seed=0)
         self.homes = Table(u32, Home, size=len(config.forwards) or 1)
+        self.places = Table(u32, Home, size=len(self.addresses))
+        for place, address in enumerate(self.addresses):
+            self.places.add(address, Home(place))
         for rule in config.forwards:
             self.add_forward(rule)
 
@@ -342,11 +351,33 @@ class Nat(NetworkFunction):
         if request.protocol == Protocol.ICMP:
             self.sessions.set_idle(session, self.config.icmp_timeout)
         if mapping is not None:
-            session.has_mapping = True
-            mapping.sessions += 1
-            if self.tracks_peers and (peer := self.peers.get_or_insert(peer_of(reply))) is not None:
-                peer.sessions += 1
+            self.join(session, mapping, reply)
         return session
+
+    def join(self, session: Session, mapping: Shared, reply: Flow4) -> None:
+        session.has_mapping, session.is_forwarded = True, mapping.static
+        mapping.sessions += 1
+        if self.tracks_peers and (peer := self.peers.get_or_insert(peer_of(reply))) is not None:
+            peer.sessions += 1
+
+    def adopt(self, session: Session) -> None:
+        """After an update, mappings and ports are worked out anew from the sessions."""
+        request, reply = self.sessions.key(session), self.sessions.reverse_key(session)
+        if reply.dst not in self.public:
+            self.sessions.remove(session)
+            return
+        if not (session.has_mapping or request.protocol in (Protocol.TCP, Protocol.UDP)):
+            return
+        session.has_mapping = False
+        inside = Endpoint(request.src, request.src_port, request.protocol)
+        public = peer_of(reply).public
+        mapping = self.mappings.peek(inside)
+        if mapping is None and not session.is_forwarded:
+            mapping = self.mappings.insert(inside, public)
+        # A session goes on alone if its port forward is gone, or a new one has taken either end.
+        if mapping is not None and self.mappings.reverse_key(mapping) == public:
+            self.pool.claim(self.group_of(public), public.port)
+            self.join(session, mapping, reply)
 
     def close(self, session: Session) -> None:
         request, reply = self.sessions.key(session), self.sessions.reverse_key(session)
@@ -362,9 +393,13 @@ class Nat(NetworkFunction):
 
     def release_if_unused(self, mapping: Shared) -> None:
         if mapping.sessions == 0:
-            inside, public = self.mappings.key(mapping), self.mappings.reverse_key(mapping)
-            self.pool.release(pool_group(self.home(inside.address), public.protocol), public.port)
+            public = self.mappings.reverse_key(mapping)
+            self.pool.release(self.group_of(public), public.port)
             self.mappings.remove(mapping)
+
+    def group_of(self, public: Endpoint) -> int:
+        home = self.places.peek(public.address) if len(self.addresses) > 1 else None
+        return pool_group(0 if home is None else home.number, public.protocol)
 
 
 def pool_group(home: int, protocol: int) -> int:

@@ -47,8 +47,8 @@ class NatServices(Services):
             host.is_multicast or host.is_unspecified or host in backends for host in self.source
         ):
             raise ValueError("`source` takes unicast addresses that no backend has")
-        if len(backends) * len(self.source) > MAX_POOLS:
-            raise ValueError(f"`source` addresses times backends exceed {MAX_POOLS:,}")
+        if len(backends) * len(self.source) >= MAX_POOLS:
+            raise ValueError(f"`source` addresses times backends exceed {MAX_POOLS - 1:,}")
         return self
 
 
@@ -63,7 +63,8 @@ class FullNat(Balancer):
         # Each backend has all the ports of each source, shared by the services that it is in.
         places = {backend: place for place, backend in enumerate(dict.fromkeys(self.backends))}
         self.first_pools = [places[backend] * len(sources) for backend in self.backends]
-        self.pool = PortPool(config.ports, groups=len(places) * len(sources))
+        # The last group stays empty. It stands for the ports of backends that were removed.
+        self.pool = PortPool(config.ports, groups=len(places) * len(sources) + 1)
         if any(service.vip in sources for service in self.services):
             # A reply must not look like a request.
             self.pool.exclude(service.port for service in self.services)
@@ -95,6 +96,17 @@ class FullNat(Balancer):
             self.opened.count(packet, backend)
             return self.send(packet, flow, connection)
         return drop("ports exhausted")
+
+    def reclaim(self, connection: Connection) -> bool:
+        reply = self.connections.reverse_key(connection)
+        connection.choice = self.pool.groups - 1
+        for source in range(len(self.sources)):
+            if self.sources[source] == reply.dst and connection.backend < len(self.backends):
+                connection.choice = (
+                    self.first_pools[connection.backend % len(self.backends)] + source
+                )
+                self.pool.claim(connection.choice, reply.dst_port)
+        return self.may_be_reply(reply)
 
     def release(self, connection: Connection) -> None:
         self.pool.release(connection.choice, self.connections.reverse_key(connection).dst_port)

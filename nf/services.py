@@ -6,7 +6,16 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from dataplane import IpAddress, Maglev, Port, Protocol, ProtocolNumber, Settings, Timeouts
+from dataplane import (
+    Duration,
+    IpAddress,
+    Maglev,
+    Port,
+    Protocol,
+    ProtocolNumber,
+    Settings,
+    Timeouts,
+)
 
 PROTOCOLS = (Protocol.TCP, Protocol.UDP, Protocol.SCTP)
 MAX_SERVICES = 1024
@@ -36,11 +45,38 @@ class Backend(Settings):
         return {"address": match[1], "port": match[2]} if match else {"address": given}
 
 
+class HealthCheck(Settings):
+    """How a deployment asks each backend whether it is well: by connecting, or with HTTP."""
+
+    #: By default, the backend's.
+    port: Port | None = None
+    #: With it, a GET for this path must succeed.
+    path: str | None = Field(default=None, pattern=r"^/[!-~]{0,2047}$")
+    interval: Duration = 2
+    timeout: Duration = 1
+    #: How many results in a row it takes to change a backend's status.
+    threshold: int = Field(default=2, ge=1, le=100)
+
+
 class Service(Settings):
     vip: IpAddress
     port: Port
     protocol: ProtocolNumber = Protocol.TCP
     backends: list[Backend] = Field(max_length=MAX_BACKENDS)
+    health_check: HealthCheck | None = None
+
+    @field_validator("health_check", mode="before")
+    @classmethod
+    def _read_switch(cls, given: Any) -> Any:
+        switch: dict[str, Any] = {
+            "true": {},
+            "yes": {},
+            "on": {},
+            "false": None,
+            "no": None,
+            "off": None,
+        }
+        return switch.get(str(given).lower(), given)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -48,6 +84,8 @@ class Service(Settings):
             raise ValueError("`protocol` must be tcp, udp or sctp")
         if not self.backends:
             raise ValueError(f"`backends` is empty, so {self.name} has no backend")
+        if self.health_check and self.protocol != Protocol.TCP and not self.health_check.port:
+            raise ValueError(f"a `health_check` uses TCP, so that of {self.name} needs a `port`")
         names: set[str] = set()
         for backend in self.backends:
             if (name := self.name_of(backend)) in names:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from dataplane.compiler import ir
 from dataplane.compiler.sources import Location
+from dataplane.language.layout import layout_of
 from dataplane.language.state.base import State
 from dataplane.language.state.entries import FOREVER
 
@@ -71,6 +72,38 @@ def expiring_tables(program: ir.Program) -> list[ir.Table]:
         if isinstance(statement, ir.SetIdle)
     }
     return [table for table in program.tables if table._idle != FOREVER or table in given_idle]
+
+
+def changed_state(roots: list[ir.Function]) -> set[State]:
+    """The registers that these functions write, and the tables that they insert into."""
+    return {
+        statement.state
+        for function in ir.reachable(roots)
+        for statement in ir.statements(function.body)
+        if isinstance(statement, ir.WriteRegister | ir.Insert)
+    }
+
+
+def most_writes(program: ir.Program) -> int:
+    """A bound on the stores to state that one packet, or one entry's callback, can make."""
+    totals: dict[ir.Function, int] = {}
+
+    def count(node: ir.Stmt) -> int:
+        match node:
+            case ir.Call():
+                return totals[node.function]
+            case ir.WriteRegister() | ir.WriteEntry():
+                return len(node.values)
+            case ir.Insert():
+                return len(node.keys) + 2 * len(layout_of(node.state._value).leaves) + 2
+            case ir.Remove() | ir.SetIdle():
+                return 1
+        longest = max((sum(map(count, block)) for block in ir.blocks(node)), default=0)
+        return longest * len(node.steps) if isinstance(node, ir.Loop) else longest
+
+    for function in ir.reachable(program.roots):
+        totals[function] = sum(map(count, function.body))
+    return max(totals.values())
 
 
 def possible_drops(program: ir.Program) -> list[str]:

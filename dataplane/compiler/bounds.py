@@ -31,7 +31,7 @@ def infer_bounds(program: ir.Program) -> None:
         analysis.call(shortcut, [], arrival)
     _, parsed = analysis.call(program.parse, [], arrival)
     analysis.call(program.run, [], parsed)
-    for function in program.on_expiry.values():
+    for _, function in program.callbacks:
         analysis.call(function, [_HANDLE], {})
 
 

@@ -404,10 +404,18 @@ class Program:
     states: dict[str, State]
     tables: list[Table]
     reasons: list[str]
+    #: Whether its state outlasts it. Only then are the `on_inherit` functions compiled.
+    is_durable: bool
+    on_inherit: dict[Table, Function]
+
+    @property
+    def callbacks(self) -> list[tuple[Table, Function]]:
+        """The functions that are given an entry, and no packet."""
+        return [*self.on_expiry.items(), *self.on_inherit.items()]
 
     @property
     def roots(self) -> list[Function]:
-        return [self.parse, *self.shortcuts, self.run, *self.on_expiry.values()]
+        return [self.parse, *self.shortcuts, self.run, *(each for _, each in self.callbacks)]
 
 
 def children(node: Node) -> Iterator[Expr]:

@@ -20,7 +20,9 @@ from dataplane.language.state.base import find_state
 from dataplane.language.state.table import ExactTable
 
 
-def compile_nf(nf: NetworkFunction, *, allow_debugging: bool = False) -> ir.Program:
+def compile_nf(
+    nf: NetworkFunction, *, allow_debugging: bool = False, durable: bool = False
+) -> ir.Program:
     """Check an NF, and return its IR. `allow_debugging` lets `print` and `breakpoint` pass."""
     if type(nf).process is NetworkFunction.process:
         raise LateenError(f"{type(nf).__name__} needs a method `process(self, packet) -> Verdict`")
@@ -39,7 +41,9 @@ def compile_nf(nf: NetworkFunction, *, allow_debugging: bool = False) -> ir.Prog
             parse=_root(scope, Packet._parse_frame, self=packet),
             shortcuts={_root(scope, s.parse, packet=packet): s for s in SHORTCUTS},
             run=_root(scope, function.run, nf=nf, packet=packet),
-            on_expiry={table: _on_expiry(scope, table) for table in tables if table._on_expiry},
+            on_expiry=_callbacks(scope, tables, "on_expiry"),
+            on_inherit=_callbacks(scope, tables, "on_inherit") if durable else {},
+            is_durable=durable,
             states=compilation.states,
             tables=tables,
             reasons=compilation.reasons,
@@ -65,10 +69,13 @@ def _root(scope: Scope, root: FunctionType | Any, /, **arguments: Value) -> ir.F
     return compiled
 
 
-def _on_expiry(scope: Scope, table: ir.Table) -> ir.Function:
-    entry = ir.Var("entry")
-    compiled = ir.Function("on_expiry", scope.at, [entry])
-    with scope.writing_to(compiled.body):
-        calls.call(scope, table._on_expiry, [Entry(table, entry)])
-        scope.emit(ir.Return(scope.at, []))
+def _callbacks(scope: Scope, tables: list[ir.Table], name: str) -> dict[ir.Table, ir.Function]:
+    compiled = {}
+    for table in tables:
+        if callback := getattr(table, f"_{name}"):
+            entry = ir.Var("entry")
+            compiled[table] = ir.Function(name, scope.at, [entry])
+            with scope.writing_to(compiled[table].body):
+                calls.call(scope, callback, [Entry(table, entry)])
+                scope.emit(ir.Return(scope.at, []))
     return compiled

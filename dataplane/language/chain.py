@@ -36,9 +36,12 @@ class Chain(NetworkFunction):
     def report(self) -> Report:
         return {
             f"{name}: {title}": rows
-            for name, (stage, _) in zip(self.names, self.outwards, strict=True)
+            for name, stage in self.stages().items()
             for title, rows in stage.report().items()
         }
+
+    def stages(self) -> dict[str, NetworkFunction]:
+        return {name: stage for name, (stage, _) in zip(self.names, self.outwards, strict=True)}
 
     def packet_class(self) -> type[Packet]:
         return self.merged_packet
@@ -59,6 +62,11 @@ class Chain(NetworkFunction):
     @property
     def _title(self) -> str:
         return ", ".join(stage._title for stage, _ in self.outwards)
+
+
+def stages_of(nf: NetworkFunction) -> dict[str, NetworkFunction]:
+    """An NF that is not a chain is one stage, without a name."""
+    return nf.stages() if isinstance(nf, Chain) else {"": nf}
 
 
 def _cross(stages: tuple[tuple[NetworkFunction, object], ...], packet: Packet) -> Verdict:

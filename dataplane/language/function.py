@@ -30,6 +30,16 @@ class NetworkFunction:
         """What a user should see of the NF's state. It is ordinary Python."""
         return {}
 
+    def bequest(self) -> Any:
+        """What the next version of a deployment needs to make sense of this one's entries.
+
+        It is ordinary Python, run once before the first packet, and returns what JSON can hold.
+        """
+        return None
+
+    def inherit(self, bequest: Any) -> None:
+        """Take the last version's `bequest`, before its entries are passed to `on_inherit`."""
+
     @property
     def _title(self) -> str:
         return type(self).__name__

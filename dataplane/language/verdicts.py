@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from dataplane.errors import LateenError
 
 MAX_REASON_LENGTH = 80
+TO_CONTROLLER = "sent to the controller"
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from dataplane.language.packets.numbers import EtherType
 from dataplane.language.packets.parts import MAX_LENGTH, OFFSET, Cell, Part
 from dataplane.language.packets.protocols import DatagramHeader, Ethernet, Vlan
 from dataplane.language.records import declared_fields
-from dataplane.language.verdicts import Verdict, drop, forward
+from dataplane.language.verdicts import TO_CONTROLLER, Verdict, drop, forward
 
 
 class Packet(Datagram):
@@ -142,6 +142,11 @@ class Packet(Datagram):
     def answer_too_big(self, mtu: int) -> None:
         """Become the ICMP or ICMPv6 error that tells the packet's sender to keep within `mtu`."""
         answers.too_big(self, mtu)
+
+    def to_controller(self) -> Verdict:
+        """The verdict that hands the packet to a P4Runtime controller. It counts as a drop."""
+        self._settle()
+        return drop(TO_CONTROLLER)
 
     @property
     def _answers_its_quote(self) -> bool:

@@ -8,6 +8,9 @@ from dataplane.language.records import Kind, Record, convert_exactly, kind_of
 from dataplane.language.state.base import State
 from dataplane.language.verdicts import Verdict
 
+#: Each write through the API builds such a table anew, which takes seconds at this size.
+MAX_WRITABLE_RULES = 1 << 16
+
 
 class Action(Record):
     """A record whose fields are an action's parameters, and whose `run` is its body."""
@@ -49,6 +52,12 @@ class MatchTable(State):
         if action is None:
             return self._default.run(packet)
         return action.run(packet)
+
+    def _checked_room(self, size: int | None) -> int | None:
+        if size is not None and not (isinstance(size, int) and 1 <= size <= MAX_WRITABLE_RULES):
+            name = type(self).__name__
+            raise LateenError(f"the size of a {name} is from 1 to {MAX_WRITABLE_RULES:,}")
+        return size
 
     def _stored(self, value: Any) -> Any:
         """`value` as this table stores it."""

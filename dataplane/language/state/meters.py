@@ -4,7 +4,7 @@ from enum import IntEnum
 from typing import Literal
 
 from dataplane.errors import LateenError
-from dataplane.language.bits import SECOND, Time, bits
+from dataplane.language.bits import SECOND, Time, bits, u32
 from dataplane.language.packets.packet import Packet
 from dataplane.language.records import Record
 from dataplane.language.state.base import State
@@ -14,6 +14,25 @@ MAX_RATE = 10**12
 MAX_BURST = 4 * 10**9
 
 _DEBT = bits(62)
+
+
+class Limit(Record):
+    """A rate as state holds it."""
+
+    per_second: bits(40) = 0  # type: ignore[valid-type]
+    burst: u32 = 0
+    time_to_fill: _DEBT = 0  # type: ignore[valid-type]
+
+    @classmethod
+    def of(cls, per_second: int, burst: int) -> "Limit":
+        return cls(per_second, burst, burst * SECOND // per_second + 1 if per_second else 0)
+
+    def debt_after(self, debt: int, elapsed: int) -> int:
+        repaid = _DEBT(min(max(elapsed, 0), self.time_to_fill) * self.per_second)
+        return max(debt - repaid, 0)
+
+    def allows(self, debt: int, cost: int) -> bool:
+        return debt + min(max(cost, 0), MAX_BURST + 1) * SECOND <= self.burst * SECOND
 
 
 class Rate:
@@ -27,13 +46,7 @@ class Rate:
             raise LateenError(f"a burst is a whole number from 1 to {MAX_BURST:,}, not {burst}")
         self.per_second = per_second
         self.burst = burst
-        self._time_to_fill = burst * SECOND // per_second + 1
-
-    def _debt_after(self, debt: int, elapsed: int) -> int:
-        return max(debt - min(max(elapsed, 0), self._time_to_fill) * self.per_second, 0)
-
-    def _allows(self, debt: int, cost: int) -> bool:
-        return debt + min(max(cost, 0), MAX_BURST + 1) * SECOND <= self.burst * SECOND
+        self._limit = Limit.of(per_second, burst)
 
 
 class TokenBucket(Record):
@@ -45,8 +58,8 @@ class TokenBucket(Record):
 
     def take(self, rate: Rate, now: int, cost: int = 1) -> bool:
         """Take `cost` tokens, if the bucket has them."""
-        debt = rate._debt_after(self.debt, now - self.updated)
-        allowed = rate._allows(debt, cost)
+        debt = rate._limit.debt_after(self.debt, now - self.updated)
+        allowed = rate._limit.allows(debt, cost)
         self.debt = debt + cost * SECOND if allowed else debt
         self.updated = now
         return allowed
@@ -64,8 +77,17 @@ class _Buckets(Record):
     updated: Time
 
 
+class Limits(Record):
+    committed: Limit
+    peak: Limit
+    is_set: bool = True
+
+
 class Meter(State):
-    """`size` meters. Without a `peak` rate, what exceeds the committed one is red."""
+    """`size` meters. Without a `peak` rate, what exceeds the committed one is red.
+
+    A deployment's API can give each meter rates of its own.
+    """
 
     def __init__(
         self,
@@ -78,8 +100,8 @@ class Meter(State):
         if unit not in ("bytes", "packets"):
             raise LateenError(f'a meter\'s unit is "bytes" or "packets", not {unit!r}')
         self.size = size
-        self._committed = committed
-        self._peak = peak or committed
+        self._usual = Limits(committed._limit, (peak or committed)._limit)
+        self._limits = Register(Limits, size)
         self._unit = unit
         self._buckets = Register(_Buckets, size)
 
@@ -90,14 +112,18 @@ class Meter(State):
         """Meter the packet. As RFC 2698 says, its size is the IP datagram's where it has one."""
         size = packet.ip.length if packet.ip.valid else packet.length
         cost = size if self._unit == "bytes" else 1
-        buckets = self._buckets[index]
+        buckets, limits = self._buckets[index], self._limits_of(index)
         elapsed = packet.time - buckets.updated
-        committed = self._committed._debt_after(buckets.committed, elapsed)
-        peak = self._peak._debt_after(buckets.peak, elapsed)
+        committed = limits.committed.debt_after(buckets.committed, elapsed)
+        peak = limits.peak.debt_after(buckets.peak, elapsed)
         color = Color.RED
-        if self._peak._allows(peak, cost):
+        if limits.peak.allows(peak, cost):
             color, peak = Color.YELLOW, peak + cost * SECOND
-            if self._committed._allows(committed, cost):
+            if limits.committed.allows(committed, cost):
                 color, committed = Color.GREEN, committed + cost * SECOND
         self._buckets[index] = _Buckets(committed, peak, packet.time)
         return color
+
+    def _limits_of(self, index: int) -> Limits:
+        own = self._limits[index]
+        return own if own.is_set else self._usual

@@ -54,6 +54,12 @@ class PortPool(State):
         self._flip(group, port, 1)
         return port
 
+    def claim(self, group: int, port: int) -> None:
+        """Take this very port, if it is free. That is how `on_inherit` refills a pool."""
+        group, port = group % self.groups, u16(port)
+        if self._free(group, port >> 6) >> (port & 63) & 1:
+            self._flip(group, port, 1)
+
     def release(self, group: int, port: int) -> None:
         """Return a port that `take` gave."""
         group, port = group % self.groups, u16(port)

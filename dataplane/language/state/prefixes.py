@@ -33,16 +33,21 @@ def span_of(kind: Bits, prefix: Prefix) -> range:
 
 
 class PrefixTable(MatchTable, Generic[Value]):
-    """Values by longest prefix. Prefixes are cut into disjoint runs, which lookups bisect."""
+    """Values by longest prefix. Prefixes are cut into disjoint runs, which lookups bisect.
+
+    With a `size`, it has room for that many rules, and a deployment's API can change them.
+    """
 
     def __init__(
         self,
         key: type[int],
         value: type[Value] | Sequence[type[Action]],
         *,
+        size: int | None = None,
         default: Action | None = None,
     ) -> None:
         super().__init__(key, value, default)
+        self.size = self._checked_room(size)
         if not isinstance(self._key, Bits):
             raise LateenError("a prefix table's key is an integer type, such as u32 or Address")
         self._bits: Bits = self._key
@@ -54,6 +59,8 @@ class PrefixTable(MatchTable, Generic[Value]):
         span = span_of(self._bits, prefix)
         if span in self._rules:
             raise LateenError(f"the prefix {prefix} is added twice")
+        if len(self._rules) == self.size:
+            raise LateenError(f"cannot add {prefix}: the table is full")
         self._rules[span] = self._stored(value)
 
     def lookup(self, key: int) -> Value | None:
@@ -70,25 +77,28 @@ class PrefixTable(MatchTable, Generic[Value]):
         return f"PrefixTable from {self._bits} to {name_of(self._value)}, {len(self._rules)} rules"
 
     def _prepare(self) -> None:
-        runs = self._runs()
-        self._depth = (len(runs) - 1).bit_length()
+        runs = disjoint_runs(self._rules, self._bits.width)
+        # Each rule starts at most two runs.
+        self._depth = (2 * self.size if self.size else len(runs) - 1).bit_length()
         runs += runs[-1:] * ((1 << self._depth) - len(runs))
         self._starts: Register[int] = Register.of(self._bits, [start for start, _ in runs])  # type: ignore[arg-type]
         self._matches = Register.of(u32, [rule for _, rule in runs])
-        self._values: Register[Value] = Register.of(self._value, list(self._rules.values()))  # type: ignore[arg-type]
+        values = list(self._rules.values())
+        self._values: Register[Value] = Register.of(self._value, values, self.size or 1)  # type: ignore[arg-type]
 
-    def _runs(self) -> list[tuple[int, int]]:
-        """Where each run of keys starts, and the number of its rule: from 1, or 0 for none."""
-        end = 1 << self._bits.width
-        nested = sorted(enumerate(self._rules, 1), key=lambda rule: (rule[1].start, -rule[1].stop))
-        runs, enclosing = {0: 0}, [(0, end + 1)]
-        for number, span in (*nested, (0, range(end, end))):
-            while enclosing[-1][1] <= span.start:
-                _, stop = enclosing.pop()
-                runs[stop] = enclosing[-1][0]
-            runs[span.start] = number
-            enclosing.append((number, span.stop))
-        return [(start, rule) for start, rule in runs.items() if start < end]
+
+def disjoint_runs(prefixes: Iterable[range], width: int) -> list[tuple[int, int]]:
+    """Where each run of keys starts, and the number of its longest prefix: from 1, or 0."""
+    end = 1 << width
+    nested = sorted(enumerate(prefixes, 1), key=lambda rule: (rule[1].start, -rule[1].stop))
+    runs, enclosing = {0: 0}, [(0, end + 1)]
+    for number, span in (*nested, (0, range(end, end))):
+        while enclosing[-1][1] <= span.start:
+            _, stop = enclosing.pop()
+            runs[stop] = enclosing[-1][0]
+        runs[span.start] = number
+        enclosing.append((number, span.stop))
+    return [(start, rule) for start, rule in runs.items() if start < end]
 
 
 class PrefixSet(State):

@@ -23,9 +23,9 @@ class Register(State, Generic[Value]):
         self._written = False
 
     @classmethod
-    def of(cls, kind: type[Value], values: Sequence[Value]) -> Self:
-        """A register that starts with these values."""
-        register = cls(kind, max(len(values), 1))
+    def of(cls, kind: type[Value], values: Sequence[Value], size: int = 1) -> Self:
+        """A register that starts with these values, and has room for at least `size`."""
+        register = cls(kind, max(len(values), size, 1))
         for index, value in enumerate(values):
             register[index] = value
         return register

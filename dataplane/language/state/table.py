@@ -27,7 +27,8 @@ class ExactTable(MatchTable, Generic[Key, Value]):
     """What `Table` and `TwoWayTable` share.
 
     An entry that no `lookup` finds for `idle` seconds is removed before the next packet, and then
-    passed to `on_expiry`.
+    passed to `on_expiry`. When a deployment is updated or restarts, each entry that it keeps is
+    passed to `on_inherit`.
     """
 
     _sides = 1
@@ -40,6 +41,7 @@ class ExactTable(MatchTable, Generic[Key, Value]):
         size: int,
         idle: float | None = None,
         on_expiry: Callable[[Value], None] | None = None,
+        on_inherit: Callable[[Value], None] | None = None,
         default: Action | None = None,
     ) -> None:
         super().__init__(key, value, default)
@@ -50,6 +52,7 @@ class ExactTable(MatchTable, Generic[Key, Value]):
         self.size = check_size(size, "a table")
         self._idle = FOREVER if idle is None else milliseconds(idle)
         self._on_expiry = on_expiry
+        self._on_inherit = on_inherit
         self._blank = self._value()
         self._entries = Entries(self._value, size, self._sides)
         self._contents: Contents = self._entries

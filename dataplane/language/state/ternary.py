@@ -1,6 +1,6 @@
 """Ternary matching: ordered rules over masks, prefixes and ranges."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -33,6 +33,9 @@ class TernaryTable(MatchTable, Generic[Key, Value]):
 
     Rules that care about similar bits form a group. A lookup hashes the key once for each group,
     and checks the few rules in that bucket, so its cost depends little on how many rules there are.
+
+    With a `size`, it has room for that many rules, and a deployment's API can change them. The
+    fields in `ranges` are then matched by range, and the others by mask.
     """
 
     def __init__(
@@ -40,13 +43,18 @@ class TernaryTable(MatchTable, Generic[Key, Value]):
         key: type[Key],
         value: type[Value] | Sequence[type[Action]],
         *,
+        size: int | None = None,
+        ranges: Sequence[str] = (),
         default: Action | None = None,
     ) -> None:
         super().__init__(key, value, default)
+        self.size = self._checked_room(size)
         fields = getattr(key, "_fields", {})
         if not fields or not all(isinstance(kind, Bits) for kind in fields.values()):
             raise LateenError("a ternary table's key is a Record of integers")
         self._fields: dict[str, Bits] = fields
+        self._check_names(ranges)
+        self._ranged = tuple(ranges)
         self._patterns: list[tuple[Pattern, ...]] = []
         self._results: list[Any] = []
 
@@ -56,11 +64,14 @@ class TernaryTable(MatchTable, Generic[Key, Value]):
         Give each field that matters a number, an address, an IP prefix, a `range` or a `Masked`.
         """
         self._refuse_if_running()
-        if len(self._patterns) == MAX_RULES:
-            raise LateenError(f"a ternary table holds at most {MAX_RULES:,} rules")
-        for name in match.keys() - self._fields.keys():
-            raise LateenError(f"the key has no field `{name}`. {did_you_mean(name, self._fields)}")
-        rule = tuple(_pattern(kind, match.get(name)) for name, kind in self._fields.items())
+        if len(self._patterns) == (most := self.size or MAX_RULES):
+            raise LateenError(f"this ternary table holds at most {most:,} rules")
+        self._check_names(match)
+        rule = tuple(pattern_of(kind, match.get(name)) for name, kind in self._fields.items())
+        for name, pattern in zip(self._fields, rule, strict=True):
+            is_masked = isinstance(match.get(name), Masked)
+            if self.size and (is_masked if name in self._ranged else pattern.is_range):
+                raise LateenError(f"`{name}` takes ranges if it is in `ranges`, and else masks")
         self._results.append(self._stored(value))
         self._patterns.append(rule)
 
@@ -87,6 +98,10 @@ class TernaryTable(MatchTable, Generic[Key, Value]):
         kinds = f"from {name_of(self._key)} to {name_of(self._value)}"
         return f"TernaryTable {kinds}, {len(self._patterns)} rules in {self._group_count} groups"
 
+    def _check_names(self, names: Iterable[str]) -> None:
+        for name in set(names) - self._fields.keys():
+            raise LateenError(f"the key has no field `{name}`. {did_you_mean(name, self._fields)}")
+
     def _digest(self, key: Any, mask: Any) -> int:
         state = 1
         for name, kind in self._fields.items():
@@ -107,7 +122,7 @@ class TernaryTable(MatchTable, Generic[Key, Value]):
         self._ranged = tuple(
             name
             for column, name in enumerate(self._fields)
-            if any(rule[column].is_range for rule in self._patterns)
+            if name in self._ranged or any(rule[column].is_range for rule in self._patterns)
         )
         bounds = _record("Bounds", {name: self._fields[name] for name in self._ranged})
         rule_type = _record("Rule", {"mask": key, "value": key, "low": bounds, "high": bounds})
@@ -128,10 +143,15 @@ class TernaryTable(MatchTable, Generic[Key, Value]):
         self._longest_chain = max(map(int.__sub__, starts[1:], starts), default=0)
         if len(groups) > _MAX_GROUPS or self._longest_chain > 8 * MAX_CHAIN:
             raise LateenError("these ternary rules overlap in too many ways to search quickly")
+        room = self.size or 0
+        if room:
+            # The code must suit any rules, so a last group, which no rule can be in, ends a search.
+            self._group_count, self._longest_chain = min(room, _MAX_GROUPS), 8 * MAX_CHAIN
+            groups += [group_type(_NO_RULE)] * (self._group_count - len(groups))
         self._groups: Register[Any] = Register.of(group_type, groups)
-        self._buckets = Register.of(u32, [*starts, len(rules)])
-        self._rules: Register[Any] = Register.of(rule_type, rules)
-        self._values: Register[Value] = Register.of(self._value, self._results)  # type: ignore[arg-type]
+        self._buckets = Register.of(u32, [*starts, len(rules)], 8 * room + 2)
+        self._rules: Register[Any] = Register.of(rule_type, rules, room)
+        self._values: Register[Value] = Register.of(self._value, self._results, room)  # type: ignore[arg-type]
 
     def _spread(self, mask: Any, numbers: list[int]) -> list[list[int]]:
         """Put a group's rules in hash buckets, most of which stay empty."""
@@ -152,7 +172,7 @@ def _record(name: str, fields: dict[str, Any]) -> Any:
     return type(name, (Record,), {"__annotations__": fields})
 
 
-def _pattern(kind: Bits, match: Any) -> Pattern:
+def pattern_of(kind: Bits, match: Any) -> Pattern:
     everything = kind(-1)
     if match is None:
         match = Masked(0, 0)

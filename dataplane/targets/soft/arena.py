@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from dataplane.compiler import ir
-from dataplane.compiler.access import expiring_tables
+from dataplane.compiler.access import expiring_tables, most_writes
 from dataplane.language.layout import Leaf, layout_of, round_up
 from dataplane.language.state.base import State
 from dataplane.language.state.register import Register
@@ -20,6 +20,8 @@ NOW, NEXT_EXPIRY, ROW, SEED, SECOND_SEED, SPARE, ROUNDS, SURPRISES = range(0, LI
 FIRST_ARENA, ARENA_STRIDE, WORKERS = range(LINE, LINE + 24, 8)
 #: The end of the burst's descriptors, the distance to the next burst's, and the batch's shift.
 BURST_END, NEXT_BURST, TIME_SHIFT = range(LINE + 24, LINE + 48, 8)
+#: In a deployment: the records in the journal, and the checksum of all that it guards.
+JOURNAL_LENGTH, CHECKSUM = range(LINE + 48, LINE + 64, 8)
 #: A byte for each packet of a burst: which shortcut through the parser it takes, if any.
 FRAME_KINDS = 2 * LINE
 #: The key, or both keys, of an operation that is out of line.
@@ -40,6 +42,13 @@ ROW_HASHES = LINE
 ROW_BUCKETS = ROW_HASHES + 8 * BURST
 ROW_HINTS = ROW_BUCKETS + 8 * BURST
 BUCKETS = ROW_HINTS + 8 * BURST
+
+#: A record of the journal holds a word's offset, and the word and the checksum as they were.
+JOURNAL_RECORD = 24
+#: A word counts in the checksum as itself times this, times its offset plus one.
+CHECKSUM_FACTOR = 0x1E3779B97F4A7C15
+# Enough for a write through the API to the largest entry.
+_SPARE_RECORDS = 8 * MAX_KEY_WORDS
 
 #: A bucket has 15 lanes and is filled to 8 on average, so under 1% of buckets overflow.
 KEYS_PER_BUCKET = 8
@@ -72,6 +81,8 @@ class Geometry(NamedTuple):
     #: The tree of deadlines, or 0 if entries never expire, and its number of inner nodes.
     tree: int
     inner_nodes: int
+    #: The arena's journal, or 0 if it has none.
+    journal: int
 
     @property
     def bytes_per_entry(self) -> float:
@@ -107,6 +118,8 @@ def key_parts(table: ir.Table) -> dict[Leaf, KeyPart]:
 class Arena:
     def __init__(self, program: ir.Program) -> None:
         self.size = VERDICT_COUNTS + 8 * (len(program.reasons) + 1)
+        self.journal_size = most_writes(program) + _SPARE_RECORDS if program.is_durable else 0
+        self.journal = self._take(JOURNAL_RECORD * self.journal_size) if program.is_durable else 0
         self.expiring = expiring_tables(program)
         self.registers: dict[Register[Any], int] = {}
         self.tables: dict[ir.Table, Geometry] = {}
@@ -161,4 +174,5 @@ class Arena:
             # The root lies last in its line, so that every node's children share one.
             tree=self._take(8 * (inner_nodes + leaves) + 3 * LINE) + LINE - 8 if expires else 0,
             inner_nodes=inner_nodes,
+            journal=self.journal,
         )

@@ -36,7 +36,7 @@ class SoftEngine(Engine):
         self.library = Library(program.name, fingerprint(*plan), partial(generate, *plan))
         self._process = self.library.function("process", 4)
         stride = round_up(self.arena.size, 4096)
-        memory = Memory(stride * self.workers)
+        memory = self._allocate(stride * self.workers)
         #: One for each worker.
         self.arenas = [memory.part(stride * worker, stride) for worker in range(self.workers)]
         self._words = [part.view.cast("Q") for part in self.arenas]
@@ -74,6 +74,9 @@ class SoftEngine(Engine):
     def view_of(self, register: Register[Any], worker: int) -> memoryview:
         offset = self.arena.registers[register]
         return self.arenas[worker].view[offset : offset + len(register._memory)]
+
+    def _allocate(self, size: int) -> Memory:
+        return Memory(size)
 
     def _lend_spare(self, batch: Batch, worker: int) -> None:
         if self.resizes:

@@ -36,6 +36,7 @@ def fingerprint(program: ir.Program, arena: Arena, sharding: "Sharding | None") 
             words.append(value)
 
     visit([program.inputs, program.roots, [*program.on_expiry], program.tables, arena.expiring])
+    visit([arena.journal, [*program.on_inherit]])
     if sharding is not None:
         fields = ([*index, places] for index, places in sharding.fields.items())
         visit([sharding.steer, sharding.owners, *fields])

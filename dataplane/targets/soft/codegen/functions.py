@@ -17,6 +17,7 @@ _NEED_FRAME = {ir.ReadCell, ir.SetCell, ir.ReadHeader, ir.WriteHeader, ir.SumWor
 _NEED_ARENA = {
     ir.ReadRegister,
     ir.WriteRegister,
+    ir.WriteEntry,
     ir.CountEntries,
     ir.Lookup,
     ir.Anticipate,
@@ -121,11 +122,11 @@ class FunctionWriter:
             case ir.WriteRegister():
                 for leaf, value in zip(node.state._layout.leaves, node.values, strict=True):
                     offset = self.expressions.register_offset(node.state, node.index, leaf)
-                    self.code.line(call(f"store{8 * leaf.size}", "s", offset, self.value(value)))
+                    self._store("s", offset, leaf.size, value)
             case ir.WriteEntry():
                 for leaf, value in zip(node.leaves, node.values, strict=True):
-                    place = self.value(node.entry), self.expressions.entry_offset(node.state, leaf)
-                    self.code.line(call(f"store{8 * leaf.size}", *place, self.value(value)))
+                    place = self.expressions.entry_offset(node.state, leaf)
+                    self._store(self.value(node.entry), place, leaf.size, value)
             case ir.Lookup():
                 self._keyed("find", node, node.side, node.key, routed=True)
                 if node.refresh and node.state in self.symbols.arena.expiring:
@@ -144,6 +145,13 @@ class FunctionWriter:
                 self.code.line(call(name, "s", self.value(node.entry)))
             case _:
                 raise NotImplementedError(type(node))
+
+    def _store(self, base: str, offset: object, size: int, value: ir.Expr) -> None:
+        if self.symbols.arena.journal:
+            address = f"{base} + {offset}"
+            self.code.line(call("put", "s", "JOURNAL", address, size, self.value(value)))
+        else:
+            self.code.line(call(f"store{8 * size}", base, offset, self.value(value)))
 
     def _keyed(self, verb: str, node: Keyed, side: int, key: list[ir.Expr], routed: bool) -> None:
         name = self.symbols.operation(verb, node.state, side)

@@ -22,7 +22,7 @@ IMPORTS = {
     ),
     "dataplane.native.marks": "Words cold inline native outline",
     "dataplane.targets.engine": "LATEST_TIME",
-    "dataplane.targets.soft.arena": "COUNT NEXT_EXPIRY NOW SEED Geometry",
+    "dataplane.targets.soft.arena": "COUNT NEXT_EXPIRY NOW SEED SLOTS_USED Geometry",
     "dataplane.targets.soft.frame": " ".join(
         (*(name.upper() for name in ir.Inputs._fields), "AT_LEAST DESCRIPTOR")
     ),
@@ -34,12 +34,13 @@ IMPORTS = {
         "anticipate frame_kind hinted note_frame_kind resolve search was_anticipated"
     ),
     f"{_RUNTIME}.index": "mix",
+    f"{_RUNTIME}.journal": "commit put",
     f"{_RUNTIME}.packets": "begin length_on_arrival note_new_size read resize sum_words write",
 }
 _OWN_NAMES = (
     "p s int range tuple entry idle digest descriptor result table FRAME_WORDS process add "
     "handle handle_any expire look_ahead look_ahead_any look_further resolve_all "
-    "advance needs needs_any steer share in_turn total"
+    "advance needs needs_any steer share in_turn total inherit slot JOURNAL"
 )
 
 
@@ -100,6 +101,7 @@ class Symbols:
         for name, value in self._constants.items():
             code.line(f"{name} = {value!r}")
         code.line(f"FRAME_WORDS = {self.frame_words}")
+        code.line(f"JOURNAL = {self.arena.journal}")
 
     def _side_name(self, table: ir.Table, side: int) -> str:
         return self._paths[table] + ("_reverse" if side else "")

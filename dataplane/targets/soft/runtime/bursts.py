@@ -27,6 +27,7 @@ from dataplane.targets.soft.arena import (
     TIME_SHIFT,
     VERDICT_COUNTS,
 )
+from dataplane.targets.soft.runtime.journal import commit
 
 MAX_ROUNDS = 4
 
@@ -34,7 +35,7 @@ Step = Callable[..., int]
 
 
 def burst_loop(
-    look_ahead: Step, look_further: Step, resolve: Step, expire: Step, handle: Step
+    look_ahead: Step, look_further: Step, resolve: Step, expire: Step, handle: Step, journal: int
 ) -> tuple[Step, Step]:
     """The functions `process` and `advance` of a program that has these steps."""
 
@@ -94,6 +95,7 @@ def burst_loop(
             prefetch(load64(descriptor + load64(s, NEXT_BURST), ADDRESS))
             tick(s, load64(descriptor, TIME) + load64(s, TIME_SHIFT))
             verdict = handle(s, descriptor)
+            commit(s, journal)
             store16(descriptor, VERDICT, verdict)
             if verdict:
                 store64(

@@ -3,11 +3,12 @@
 An entry's idle time is positive while it is live. In a free slot it is minus the next free slot.
 """
 
-from dataplane.native.intrinsics import divide, load64, load_signed32, store32, store64, zero_memory
+from dataplane.native.intrinsics import divide, load64, load_signed32, store64, zero_memory
 from dataplane.native.marks import inline
 from dataplane.targets.soft.arena import COUNT, FIRST_FREE, NOW, SLOTS_USED, STAGED_KEY, Geometry
 from dataplane.targets.soft.runtime.deadlines import next_expired, schedule
 from dataplane.targets.soft.runtime.index import find, hash_at, link, unlink
+from dataplane.targets.soft.runtime.journal import put32, put64
 
 
 @inline
@@ -38,8 +39,12 @@ def insert(s: int, t: Geometry, idle: int) -> int:
     slot = _take_slot(s, t)
     entry = s + t.entries + t.stride * slot
     for word in range(t.sides * t.key_words):
-        store64(entry, 8 * word, load64(key, 8 * word))
-    zero_memory(entry + t.value, t.idle - t.value)
+        put64(s, t.journal, entry + 8 * word, load64(key, 8 * word))
+    if t.journal:
+        for place in range(t.value, t.idle, 4):
+            put32(s, t.journal, entry + place, 0)
+    else:
+        zero_memory(entry + t.value, t.idle - t.value)
     for side in range(t.sides):
         link(s, t, side, hash_at(s, t, key + side * key_size), slot)
     store64(header, COUNT, load64(header, COUNT) + 1)
@@ -53,7 +58,7 @@ def remove(s: int, t: Geometry, entry: int) -> None:
         header, slot = s + t.header, _slot_of(s, t, entry)
         for side in range(t.sides):
             unlink(s, t, side, hash_at(s, t, entry + 8 * side * t.key_words), slot)
-        store32(entry, t.idle, -load64(header, FIRST_FREE))
+        put32(s, t.journal, entry + t.idle, -load64(header, FIRST_FREE))
         store64(header, FIRST_FREE, slot)
         store64(header, COUNT, load64(header, COUNT) - 1)
 
@@ -62,6 +67,13 @@ def remove(s: int, t: Geometry, entry: int) -> None:
 def set_idle(s: int, t: Geometry, entry: int, idle: int) -> None:
     if is_live(t, entry):
         _arm(s, t, entry, _slot_of(s, t, entry), idle)
+
+
+@inline
+def set_seen(s: int, t: Geometry, entry: int, time: int) -> None:
+    """Make an entry older than it is."""
+    store64(entry, t.seen, time)
+    schedule(s, t, entry, _slot_of(s, t, entry))
 
 
 @inline
@@ -74,7 +86,7 @@ def pop_expired(s: int, t: Geometry) -> int:
 
 @inline
 def _arm(s: int, t: Geometry, entry: int, slot: int, idle: int) -> None:
-    store32(entry, t.idle, idle)
+    put32(s, t.journal, entry + t.idle, idle)
     if t.tree:
         store64(entry, t.seen, load64(s, NOW))
         schedule(s, t, entry, slot)
@@ -88,7 +100,7 @@ def _take_slot(s: int, t: Geometry) -> int:
         store64(header, FIRST_FREE, -load_signed32(s + t.entries + t.stride * slot, t.idle))
     else:
         slot = load64(header, SLOTS_USED) + 1
-        store64(header, SLOTS_USED, slot)
+        put64(s, t.journal, header + SLOTS_USED, slot)
     return slot
 
 

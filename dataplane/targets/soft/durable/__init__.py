@@ -1,0 +1,1 @@
+"""The soft target as a deployment runs it: state in a file, which outlasts the program."""

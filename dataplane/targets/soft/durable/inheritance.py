@@ -1,0 +1,96 @@
+"""Carrying state over from one version of a deployment to the next. A restart does the same."""
+
+from typing import Any
+
+import numpy as np
+
+from dataplane.compiler import ir
+from dataplane.language.layout import layout_of
+from dataplane.targets.soft.durable import verbs
+from dataplane.targets.soft.durable.engine import DurableEngine
+from dataplane.targets.soft.durable.slots import Rows, SlotFormat, Slots
+from dataplane.targets.soft.durable.statefile import State, StoredTable
+
+_ALL_AT_ONCE = 1 << 30
+
+
+class Inheritance:
+    """State goes to the state with the same name, if that can hold it."""
+
+    def __init__(self, engine: DurableEngine, former: State) -> None:
+        self._engine = engine
+        self._former = former
+        #: The names of the tables and registers that were carried over.
+        self.carried: set[str] = set()
+        #: A sentence for each table that lost entries.
+        self.losses: list[str] = []
+
+    def carry_registers(self) -> None:
+        """Before the engine is sealed."""
+        engine, heir = self._engine, self._engine.state
+        for name, old in self._former.description.registers.items():
+            new = heir.description.registers.get(name)
+            is_alike = new and (new.count, new.columns) == (old.count, old.columns)
+            if new and is_alike and engine.program.states[name] not in engine.derived:
+                heir.bytes_of(new)[:] = self._former.bytes_of(old)
+                self.carried.add(name)
+
+    def carry_tables(self) -> None:
+        for name, old in self._former.description.tables.items():
+            new = self._engine.state.description.tables.get(name)
+            table: Any = self._engine.program.states.get(name)
+            if (new and new.is_derived) or (old.is_derived and table not in self._engine.changed):
+                continue
+            obstacle = new.format.obstacle(old.format) if new else "the NF no longer has it"
+            if new and not obstacle:
+                self._carry(name, table, old, new)
+            elif lost := _count_own(old, self._former.slots(old)):
+                self.losses.append(f"`{name}` cannot keep {_entries(lost)}: {obstacle}")
+
+    def _carry(self, name: str, table: ir.Table, old: StoredTable, new: StoredTable) -> None:
+        engine, form = self._engine, new.format
+        blank = np.zeros((1, form.words), np.uint64)
+        value_offset = engine.arena.tables[table].value
+        layout_of(table._value).write(blank.data.cast("B"), value_offset, table._blank)
+
+        def convert(slots: Slots) -> Slots:
+            return form.converted(old.format, slots, blank, self._former.now)
+
+        slots = convert(self._former.slots(old))
+        # The entries that the old settings made give way, unless the new ones make them too.
+        was_initial = form.rows(convert(old.format.slots(old.initial)))
+        withdrawn = was_initial[~_is_in(was_initial, new.initial)]
+        if len(withdrawn):
+            slots = slots[~_is_in(_keys(form, form.rows(slots)), _keys(form, withdrawn))]
+        kept = form.slots(new.initial[_is_in(new.initial, was_initial)])
+        if len(kept):
+            # Packets or the API may have changed these since, or removed them.
+            engine.edit(table, verbs.DISCARD, kept, _ALL_AT_ONCE)
+        outcomes = engine.edit(table, verbs.INSERT, slots, _ALL_AT_ONCE)
+        if lost := int((outcomes == verbs.FULL).sum()):
+            reason = f"it has room for {table.size:,} in all"
+            self.losses.append(f"`{name}` cannot keep {_entries(lost)}: {reason}")
+        self.carried.add(name)
+
+
+def _count_own(table: StoredTable, slots: Slots) -> int:
+    """The entries that did not come from the settings."""
+    return int((~_is_in(table.format.rows(table.format.live(slots)), table.initial)).sum())
+
+
+def _keys(form: SlotFormat, rows: Rows) -> Rows:
+    size = sum(column.size for column in form.columns if column.name.startswith("key"))
+    return np.ascontiguousarray(_as_bytes(rows)[:, :size]).view(f"V{size}").ravel()
+
+
+def _as_bytes(rows: Rows) -> Rows:
+    return rows.view(np.uint8).reshape(len(rows), rows.dtype.itemsize)
+
+
+def _is_in(rows: Rows, others: Rows) -> Rows:
+    opaque = f"V{rows.dtype.itemsize}"
+    return np.isin(rows.view(opaque), others.view(opaque))
+
+
+def _entries(count: int) -> str:
+    return "1 entry" if count == 1 else f"{count:,} entries"
