@@ -1,0 +1,29 @@
+"""Reaching the panel's counts, and the C library."""
+
+from dataplane.native.intrinsics import call, load32, load64, store64
+from dataplane.native.marks import inline
+from dataplane.ports.live.layout import PANEL, PORT
+
+
+@inline
+def add(base: int, offset: int, amount: int) -> None:
+    store64(base, offset, load64(base, offset) + amount)
+
+
+@inline
+def lose(m: int, loss: int) -> None:
+    add(m, PANEL.losses + 8 * loss, 1)
+
+
+@inline
+def port_at(m: int, number: int) -> int:
+    return m + PANEL.ports + PORT.size * number
+
+
+@inline
+def libc(m: int, function: int, a: int, b: int, c: int, d: int, e: int, f: int) -> int:
+    """The function's result, or minus its error number."""
+    result: int = call(load64(m, function), a, b, c, d, e, f) & 0xFFFFFFFF
+    if result >> 31:
+        result = -load32(load64(m, PANEL.errno), 0)
+    return result
