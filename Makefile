@@ -5,7 +5,7 @@ PEERS := tshark tcpreplay libdpdk-dev pkg-config gcc nftables chromium \
 	curl iperf3 iputils-ping ethtool prometheus openssl systemd
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: demo test lint peers clean
+.PHONY: demo test lint peers api clean
 
 demo: .venv/installed
 	$(BIN)/lateen generate -o sample.pcap --packets 1M --flows 10k --replies 0.4 \
@@ -21,13 +21,24 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-peers:
+peers: build/tools/bin/grpcurl
 	@if ! command -v apt-get >/dev/null; then \
 		echo "Tests that need these are skipped unless they are installed: $(PEERS)"; \
 	elif ! dpkg -s $(PEERS) >/dev/null 2>&1; then \
 		$(SUDO) apt-get update && \
 		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(PEERS); \
 	fi
+
+# Debian has no grpcurl. A client that knows nothing of Lateen checks the API's reflection.
+build/tools/bin/grpcurl:
+	@if command -v grpcurl >/dev/null; then :; elif command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix $(CURDIR)/build/tools -c conda-forge grpcurl; \
+	else echo "Tests that need grpcurl are skipped unless it, or micromamba, is installed."; fi
+
+API_OUT ?= .
+api:
+	$(BIN)/python -m grpc_tools.protoc -Icontrolplane/api=proto/lateen/v1 \
+		--python_out=$(API_OUT) --pyi_out=$(API_OUT) controlplane/api/control.proto
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

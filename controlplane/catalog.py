@@ -1,6 +1,7 @@
 """Finding an NF by its name or its file, and making an instance of it."""
 
 import importlib.util
+import os
 import sys
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -17,12 +18,24 @@ def installed_names() -> list[str]:
     return sorted(entry_points(group=ENTRY_POINTS).names)
 
 
+def split_chain(text: str, folder: Path = Path()) -> list[str]:
+    # A file's name may hold a comma.
+    is_one_file = "," in text and os.path.isfile(folder / f"{text.rpartition('.py')[0]}.py")  # noqa: PTH113
+    return [text] if is_one_file else [part.strip() for part in text.split(",")]
+
+
+def split_file(name: str) -> tuple[str | None, str]:
+    """The file that a name refers to, if any, and the class in it, if it names one."""
+    file, _, class_name = name.rpartition(":")
+    if file.lower().endswith(".py"):
+        return file, class_name
+    return name if name.lower().endswith(".py") else None, ""
+
+
 def find(name: str) -> type[NetworkFunction]:
     """An installed NF's name, or `file.py`, or `file.py:Class`."""
-    file, _, class_name = name.rpartition(":")
-    if not file.lower().endswith(".py"):
-        file, class_name = name, ""
-    if file.lower().endswith(".py"):
+    file, class_name = split_file(name)
+    if file is not None:
         return _class_in(_import_file(Path(file)), file, class_name)
     for entry in entry_points(group=ENTRY_POINTS, name=name.strip().lower()):
         function: type[NetworkFunction] = entry.load()

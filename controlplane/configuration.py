@@ -40,7 +40,7 @@ _ADDRESS_TYPES: dict[str, Callable[[str], object]] = {
 
 def gather(file: Path | None, assignments: Sequence[str]) -> dict[str, Any]:
     """The file's settings, with each `KEY=VALUE` in place of what it says."""
-    settings = _read_file(file) if file else {}
+    settings = read_file(file) if file else {}
     assigned = set()
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -49,11 +49,16 @@ def gather(file: Path | None, assignments: Sequence[str]) -> dict[str, Any]:
         if key_spelling(key) in assigned:
             log.warning("`%s` is set twice, and the last value counts. A list is [a, b].", key)
         assigned.add(key_spelling(key))
-        settings = {k: v for k, v in settings.items() if key_spelling(k) != key_spelling(key)}
         # YAML would take the IPv6 address `fe80::` for a key.
         is_text = text.rstrip().endswith(":")
-        settings[key] = text if is_text else _parse(f"--set {key}", text, as_json=False)
+        value = text if is_text else parse(f"--set {key}", text, as_json=False)
+        settings = patched(settings, {key: value})
     return settings
+
+
+def patched(settings: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
+    replaced = set(map(key_spelling, patch))
+    return {k: v for k, v in settings.items() if key_spelling(k) not in replaced} | patch
 
 
 def check(function: type[NetworkFunction], settings: dict[str, Any]) -> Settings:
@@ -64,8 +69,7 @@ def check(function: type[NetworkFunction], settings: dict[str, Any]) -> Settings
             return function.Config.model_validate(settings)
     except ValidationError as error:
         first, *others = error.errors()
-        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
-        key = "".join(steps).lstrip(".")
+        key = _path_of(first)
         problem = _describe(key and f"the setting `{key}`", first)
         if first["type"] == "missing" and len(first["loc"]) == 1:
             example = missing_examples(function, {}).get(key, "VALUE")
@@ -84,6 +88,15 @@ def check_options(model: type[Model], options: dict[str, Any]) -> Model:
         raise LateenError(_describe(option, first)) from None
 
 
+def check_file(model: type[Model], content: dict[str, Any], path: Path) -> Model:
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = _path_of(first)
+        raise LateenError(f"{path}: {_describe(key and f'`{key}`', first)}") from None
+
+
 def missing_examples(function: type[NetworkFunction], settings: dict[str, Any]) -> dict[str, Any]:
     """The NF's own example for each setting that it needs and `settings` lacks."""
     given = set(map(key_spelling, settings))
@@ -94,7 +107,7 @@ def missing_examples(function: type[NetworkFunction], settings: dict[str, Any]) 
     }
 
 
-def _read_file(path: Path) -> dict[str, Any]:
+def read_file(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_SIZE + 1)
@@ -102,7 +115,7 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise LateenError(f"{path}: {error.strerror}") from None
     if len(content) > MAX_FILE_SIZE:
         raise LateenError(f"{path}: a settings file has at most {MAX_FILE_SIZE >> 20} MiB")
-    settings = _parse(str(path), content, as_json=path.suffix.lower() == ".json")
+    settings = parse(str(path), content, as_json=path.suffix.lower() == ".json")
     if settings is None:
         log.warning("%s holds no settings, so the defaults apply.", path)
         return {}
@@ -118,7 +131,7 @@ def _read_file(path: Path) -> dict[str, Any]:
     return settings
 
 
-def _parse(where: str, content: str | bytes, *, as_json: bool) -> Any:
+def parse(where: str, content: str | bytes, *, as_json: bool) -> Any:
     try:
         if as_json:
             value = json.loads(content, object_pairs_hook=_without_repeats)
@@ -162,6 +175,11 @@ def _check_extent(where: str, value: Any) -> None:
         if not level:
             return
     raise LateenError(f"{where}: values nest more than {MAX_DEPTH} deep")
+
+
+def _path_of(details: ErrorDetails) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in details["loc"])
+    return "".join(steps).lstrip(".")
 
 
 def _describe(subject: str, details: ErrorDetails) -> str:

@@ -1,6 +1,5 @@
 """From what a user typed to an NF: one name or a chain of them, each with its settings."""
 
-import os
 import re
 from pathlib import Path
 from typing import Any
@@ -57,9 +56,7 @@ class Recipe:
 
 
 def _find_stages(text: str) -> Stages:
-    # A file's name may hold a comma.
-    is_one_file = "," in text and os.path.isfile(text.rpartition(".py")[0] + ".py")  # noqa: PTH113
-    parts = [text] if is_one_file else [part.strip() for part in text.split(",")]
+    parts = catalog.split_chain(text)
     if len(parts) > MAX_STAGES:
         raise LateenError(f"a chain has at most {MAX_STAGES} NFs")
     if len(parts) > 1 and not all(parts):

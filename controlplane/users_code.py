@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from dataplane import LateenError
+from pydantic import TypeAdapter, ValidationError
+
+from dataplane import LateenError, NetworkFunction, Report
 from dataplane.compiler.sources import CompileError, Location
 
 
@@ -31,3 +33,14 @@ def users_code(owner: type | ModuleType, passing: type[Exception] = CompileError
         if not frames:
             raise LateenError(f"{Path(file).name}: {problem}") from None
         raise CompileError(Location(file, frames[-1].lineno or 1), problem) from None
+
+
+def report_of(nf: NetworkFunction) -> Report:
+    with users_code(type(nf)):
+        report = nf.report()
+    try:
+        return TypeAdapter(Report).validate_python(report)
+    except ValidationError:
+        raise LateenError(
+            f"{nf._title}: `report` must return {{title: [{{column: number or text}}]}}"
+        ) from None

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataplane import Link, Protocol
-from dataplane.ports.batch import Batch, Descriptor
+from dataplane.ports.batch import Batch
+from dataplane.ports.columns import descriptor_array
 
 Column = NDArray[Any]
 
@@ -74,10 +75,6 @@ def build(flows: Flows, sizes: Column, times: Column, tcp_flags: Column | int) -
     ):
         field(frames, offset, size)[:] = value
     return batch
-
-
-def descriptor_array(batch: Batch) -> Column:
-    return np.frombuffer(batch.table.view, np.dtype(Descriptor))[: batch.count]
 
 
 def frame_array(batch: Batch) -> Column:

@@ -8,17 +8,31 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any, Protocol
 
 from dataplane import LateenError
 from dataplane.ports.batch import Batch
 from dataplane.ports.capture.reader import CHUNK, CaptureReader, FileBatch
 from dataplane.ports.capture.stream import STANDARD_INPUT
 from dataplane.ports.capture.writer import CaptureWriter, write_capture
-from dataplane.targets.engine import Engine
 
 _BATCHES_IN_FLIGHT = 4
 
 Process = Callable[[Batch], None]
+
+
+class Engine(Protocol):
+    """What a replay needs of an engine."""
+
+    workers: int
+    resizes: bool
+
+    @property
+    def now(self) -> int: ...
+
+    def process(self, batch: Batch) -> None: ...
+
+    def drops(self) -> dict[str, int]: ...
 
 
 @dataclass
@@ -35,6 +49,17 @@ class Summary:
     @property
     def forwarded(self) -> int:
         return self.packets - self.dropped
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "packets": self.packets,
+            "forwarded": self.forwarded,
+            "dropped": self.dropped,
+            "drops": self.drops,
+            "tiers": {"nic": 0, "host": self.packets},
+            "seconds": round(self.seconds, 6),
+            "warnings": self.warnings,
+        }
 
 
 def check_files(

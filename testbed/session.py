@@ -6,10 +6,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from pydantic import TypeAdapter, ValidationError
-
-from controlplane.users_code import users_code
-from dataplane import LateenError, NetworkFunction, Report, targets
+from controlplane.users_code import report_of
+from dataplane import NetworkFunction, Report, targets
 from dataplane.ports.batch import Batch
 from dataplane.ports.capture import kernels
 from dataplane.ports.capture.output import whole_file
@@ -93,7 +91,7 @@ class Session:
                 engine, sources, outputs.forwarded, process, expected_size=size, progress=progress
             )
             self._warn(summary, tracer.waiting if tracer else [])
-            outcome = Outcome(summary, self._report(), tracer.traces if tracer else {})
+            outcome = Outcome(summary, report_of(self._nf), tracer.traces if tracer else {})
             if dropped:
                 dropped.finish()
             if timeline:
@@ -104,16 +102,6 @@ class Session:
                 )
                 page.write(render(title, played, summary, timeline, outcome.report))
         return outcome
-
-    def _report(self) -> Report:
-        with users_code(type(self._nf)):
-            report = self._nf.report()
-        try:
-            return TypeAdapter(Report).validate_python(report)
-        except ValidationError:
-            raise LateenError(
-                f"{self._nf._title}: `report` must return {{title: [{{column: number or text}}]}}"
-            ) from None
 
     def _warn(self, summary: Summary, untraced: list[int]) -> None:
         summary.warnings += self._warnings

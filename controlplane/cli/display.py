@@ -11,7 +11,7 @@ def print_json(document: object) -> None:
     print(json.dumps(document, indent=2))
 
 
-def print_result(result: str | dict[str, object], *, stdout_is_taken: bool) -> None:
+def print_result(result: str | dict[str, object], *, stdout_is_taken: bool = False) -> None:
     """Text as it is, or a document as JSON. It goes to stderr if packets go to stdout."""
     text = result if isinstance(result, str) else json.dumps(result, indent=2)
     print(text, file=sys.stderr if stdout_is_taken else sys.stdout)
@@ -40,12 +40,35 @@ def records(rows: Sequence[Mapping[str, object]], most: int = 40) -> str:
     return textwrap.indent(table([columns, *cells], numbers) + more, "  ")
 
 
+def fates(
+    packets: int,
+    drops: Mapping[str, int],
+    *,
+    forwarded_to: str | None = None,
+    dropped_to: str | None = None,
+) -> str:
+    dropped = sum(drops.values())
+    rows = [
+        ("  packets", f"{packets:,}", ""),
+        ("  forwarded", f"{packets - dropped:,}", f"to {forwarded_to}" if forwarded_to else ""),
+        ("  dropped", f"{dropped:,}", f"to {dropped_to}" if dropped_to else ""),
+        *((f"    {reason}", f"{count:,}", "") for reason, count in drops.items()),
+    ]
+    return table(rows, right=[1])
+
+
 def size(count: float) -> str:
     for unit in ("B", "KiB", "MiB"):
         if count < 1024:
             return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
         count /= 1024
     return f"{count:.1f} GiB"
+
+
+@contextmanager
+def waiting(title: str) -> Iterator[None]:
+    with progress_bar(title, None):
+        yield
 
 
 @contextmanager

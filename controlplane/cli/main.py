@@ -42,6 +42,8 @@ def main() -> None:
     atexit.register(gc.freeze)
     # Otherwise importing numpy starts threads that spin on the workers' cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # gRPC's own log would repeat, less clearly, what the messages say.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # Unwind, so that a partial output file is removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     log = logging.getLogger("lateen")
@@ -58,7 +60,10 @@ def main() -> None:
     )
     commands = sorted(entry_points(group=ENTRY_POINTS), key=lambda entry: entry.name)
     for entry in [entry for entry in commands if [entry.name] == sys.argv[1:2]] or commands:
-        app.command(entry.name)(entry.load())
+        if isinstance(command := entry.load(), typer.Typer):
+            app.add_typer(command, name=entry.name)
+        else:
+            app.command(entry.name)(command)
     try:
         app(prog_name="lateen")
     except Exception as error:

@@ -18,6 +18,10 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="One setting; it overrides the file."),
 ]
+Forwarded = Annotated[
+    str | None,
+    typer.Option("--output", "-o", metavar="OUT", help="A .pcap or .pcapng of what is forwarded."),
+]
 Target = Annotated[str, typer.Option(metavar="T", help="Where the NF runs: soft or python.")]
 Workers = Annotated[
     int, typer.Option(metavar="N", min=1, max=32, help="Cores to split the flows between.")

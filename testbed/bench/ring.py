@@ -7,6 +7,7 @@ import numpy as np
 
 from dataplane import SECOND, TcpFlag
 from dataplane.ports.batch import Batch
+from dataplane.ports.columns import descriptor_array
 from testbed import frames
 from testbed.frames import Column, Flows
 
@@ -35,7 +36,7 @@ class Ring:
         times = _NANOSECONDS_APART * np.arange(RING_SIZE)
         self._batch = frames.build(blank, np.full(RING_SIZE, FRAME_SIZE), times, 0)
         self._frames = frames.frame_array(self._batch)
-        self._verdicts = frames.descriptor_array(self._batch)["verdict"]
+        self._verdicts = descriptor_array(self._batch)["verdict"]
 
     def wait(self, seconds: int) -> int:
         """Return the time that the next packet will have."""

@@ -29,12 +29,7 @@ def replay(
     ] = None,
     config_file: options.ConfigFile = None,
     assignments: options.Assignments = None,
-    output: Annotated[
-        str | None,
-        typer.Option(
-            "--output", "-o", metavar="OUT", help="A .pcap or .pcapng of what is forwarded."
-        ),
-    ] = None,
+    output: options.Forwarded = None,
     dropped: Annotated[
         str | None,
         typer.Option(metavar="OUT", help="A .pcapng of what is dropped, with reasons as comments."),
@@ -93,16 +88,8 @@ def _sample() -> Any:
 
 
 def _document(outcome: "Outcome", workers: int) -> dict[str, Any]:
-    summary = outcome.summary
-    return {
-        "packets": summary.packets,
-        "forwarded": summary.forwarded,
-        "dropped": summary.dropped,
-        "drops": summary.drops,
-        "tiers": {"nic": 0, "host": summary.packets},
+    return outcome.summary.as_json() | {
         "workers": workers,
-        "seconds": round(summary.seconds, 6),
-        "warnings": summary.warnings,
         "report": outcome.report,
         "traces": [{"packet": number} | asdict(way) for number, way in outcome.traces.items()],
     }
@@ -115,18 +102,11 @@ def _text(title: str, outcome: "Outcome", outputs: "Outputs") -> str:
 
         parts.append(as_text(number, way))
     rate = summary.packets / summary.seconds / 1e6
-    rows = [
-        ("  packets", f"{summary.packets:,}", ""),
-        ("  forwarded", f"{summary.forwarded:,}", _to(outputs.forwarded)),
-        ("  dropped", f"{summary.dropped:,}", _to(outputs.dropped)),
-        *((f"    {reason}", f"{count:,}", "") for reason, count in summary.drops.items()),
-    ]
+    fates = display.fates(
+        summary.packets, summary.drops, forwarded_to=outputs.forwarded, dropped_to=outputs.dropped
+    )
     heading = f"{title}: {summary.seconds:.3f} s, {rate:.3g} million packets/s (measured)"
-    parts.append(f"{heading}\n{display.table(rows, right=[1])}")
+    parts.append(f"{heading}\n{fates}")
     parts += (f"{name}\n{display.records(rows)}" for name, rows in outcome.report.items() if rows)
     parts += [f"The report is in {outputs.page}"] * bool(outputs.page)
     return "\n\n".join(parts)
-
-
-def _to(file: str | None) -> str:
-    return f"to {file}" if file else ""

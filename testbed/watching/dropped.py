@@ -7,7 +7,7 @@ import numpy as np
 
 from dataplane.ports.batch import Batch
 from dataplane.ports.capture import formats, writer
-from testbed.frames import descriptor_array
+from dataplane.ports.columns import descriptor_array
 from testbed.replay import Process
 
 

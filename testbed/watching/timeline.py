@@ -8,9 +8,9 @@ from dataplane import MILLISECOND, Report, targets
 from dataplane.language.state.base import State
 from dataplane.language.state.table import ExactTable
 from dataplane.ports.batch import Batch
+from dataplane.ports.columns import descriptor_array
 from dataplane.targets.engine import LATEST_TIME, Engine
 from nf.sketch import Sketch
-from testbed.frames import descriptor_array
 from testbed.replay import Process
 
 MAX_BINS = 200

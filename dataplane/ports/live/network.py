@@ -41,6 +41,8 @@ class Network:
         self._tell = tell
         self._routed = bool(pump.panel.is_routed)
         self.statuses = [MISSING] * len(pump.sockets)
+        #: Every address that the host has, if the ports are routed.
+        self.own_addresses: set[str] = set()
         self._links: dict[int, Link] = {}
         self._is_attached = False
         self._lock = threading.Lock()
@@ -128,8 +130,12 @@ class Network:
 
     def _refresh_addresses(self, netlink: Any) -> None:
         own: dict[tuple[int, int], bytes] = {}
-        for message in netlink.addr("dump"):
-            host = ip_address(message.get_attr("IFA_LOCAL") or message.get_attr("IFA_ADDRESS"))
+        hosts = [
+            (ip_address(message.get_attr("IFA_LOCAL") or message.get_attr("IFA_ADDRESS")), message)
+            for message in netlink.addr("dump")
+        ]
+        self.own_addresses = {str(host) for host, _ in hosts}
+        for host, message in hosts:
             if message["index"] in self._links and not host.is_link_local:
                 own.setdefault((message["index"], host.version), host.packed)
         for index, link in self._links.items():

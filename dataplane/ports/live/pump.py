@@ -68,6 +68,10 @@ class Pump:
         with self.held():
             self.panel.is_forwarding = False
 
+    def resume(self) -> None:
+        with self.held():
+            self.panel.is_forwarding = True
+
     def call(self, function: int, *arguments: int) -> None:
         """Have the C function at this address called between two bursts."""
         with self._one_errand:

@@ -17,13 +17,11 @@ def lose(m: int, loss: int) -> None:
 
 @inline
 def port_at(m: int, number: int) -> int:
-    return m + PANEL.ports + PORT.size * number
+    return m + PANEL.ports + PORT.size * number  # type: ignore[no-any-return]
 
 
 @inline
 def libc(m: int, function: int, a: int, b: int, c: int, d: int, e: int, f: int) -> int:
     """The function's result, or minus its error number."""
-    result: int = call(load64(m, function), a, b, c, d, e, f) & 0xFFFFFFFF
-    if result >> 31:
-        result = -load32(load64(m, PANEL.errno), 0)
-    return result
+    result = call(load64(m, function), a, b, c, d, e, f) & 0xFFFFFFFF
+    return -load32(load64(m, PANEL.errno), 0) if result >> 31 else result

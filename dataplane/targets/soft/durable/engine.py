@@ -39,7 +39,6 @@ class DurableEngine(SoftEngine):
     def __init__(
         self, nf: NetworkFunction, program: ir.Program, seed: int, path: Path, call: Caller
     ) -> None:
-        self.path = path
         self.call = call
         self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
         self.changed = changed_state(program.roots)
@@ -63,6 +62,9 @@ class DurableEngine(SoftEngine):
 
     def describe(self) -> None:
         self.state.describe_in(self._file)
+
+    def sync(self) -> None:
+        os.fdatasync(self._file)
 
     def pass_inherited_entries(self) -> None:
         self.call(self.library.address("inherit"), self.address)

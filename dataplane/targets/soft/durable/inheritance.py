@@ -22,18 +22,23 @@ class Inheritance:
         self._former = former
         #: The names of the tables and registers that were carried over.
         self.carried: set[str] = set()
+        #: The registers that start afresh, because their size or type has changed.
+        self.restarted: list[str] = []
         #: A sentence for each table that lost entries.
-        self.losses: list[str] = []
+        self.losses: dict[str, str] = {}
 
     def carry_registers(self) -> None:
         """Before the engine is sealed."""
         engine, heir = self._engine, self._engine.state
         for name, old in self._former.description.registers.items():
             new = heir.description.registers.get(name)
-            is_alike = new and (new.count, new.columns) == (old.count, old.columns)
-            if new and is_alike and engine.program.states[name] not in engine.derived:
+            if new is None or engine.program.states[name] in engine.derived:
+                continue
+            if (new.count, new.columns) == (old.count, old.columns):
                 heir.bytes_of(new)[:] = self._former.bytes_of(old)
                 self.carried.add(name)
+            else:
+                self.restarted.append(name)
 
     def carry_tables(self) -> None:
         for name, old in self._former.description.tables.items():
@@ -45,7 +50,7 @@ class Inheritance:
             if new and not obstacle:
                 self._carry(name, table, old, new)
             elif lost := _count_own(old, self._former.slots(old)):
-                self.losses.append(f"`{name}` cannot keep {_entries(lost)}: {obstacle}")
+                self.losses[name] = f"`{name}` cannot keep {entry_count(lost)}: {obstacle}"
 
     def _carry(self, name: str, table: ir.Table, old: StoredTable, new: StoredTable) -> None:
         engine, form = self._engine, new.format
@@ -69,7 +74,7 @@ class Inheritance:
         outcomes = engine.edit(table, verbs.INSERT, slots, _ALL_AT_ONCE)
         if lost := int((outcomes == verbs.FULL).sum()):
             reason = f"it has room for {table.size:,} in all"
-            self.losses.append(f"`{name}` cannot keep {_entries(lost)}: {reason}")
+            self.losses[name] = f"`{name}` cannot keep {entry_count(lost)}: {reason}"
         self.carried.add(name)
 
 
@@ -92,5 +97,5 @@ def _is_in(rows: Rows, others: Rows) -> Rows:
     return np.isin(rows.view(opaque), others.view(opaque))
 
 
-def _entries(count: int) -> str:
+def entry_count(count: int) -> str:
     return "1 entry" if count == 1 else f"{count:,} entries"

@@ -1,0 +1,401 @@
+import datetime
+
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Spec(_message.Message):
+    __slots__ = ("function", "settings_json", "target", "wiring")
+    FUNCTION_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_JSON_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    WIRING_FIELD_NUMBER: _ClassVar[int]
+    function: Function
+    settings_json: str
+    target: str
+    wiring: Wiring
+    def __init__(self, function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ...) -> None: ...
+
+class Function(_message.Message):
+    __slots__ = ("name", "files")
+    class FilesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bytes
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    files: _containers.ScalarMap[str, bytes]
+    def __init__(self, name: _Optional[str] = ..., files: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
+
+class Wiring(_message.Message):
+    __slots__ = ("ports", "routed")
+    PORTS_FIELD_NUMBER: _ClassVar[int]
+    ROUTED_FIELD_NUMBER: _ClassVar[int]
+    ports: _containers.RepeatedCompositeFieldContainer[Port]
+    routed: bool
+    def __init__(self, ports: _Optional[_Iterable[_Union[Port, _Mapping]]] = ..., routed: _Optional[bool] = ...) -> None: ...
+
+class Port(_message.Message):
+    __slots__ = ("role", "interface")
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    INTERFACE_FIELD_NUMBER: _ClassVar[int]
+    role: str
+    interface: str
+    def __init__(self, role: _Optional[str] = ..., interface: _Optional[str] = ...) -> None: ...
+
+class DeployRequest(_message.Message):
+    __slots__ = ("name", "spec")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    spec: Spec
+    def __init__(self, name: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ...) -> None: ...
+
+class UpdateRequest(_message.Message):
+    __slots__ = ("name", "function", "settings_json", "patch_json", "target", "wiring", "discard_state")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    FUNCTION_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_JSON_FIELD_NUMBER: _ClassVar[int]
+    PATCH_JSON_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    WIRING_FIELD_NUMBER: _ClassVar[int]
+    DISCARD_STATE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    function: Function
+    settings_json: str
+    patch_json: str
+    target: str
+    wiring: Wiring
+    discard_state: bool
+    def __init__(self, name: _Optional[str] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., patch_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., discard_state: _Optional[bool] = ...) -> None: ...
+
+class Change(_message.Message):
+    __slots__ = ("deployment", "changed", "warnings", "pause_seconds")
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    CHANGED_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    PAUSE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    deployment: Deployment
+    changed: bool
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    pause_seconds: float
+    def __init__(self, deployment: _Optional[_Union[Deployment, _Mapping]] = ..., changed: _Optional[bool] = ..., warnings: _Optional[_Iterable[str]] = ..., pause_seconds: _Optional[float] = ...) -> None: ...
+
+class RemoveRequest(_message.Message):
+    __slots__ = ("name",)
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class RemoveResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListDeploymentsRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListDeploymentsResponse(_message.Message):
+    __slots__ = ("deployments",)
+    DEPLOYMENTS_FIELD_NUMBER: _ClassVar[int]
+    deployments: _containers.RepeatedCompositeFieldContainer[Deployment]
+    def __init__(self, deployments: _Optional[_Iterable[_Union[Deployment, _Mapping]]] = ...) -> None: ...
+
+class GetDeploymentRequest(_message.Message):
+    __slots__ = ("name",)
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class Deployment(_message.Message):
+    __slots__ = ("name", "nf", "target", "routed", "settings_json", "phase", "problem", "device_id", "revision", "restarts", "pid", "memory_bytes", "resizes", "counters", "tables", "ports", "backends")
+    class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        PHASE_UNSPECIFIED: _ClassVar[Deployment.Phase]
+        STARTING: _ClassVar[Deployment.Phase]
+        RUNNING: _ClassVar[Deployment.Phase]
+        FAILED: _ClassVar[Deployment.Phase]
+    PHASE_UNSPECIFIED: Deployment.Phase
+    STARTING: Deployment.Phase
+    RUNNING: Deployment.Phase
+    FAILED: Deployment.Phase
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    NF_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    ROUTED_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_JSON_FIELD_NUMBER: _ClassVar[int]
+    PHASE_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_ID_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    RESTARTS_FIELD_NUMBER: _ClassVar[int]
+    PID_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    RESIZES_FIELD_NUMBER: _ClassVar[int]
+    COUNTERS_FIELD_NUMBER: _ClassVar[int]
+    TABLES_FIELD_NUMBER: _ClassVar[int]
+    PORTS_FIELD_NUMBER: _ClassVar[int]
+    BACKENDS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    nf: str
+    target: str
+    routed: bool
+    settings_json: str
+    phase: Deployment.Phase
+    problem: str
+    device_id: int
+    revision: int
+    restarts: int
+    pid: int
+    memory_bytes: int
+    resizes: bool
+    counters: Counters
+    tables: _containers.RepeatedCompositeFieldContainer[Table]
+    ports: _containers.RepeatedCompositeFieldContainer[PortStatus]
+    backends: _containers.RepeatedCompositeFieldContainer[Backend]
+    def __init__(self, name: _Optional[str] = ..., nf: _Optional[str] = ..., target: _Optional[str] = ..., routed: _Optional[bool] = ..., settings_json: _Optional[str] = ..., phase: _Optional[_Union[Deployment.Phase, str]] = ..., problem: _Optional[str] = ..., device_id: _Optional[int] = ..., revision: _Optional[int] = ..., restarts: _Optional[int] = ..., pid: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., resizes: _Optional[bool] = ..., counters: _Optional[_Union[Counters, _Mapping]] = ..., tables: _Optional[_Iterable[_Union[Table, _Mapping]]] = ..., ports: _Optional[_Iterable[_Union[PortStatus, _Mapping]]] = ..., backends: _Optional[_Iterable[_Union[Backend, _Mapping]]] = ...) -> None: ...
+
+class GetCountersRequest(_message.Message):
+    __slots__ = ("deployment",)
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    deployment: str
+    def __init__(self, deployment: _Optional[str] = ...) -> None: ...
+
+class Counters(_message.Message):
+    __slots__ = ("packets", "forwarded", "dropped", "drops", "lost_packet_ins")
+    class DropsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    PACKETS_FIELD_NUMBER: _ClassVar[int]
+    FORWARDED_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_FIELD_NUMBER: _ClassVar[int]
+    DROPS_FIELD_NUMBER: _ClassVar[int]
+    LOST_PACKET_INS_FIELD_NUMBER: _ClassVar[int]
+    packets: int
+    forwarded: int
+    dropped: int
+    drops: _containers.ScalarMap[str, int]
+    lost_packet_ins: int
+    def __init__(self, packets: _Optional[int] = ..., forwarded: _Optional[int] = ..., dropped: _Optional[int] = ..., drops: _Optional[_Mapping[str, int]] = ..., lost_packet_ins: _Optional[int] = ...) -> None: ...
+
+class PortStatus(_message.Message):
+    __slots__ = ("role", "interface", "link", "received", "received_bytes", "sent", "sent_bytes", "left_to_kernel")
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    INTERFACE_FIELD_NUMBER: _ClassVar[int]
+    LINK_FIELD_NUMBER: _ClassVar[int]
+    RECEIVED_FIELD_NUMBER: _ClassVar[int]
+    RECEIVED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SENT_FIELD_NUMBER: _ClassVar[int]
+    SENT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    LEFT_TO_KERNEL_FIELD_NUMBER: _ClassVar[int]
+    role: str
+    interface: str
+    link: str
+    received: int
+    received_bytes: int
+    sent: int
+    sent_bytes: int
+    left_to_kernel: int
+    def __init__(self, role: _Optional[str] = ..., interface: _Optional[str] = ..., link: _Optional[str] = ..., received: _Optional[int] = ..., received_bytes: _Optional[int] = ..., sent: _Optional[int] = ..., sent_bytes: _Optional[int] = ..., left_to_kernel: _Optional[int] = ...) -> None: ...
+
+class Backend(_message.Message):
+    __slots__ = ("service", "address", "status")
+    SERVICE_FIELD_NUMBER: _ClassVar[int]
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    service: str
+    address: str
+    status: str
+    def __init__(self, service: _Optional[str] = ..., address: _Optional[str] = ..., status: _Optional[str] = ...) -> None: ...
+
+class Table(_message.Message):
+    __slots__ = ("name", "kind", "entries", "capacity", "fields", "actions")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    CAPACITY_FIELD_NUMBER: _ClassVar[int]
+    FIELDS_FIELD_NUMBER: _ClassVar[int]
+    ACTIONS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    kind: str
+    entries: int
+    capacity: int
+    fields: _containers.RepeatedCompositeFieldContainer[Field]
+    actions: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., entries: _Optional[int] = ..., capacity: _Optional[int] = ..., fields: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., actions: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Field(_message.Message):
+    __slots__ = ("name", "bits", "is_key")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    BITS_FIELD_NUMBER: _ClassVar[int]
+    IS_KEY_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    bits: int
+    is_key: bool
+    def __init__(self, name: _Optional[str] = ..., bits: _Optional[int] = ..., is_key: _Optional[bool] = ...) -> None: ...
+
+class Entry(_message.Message):
+    __slots__ = ("fields",)
+    class FieldsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    FIELDS_FIELD_NUMBER: _ClassVar[int]
+    fields: _containers.ScalarMap[str, str]
+    def __init__(self, fields: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class GetReportRequest(_message.Message):
+    __slots__ = ("deployment",)
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    deployment: str
+    def __init__(self, deployment: _Optional[str] = ...) -> None: ...
+
+class Report(_message.Message):
+    __slots__ = ("tables_json",)
+    TABLES_JSON_FIELD_NUMBER: _ClassVar[int]
+    tables_json: str
+    def __init__(self, tables_json: _Optional[str] = ...) -> None: ...
+
+class ReadEntriesRequest(_message.Message):
+    __slots__ = ("deployment", "table", "page_size", "page_token", "keys", "packed")
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    PACKED_FIELD_NUMBER: _ClassVar[int]
+    deployment: str
+    table: str
+    page_size: int
+    page_token: str
+    keys: _containers.RepeatedCompositeFieldContainer[Entry]
+    packed: bool
+    def __init__(self, deployment: _Optional[str] = ..., table: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., keys: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., packed: _Optional[bool] = ...) -> None: ...
+
+class ReadEntriesResponse(_message.Message):
+    __slots__ = ("entries", "packed", "next_page_token")
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    PACKED_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    entries: _containers.RepeatedCompositeFieldContainer[Entry]
+    packed: bytes
+    next_page_token: str
+    def __init__(self, entries: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., packed: _Optional[bytes] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
+class WriteEntriesRequest(_message.Message):
+    __slots__ = ("deployment", "table", "operation", "entries", "packed", "list_failures")
+    class Operation(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        OPERATION_UNSPECIFIED: _ClassVar[WriteEntriesRequest.Operation]
+        INSERT: _ClassVar[WriteEntriesRequest.Operation]
+        MODIFY: _ClassVar[WriteEntriesRequest.Operation]
+        PUT: _ClassVar[WriteEntriesRequest.Operation]
+        DELETE: _ClassVar[WriteEntriesRequest.Operation]
+    OPERATION_UNSPECIFIED: WriteEntriesRequest.Operation
+    INSERT: WriteEntriesRequest.Operation
+    MODIFY: WriteEntriesRequest.Operation
+    PUT: WriteEntriesRequest.Operation
+    DELETE: WriteEntriesRequest.Operation
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    OPERATION_FIELD_NUMBER: _ClassVar[int]
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    PACKED_FIELD_NUMBER: _ClassVar[int]
+    LIST_FAILURES_FIELD_NUMBER: _ClassVar[int]
+    deployment: str
+    table: str
+    operation: WriteEntriesRequest.Operation
+    entries: _containers.RepeatedCompositeFieldContainer[Entry]
+    packed: bytes
+    list_failures: bool
+    def __init__(self, deployment: _Optional[str] = ..., table: _Optional[str] = ..., operation: _Optional[_Union[WriteEntriesRequest.Operation, str]] = ..., entries: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., packed: _Optional[bytes] = ..., list_failures: _Optional[bool] = ...) -> None: ...
+
+class WriteEntriesResponse(_message.Message):
+    __slots__ = ("written", "failures")
+    class Failure(_message.Message):
+        __slots__ = ("code", "message", "indexes")
+        CODE_FIELD_NUMBER: _ClassVar[int]
+        MESSAGE_FIELD_NUMBER: _ClassVar[int]
+        INDEXES_FIELD_NUMBER: _ClassVar[int]
+        code: int
+        message: str
+        indexes: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., indexes: _Optional[_Iterable[int]] = ...) -> None: ...
+    WRITTEN_FIELD_NUMBER: _ClassVar[int]
+    FAILURES_FIELD_NUMBER: _ClassVar[int]
+    written: int
+    failures: _containers.RepeatedCompositeFieldContainer[WriteEntriesResponse.Failure]
+    def __init__(self, written: _Optional[int] = ..., failures: _Optional[_Iterable[_Union[WriteEntriesResponse.Failure, _Mapping]]] = ...) -> None: ...
+
+class InjectRequest(_message.Message):
+    __slots__ = ("deployment", "frames", "times_ns", "previous_time_ns", "link_types", "wire_lengths", "verdicts_only")
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    FRAMES_FIELD_NUMBER: _ClassVar[int]
+    TIMES_NS_FIELD_NUMBER: _ClassVar[int]
+    PREVIOUS_TIME_NS_FIELD_NUMBER: _ClassVar[int]
+    LINK_TYPES_FIELD_NUMBER: _ClassVar[int]
+    WIRE_LENGTHS_FIELD_NUMBER: _ClassVar[int]
+    VERDICTS_ONLY_FIELD_NUMBER: _ClassVar[int]
+    deployment: str
+    frames: _containers.RepeatedScalarFieldContainer[bytes]
+    times_ns: _containers.RepeatedScalarFieldContainer[int]
+    previous_time_ns: int
+    link_types: _containers.RepeatedScalarFieldContainer[int]
+    wire_lengths: _containers.RepeatedScalarFieldContainer[int]
+    verdicts_only: bool
+    def __init__(self, deployment: _Optional[str] = ..., frames: _Optional[_Iterable[bytes]] = ..., times_ns: _Optional[_Iterable[int]] = ..., previous_time_ns: _Optional[int] = ..., link_types: _Optional[_Iterable[int]] = ..., wire_lengths: _Optional[_Iterable[int]] = ..., verdicts_only: _Optional[bool] = ...) -> None: ...
+
+class InjectResponse(_message.Message):
+    __slots__ = ("verdicts", "reasons", "frames", "wire_lengths")
+    VERDICTS_FIELD_NUMBER: _ClassVar[int]
+    REASONS_FIELD_NUMBER: _ClassVar[int]
+    FRAMES_FIELD_NUMBER: _ClassVar[int]
+    WIRE_LENGTHS_FIELD_NUMBER: _ClassVar[int]
+    verdicts: _containers.RepeatedScalarFieldContainer[int]
+    reasons: _containers.RepeatedScalarFieldContainer[str]
+    frames: _containers.RepeatedScalarFieldContainer[bytes]
+    wire_lengths: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, verdicts: _Optional[_Iterable[int]] = ..., reasons: _Optional[_Iterable[str]] = ..., frames: _Optional[_Iterable[bytes]] = ..., wire_lengths: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class WatchEventsRequest(_message.Message):
+    __slots__ = ("deployment", "past", "no_wait")
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    PAST_FIELD_NUMBER: _ClassVar[int]
+    NO_WAIT_FIELD_NUMBER: _ClassVar[int]
+    deployment: str
+    past: bool
+    no_wait: bool
+    def __init__(self, deployment: _Optional[str] = ..., past: _Optional[bool] = ..., no_wait: _Optional[bool] = ...) -> None: ...
+
+class Event(_message.Message):
+    __slots__ = ("sequence", "time", "deployment", "kind", "message", "missed")
+    SEQUENCE_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    MISSED_FIELD_NUMBER: _ClassVar[int]
+    sequence: int
+    time: _timestamp_pb2.Timestamp
+    deployment: str
+    kind: str
+    message: str
+    missed: int
+    def __init__(self, sequence: _Optional[int] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., deployment: _Optional[str] = ..., kind: _Optional[str] = ..., message: _Optional[str] = ..., missed: _Optional[int] = ...) -> None: ...

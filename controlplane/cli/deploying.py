@@ -1,0 +1,158 @@
+"""`lateen deploy`, `update`, `remove` and `apply`."""
+
+import logging
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from controlplane.cli import display, options, remote
+
+if TYPE_CHECKING:
+    from controlplane.client import Change
+
+log = logging.getLogger("lateen")
+
+Ports = Annotated[
+    list[str] | None,
+    typer.Option("--port", metavar="ROLE=INTERFACE", help="Two make a bump in the wire."),
+]
+Routed = Annotated[
+    bool, typer.Option("--routed", help="Forward between the ports by the kernel's routes.")
+]
+DiscardState = Annotated[
+    bool, typer.Option("--discard-state", help="Go on even if some entries cannot be kept.")
+]
+
+
+@remote.command
+def deploy(
+    connect: remote.Connect,
+    nf: options.Function,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="By default, the NF's.")
+    ] = None,
+    config_file: options.ConfigFile = None,
+    assignments: options.Assignments = None,
+    target: Annotated[str, typer.Option(metavar="T", help="Where the NF runs.")] = "soft",
+    ports: Ports = None,
+    routed: Routed = False,
+    as_json: options.Json = False,
+) -> None:
+    """Start an NF in the daemon. Without ports, it takes only injected packets."""
+    from controlplane import configuration
+
+    settings = configuration.gather(config_file, assignments or [])
+    if name is None:
+        name = re.sub(r"[^A-Za-z0-9._]+", "-", Path(nf.rpartition(".py")[0] or nf).name).lower()
+    with connect() as client, display.waiting(f"Compiling {nf}"):
+        wiring = _read_ports(ports or [])
+        change = client.deploy(nf, name, settings, target=target, ports=wiring, routed=routed)
+    _show("deployed", change, as_json)
+
+
+@remote.command
+def update(
+    connect: remote.Connect,
+    name: remote.Name,
+    config_file: Annotated[
+        Path | None,
+        typer.Option("--config", "-c", metavar="FILE", help="Settings in place of all it has."),
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="One setting; the others stay."),
+    ] = None,
+    nf: Annotated[
+        str | None, typer.Option("--nf", metavar="NF", help="A new version of its code.")
+    ] = None,
+    target: Annotated[str | None, typer.Option(metavar="T", help="Where the NF runs.")] = None,
+    ports: Ports = None,
+    routed: Routed = False,
+    discard_state: DiscardState = False,
+    as_json: options.Json = False,
+) -> None:
+    """Change a deployment, and keep its state and its packets."""
+    from controlplane import configuration
+    from dataplane import LateenError
+
+    if not (config_file or assignments or nf or target or ports or routed):
+        raise LateenError("say what to change: --set KEY=VALUE, -c FILE, --nf NF or --port")
+    with connect() as client, display.waiting(f"Compiling {nf or name}"):
+        change = client.update(
+            name,
+            configuration.gather(None, assignments or []),
+            settings=configuration.read_file(config_file) if config_file else None,
+            nf=nf,
+            target=target,
+            ports=_read_ports(ports) if ports else None,
+            routed=routed,
+            discard_state=discard_state,
+        )
+    _show("updated" if change.changed else "unchanged", change, as_json)
+
+
+@remote.command
+def remove(connect: remote.Connect, name: remote.Name, as_json: options.Json = False) -> None:
+    """Stop a deployment, and delete its state."""
+    with connect() as client:
+        client.remove(name)
+    result = {"name": name, "action": "removed"}
+    display.print_result(dict(result) if as_json else f"{name} removed")
+
+
+@remote.command
+def apply(
+    connect: remote.Connect,
+    file: Annotated[
+        Path, typer.Option("--file", "-f", metavar="FILE", help="Deployments, in YAML or JSON.")
+    ],
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Remove the deployments that the file lacks.")
+    ] = False,
+    discard_state: DiscardState = False,
+    as_json: options.Json = False,
+) -> None:
+    """Deploy or update what a file describes. What is so already is left alone."""
+    from controlplane import manifest
+
+    done = []
+    with connect() as client:
+        steps = manifest.apply(client, file, prune=prune, discard_state=discard_state)
+        for name, action, change in steps:
+            for warning in change.warnings if change else ():
+                log.warning("%s: %s", name, warning)
+            done.append({"name": name, "action": action})
+            if not as_json:
+                print(name, action, flush=True)
+    if as_json:
+        display.print_json({"deployments": done})
+
+
+def _read_ports(given: list[str]) -> dict[str, str]:
+    from dataplane import LateenError
+
+    ports: dict[str, str] = {}
+    for text in given:
+        role, _, interface = map(str.strip, text.partition("="))
+        if not role or not interface:
+            raise LateenError(f"--port takes ROLE=INTERFACE, such as inside=eth0, not `{text}`")
+        if role in ports:
+            raise LateenError(f"two ports have the role `{role}`")
+        ports[role] = interface
+    return ports
+
+
+def _show(action: str, change: "Change", as_json: bool) -> None:
+    for warning in change.warnings:
+        log.warning("%s", warning)
+    deployment = change.deployment
+    if as_json:
+        outcome = {"action": action, "warnings": change.warnings}
+        display.print_json(asdict(deployment) | outcome | {"pause_seconds": change.pause_seconds})
+    elif action == "updated" and deployment.ports:
+        print(f"{deployment.name} updated; packets waited {1e3 * change.pause_seconds:.0f} ms")
+    else:
+        print(deployment.name, action)

@@ -1,0 +1,84 @@
+"""`lateen status`."""
+
+import json
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from controlplane.cli import display, options, remote
+
+if TYPE_CHECKING:
+    from controlplane.client import Deployment
+
+
+@remote.command
+def status(
+    connect: remote.Connect,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="One deployment, in detail.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the deployments, and what has become of their packets."""
+    with connect() as client:
+        if name is not None:
+            deployment = client.deployment(name)
+            display.print_result(asdict(deployment) if as_json else _details(deployment))
+        elif as_json:
+            display.print_json({"deployments": list(map(asdict, client.deployments()))})
+        else:
+            print(_overview(client.deployments()))
+
+
+def wiring_of(deployment: "Deployment") -> str:
+    ports = [
+        f"{port.role}={port.interface}" + f" ({port.link})" * (port.link != "up")
+        for port in deployment.ports
+    ]
+    return " ".join(ports + ["routed"] * deployment.routed)
+
+
+def _overview(deployments: list["Deployment"]) -> str:
+    if not deployments:
+        return "There are no deployments. Start one with `lateen deploy`."
+    heading = ("name", "nf", "target", "phase", "packets", "forwarded", "dropped", "ports")
+    rows = [
+        (d.name, d.nf, d.target, d.phase, *(f"{count:,}" for count in counts), wiring_of(d))
+        for d in deployments
+        for counts in [(d.counters.packets, d.counters.forwarded, d.counters.dropped)]
+    ]
+    problems = [f"\n{d.name}: {d.problem}" for d in deployments if d.problem]
+    return "\n".join([display.table([heading, *rows], right=(4, 5, 6)), *problems])
+
+
+def _details(deployment: "Deployment") -> str:
+    counters = deployment.counters
+    facts = {
+        "phase": ": ".join(filter(None, (deployment.phase, deployment.problem))),
+        "settings": json.dumps(deployment.settings)[:400],
+        "revision": deployment.revision,
+        "restarts": deployment.restarts,
+        "process": deployment.pid or "none",
+        "P4Runtime device": deployment.device_id,
+        "state, when full": display.size(deployment.memory_bytes),
+    }
+    sections = {
+        "routed ports" if deployment.routed else "ports": [
+            {key: getattr(port, key) for key in ("role", "interface", "link", "received", "sent")}
+            for port in deployment.ports
+        ],
+        "backends": list(map(asdict, deployment.backends)),
+        "tables": [
+            {key: getattr(table, key) for key in ("name", "kind", "entries", "capacity")}
+            for table in deployment.tables
+        ],
+    }
+    return "\n\n".join(
+        [
+            f"{deployment.name}: {deployment.nf} on {deployment.target}\n"
+            + display.table((f"  {label}", fact) for label, fact in facts.items()),
+            display.fates(counters.packets, counters.drops),
+            *(f"{title}\n{display.records(rows)}" for title, rows in sections.items() if rows),
+        ]
+    )

@@ -1,0 +1,171 @@
+"""Deploying NFs, and watching them."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from grpc import StatusCode
+
+from controlplane.addresses import Tls, default_address
+from controlplane.api import MAX_INJECTED_FRAMES
+from controlplane.api import control_pb2 as pb
+from controlplane.client.connection import Connection
+from controlplane.client.results import Change, Counters, Deployment, Event, Injected, TableInfo
+from controlplane.client.sources import function_of
+from controlplane.client.tables import Table
+from controlplane.errors import ControlError
+from dataplane import LateenError, Report
+from dataplane.errors import did_you_mean
+
+#: For a call that may have to compile an NF.
+_COMPILING_TIMEOUT = 900
+_INJECTED_BYTES = 4 << 20
+
+
+class Client:
+    """A connection to a daemon. A call that takes over `timeout` seconds fails.
+
+    The address is `unix:PATH`, or `HOST:PORT` with `tls`. By default it is $LATEEN_ADDRESS, or else
+    where `lateen serve` listens by default. A refusal raises `ControlError`.
+    """
+
+    def __init__(
+        self, address: str | None = None, *, tls: Tls | None = None, timeout: float = 120
+    ) -> None:
+        self._connection = Connection(address or default_address(), tls)
+        self._timeout = timeout
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def deploy(
+        self,
+        nf: str | Path,
+        name: str,
+        settings: Mapping[str, Any] | None = None,
+        *,
+        target: str = "soft",
+        ports: Mapping[str, str] | None = None,
+        routed: bool = False,
+        timeout: float = _COMPILING_TIMEOUT,
+    ) -> Change:
+        """`nf` is as on the command line. `ports` has interfaces by their roles."""
+        spec = pb.Spec(
+            function=function_of(str(nf)),
+            settings_json=_json(settings or {}),
+            target=target,
+            wiring=_wiring(ports or {}, routed),
+        )
+        request = pb.DeployRequest(name=name, spec=spec)
+        return Change._of(self._connection.call("Deploy", request, pb.Change, timeout))
+
+    def update(
+        self,
+        name: str,
+        changes: Mapping[str, Any] | None = None,
+        *,
+        settings: Mapping[str, Any] | None = None,
+        nf: str | Path | None = None,
+        target: str | None = None,
+        ports: Mapping[str, str] | None = None,
+        routed: bool = False,
+        discard_state: bool = False,
+        timeout: float = _COMPILING_TIMEOUT,
+    ) -> Change:
+        """`settings` takes the place of them all, and `changes` of those that it names."""
+        if routed and ports is None:
+            raise LateenError("to make a deployment routed, give its ports too")
+        request = pb.UpdateRequest(
+            name=name,
+            function=None if nf is None else function_of(str(nf)),
+            settings_json=None if settings is None else _json(settings),
+            patch_json=_json(changes or {}),
+            target=target,
+            wiring=None if ports is None else _wiring(ports, routed),
+            discard_state=discard_state,
+        )
+        return Change._of(self._connection.call("Update", request, pb.Change, timeout))
+
+    def remove(self, name: str) -> None:
+        self._call("Remove", pb.RemoveRequest(name=name), pb.RemoveResponse)
+
+    def deployments(self) -> list[Deployment]:
+        request = pb.ListDeploymentsRequest()
+        response = self._call("ListDeployments", request, pb.ListDeploymentsResponse)
+        return list(map(Deployment._of, response.deployments))
+
+    def deployment(self, name: str) -> Deployment:
+        request = pb.GetDeploymentRequest(name=name)
+        return Deployment._of(self._call("GetDeployment", request, pb.Deployment))
+
+    def counters(self, name: str) -> Counters:
+        request = pb.GetCountersRequest(deployment=name)
+        return Counters._of(self._call("GetCounters", request, pb.Counters))
+
+    def report(self, name: str) -> Report:
+        response = self._call("GetReport", pb.GetReportRequest(deployment=name), pb.Report)
+        return json.loads(response.tables_json)  # type: ignore[no-any-return]
+
+    def table(self, name: str, table: str) -> Table:
+        def describe() -> TableInfo:
+            tables = {info.name: info for info in self.deployment(name).tables}
+            if table not in tables:
+                self.counters(name)  # It fails if that is because the deployment is not running.
+                message = f"there is no table `{table}`. {did_you_mean(table, tables)}"
+                raise ControlError(StatusCode.NOT_FOUND, message)
+            return tables[table]
+
+        return Table(self._connection, self._timeout, name, table, describe)
+
+    def inject(self, name: str, frames: Iterable[Any]) -> list[Injected]:
+        """Run Ethernet frames, as bytes or from scapy, through a deployment's NF."""
+        results: list[Injected] = []
+        for some in _in_requests(map(bytes, frames)):
+            response = self._inject(pb.InjectRequest(deployment=name, frames=some))
+            reasons = [None, *response.reasons]
+            results += map(Injected, response.frames, (reasons[v] for v in response.verdicts))
+        return results
+
+    def events(
+        self, name: str | None = None, *, past: bool = False, wait: bool = True
+    ) -> Iterator[Event]:
+        """Those from now on, after those that the daemon remembers if `past` is set."""
+        request = pb.WatchEventsRequest(deployment=name, past=past, no_wait=not wait)
+        return map(Event._of, self._connection.stream("WatchEvents", request, pb.Event))
+
+    def _inject(self, request: pb.InjectRequest) -> pb.InjectResponse:
+        return self._call("Inject", request, pb.InjectResponse)  # type: ignore[no-any-return]
+
+    def _call(self, method: str, request: Any, kind: Any) -> Any:
+        return self._connection.call(method, request, kind, self._timeout)
+
+
+def _json(settings: Mapping[str, Any]) -> str:
+    """Addresses, dates and the like go as their text."""
+    try:
+        return json.dumps(dict(settings), default=str)
+    except TypeError:
+        raise LateenError("a setting's key must be text or a number") from None
+
+
+def _wiring(ports: Mapping[str, str], routed: bool) -> pb.Wiring:
+    return pb.Wiring(ports=[pb.Port(role=r, interface=i) for r, i in ports.items()], routed=routed)
+
+
+def _in_requests(frames: Iterable[bytes]) -> Iterator[list[bytes]]:
+    some: list[bytes] = []
+    size = 0
+    for frame in frames:
+        if len(some) == MAX_INJECTED_FRAMES or size > _INJECTED_BYTES:
+            yield some
+            some, size = [], 0
+        some.append(frame)
+        size += len(frame)
+    yield some

@@ -1,0 +1,145 @@
+"""What the client returns. proto/lateen/v1/control.proto describes each field."""
+
+import json
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
+from typing import Any, Literal, Self, TypeVar
+
+from controlplane.api import control_pb2 as pb
+
+Result = TypeVar("Result")
+
+
+def result_of(kind: type[Result], message: Any, **converted: Any) -> Result:
+    """The other fields are as they are in the message."""
+    plain = (field.name for field in fields(kind) if field.name not in converted)  # type: ignore[arg-type]
+    return kind(**{name: getattr(message, name) for name in plain}, **converted)
+
+
+@dataclass(frozen=True)
+class Counters:
+    packets: int
+    forwarded: int
+    dropped: int
+    drops: dict[str, int]
+    lost_packet_ins: int
+
+    @classmethod
+    def _of(cls, message: pb.Counters) -> Self:
+        drops = sorted(message.drops.items(), key=lambda drop: (-drop[1], drop[0]))
+        return result_of(cls, message, drops=dict(drops))
+
+
+@dataclass(frozen=True)
+class Port:
+    role: str
+    interface: str
+    link: Literal["up", "down", "missing"]
+    received: int
+    received_bytes: int
+    sent: int
+    sent_bytes: int
+    left_to_kernel: int
+
+
+@dataclass(frozen=True)
+class Backend:
+    service: str
+    address: str
+    status: Literal["active", "draining", "down"]
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    bits: int
+    is_key: bool
+
+
+@dataclass(frozen=True)
+class TableInfo:
+    name: str
+    kind: str
+    entries: int
+    capacity: int
+    fields: list[Field]
+    actions: list[str]
+
+    @classmethod
+    def _of(cls, message: pb.Table) -> Self:
+        own = [result_of(Field, field) for field in message.fields]
+        return result_of(cls, message, fields=own, actions=list(message.actions))
+
+
+@dataclass(frozen=True)
+class Deployment:
+    name: str
+    nf: str
+    target: str
+    routed: bool
+    #: None in a list of deployments.
+    settings: dict[str, Any] | None
+    phase: Literal["starting", "running", "failed"]
+    problem: str
+    device_id: int
+    revision: int
+    restarts: int
+    pid: int
+    memory_bytes: int
+    resizes: bool
+    counters: Counters
+    tables: list[TableInfo]
+    ports: list[Port]
+    backends: list[Backend]
+
+    @classmethod
+    def _of(cls, message: pb.Deployment) -> Self:
+        return result_of(
+            cls,
+            message,
+            settings=json.loads(message.settings_json or "null"),
+            phase=pb.Deployment.Phase.Name(message.phase).lower(),
+            counters=Counters._of(message.counters),
+            tables=list(map(TableInfo._of, message.tables)),
+            ports=[result_of(Port, port) for port in message.ports],
+            backends=[result_of(Backend, backend) for backend in message.backends],
+        )
+
+
+@dataclass(frozen=True)
+class Change:
+    deployment: Deployment
+    changed: bool
+    warnings: list[str]
+    pause_seconds: float
+
+    @classmethod
+    def _of(cls, message: pb.Change) -> Self:
+        deployment = Deployment._of(message.deployment)
+        return result_of(cls, message, deployment=deployment, warnings=list(message.warnings))
+
+
+@dataclass(frozen=True)
+class Event:
+    sequence: int
+    time: datetime
+    deployment: str
+    kind: str
+    message: str
+    missed: int
+
+    @classmethod
+    def _of(cls, message: pb.Event) -> Self:
+        return result_of(cls, message, time=message.time.ToDatetime(UTC))
+
+
+@dataclass(frozen=True)
+class Injected:
+    #: As the NF left it.
+    frame: bytes
+    #: Why it was dropped, or None.
+    reason: str | None
+
+    @property
+    def forwarded(self) -> bool:
+        return self.reason is None

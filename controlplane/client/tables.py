@@ -1,0 +1,143 @@
+"""One table of a deployment."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from controlplane.api import control_pb2 as pb
+from controlplane.client.connection import Connection
+from controlplane.client.results import TableInfo
+from controlplane.errors import CODES, ControlError
+from dataplane import LateenError
+from dataplane.language.bits import Bits
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+#: Entries by their fields' names, or a numpy array of `Table.row_type`.
+Entries: TypeAlias = "Iterable[Mapping[str, object]] | NDArray[Any]"
+
+_Write = pb.WriteEntriesRequest
+_PACKED_BYTES = 1 << 20
+_FIELDS_AT_ONCE = 20_000
+
+
+class WriteError(ControlError):
+    """Some entries failed. The others were written. Its code is that of the first to fail."""
+
+    def __init__(self, failures: dict[int, ControlError], count: int) -> None:
+        first = min(failures)
+        written = f"{count - len(failures):,} of {count:,} were written"
+        message = f"entry {first}: {failures[first]}; {written}"
+        super().__init__(failures[first].code, message if count > 1 else str(failures[first]))
+        #: By each entry's place, from 0.
+        self.failures = failures
+
+
+class Table:
+    """Writes are on disk when they return. A long one goes in several requests."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        timeout: float,
+        deployment: str,
+        name: str,
+        describe: Callable[[], TableInfo],
+    ) -> None:
+        self._connection = connection
+        self._timeout = timeout
+        self._names = deployment, name
+        self._describe = describe
+
+    def info(self) -> TableInfo:
+        return self._describe()
+
+    def __iter__(self) -> Iterator[dict[str, str]]:
+        for page in self._pages(page_size=4096, packed=False):
+            yield from (dict(entry.fields) for entry in page.entries)
+
+    def get(self, key: Mapping[str, object]) -> dict[str, str] | None:
+        request = pb.ReadEntriesRequest(keys=[_entry(key)])
+        return next((dict(entry.fields) for entry in self._read(request).entries), None)
+
+    @cached_property
+    def row_type(self) -> "np.dtype[Any]":
+        """A column for each field. One of 128 bits has two, `.high` and `.low`."""
+        from controlplane.tables.schema import Field, row_type
+
+        return row_type(Field(f.name, Bits(f.bits, "")) for f in self.info().fields)
+
+    def rows(self) -> "NDArray[Any]":
+        """Every entry, far more quickly than by iterating."""
+        import numpy as np
+
+        pages = self._pages(page_size=1 << 20, packed=True)
+        return np.frombuffer(bytearray().join(page.packed for page in pages), self.row_type)
+
+    def insert(self, entries: Entries) -> None:
+        self._write(_Write.INSERT, entries)
+
+    def modify(self, entries: Entries) -> None:
+        self._write(_Write.MODIFY, entries)
+
+    def put(self, entries: Entries) -> None:
+        """Insert or replace."""
+        self._write(_Write.PUT, entries)
+
+    def delete(self, keys: Entries) -> None:
+        self._write(_Write.DELETE, keys)
+
+    def _pages(self, page_size: int, packed: bool) -> Iterator[pb.ReadEntriesResponse]:
+        request = pb.ReadEntriesRequest(page_size=page_size, packed=packed)
+        while True:
+            yield (page := self._read(request))
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
+
+    def _read(self, request: pb.ReadEntriesRequest) -> pb.ReadEntriesResponse:
+        request.deployment, request.table = self._names
+        return self._connection.call("ReadEntries", request, pb.ReadEntriesResponse, self._timeout)
+
+    def _write(self, operation: "_Write.Operation", entries: Entries) -> None:
+        failures: dict[int, ControlError] = {}
+        done = 0
+        for request, count in self._requests(entries):
+            request.deployment, request.table = self._names
+            request.operation, request.list_failures = operation, True
+            try:
+                response = self._connection.call(
+                    "WriteEntries", request, pb.WriteEntriesResponse, self._timeout
+                )
+            except ControlError as error:
+                if not done:
+                    raise
+                raise ControlError(error.code, f"after the first {done:,}, {error}") from None
+            for failure in response.failures:
+                cause = ControlError(CODES[failure.code], failure.message)
+                failures |= {done + index: cause for index in failure.indexes}
+            done += count
+        if failures:
+            raise WriteError(failures, done)
+
+    def _requests(self, entries: Any) -> Iterator[tuple[_Write, int]]:
+        if hasattr(entries, "dtype"):
+            if entries.dtype.names != self.row_type.names or entries.ndim != 1:
+                raise LateenError(f"rows of this table have the columns {self.row_type.names}")
+            step = _PACKED_BYTES // self.row_type.itemsize
+            for first in range(0, len(entries), step):
+                part = entries[first : first + step].astype(self.row_type, casting="safe")
+                yield _Write(packed=part.tobytes()), len(part)
+            return
+        texts = map(_entry, [entries] if isinstance(entries, Mapping) else entries)
+        for first_text in texts:
+            more = islice(texts, _FIELDS_AT_ONCE // (len(first_text.fields) + 1))
+            request = _Write(entries=[first_text, *more])
+            yield request, len(request.entries)
+
+
+def _entry(fields: Mapping[str, object]) -> pb.Entry:
+    return pb.Entry(fields={name: str(value) for name, value in fields.items()})

@@ -1,0 +1,134 @@
+"""Prometheus metrics. Labels come from a deployment's code or settings, never from packets."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from importlib.metadata import version
+from typing import NamedTuple
+
+import grpc
+import prometheus_client as prometheus
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from controlplane.api import control_pb2 as pb
+from controlplane.daemon.node import Node
+from dataplane import LateenError
+
+#: A value, after the values of its labels.
+Sample = tuple[str | int, ...]
+
+
+class Family(NamedTuple):
+    """A counter if its name ends in `_total`."""
+
+    name: str
+    help: str
+    samples: Callable[[pb.Deployment], Iterable[Sample]]
+    labels: tuple[str, ...] = ()
+
+
+def _of_ports(name: str, help_text: str, field: str) -> Family:
+    def samples(deployment: pb.Deployment) -> Iterator[Sample]:
+        for port in deployment.ports:
+            value = getattr(port, field)
+            yield port.role, port.interface, value == "up" if field == "link" else value
+
+    return Family(f"port_{name}", help_text, samples, ("role", "interface"))
+
+
+_ALWAYS = (
+    Family(
+        "deployment_info",
+        "What a deployment runs.",
+        lambda d: [(d.nf, d.target, 1)],
+        ("nf", "target"),
+    ),
+    Family("deployment_up", "Whether it is running.", lambda d: [(d.phase == d.RUNNING,)]),
+    Family("deployment_revision", "1, plus the number of updates.", lambda d: [(d.revision,)]),
+    Family("deployment_restarts_total", "Starts after a failure.", lambda d: [(d.restarts,)]),
+)
+_WHILE_RUNNING = (
+    Family(
+        "state_limit_bytes", "Its state when all tables are full.", lambda d: [(d.memory_bytes,)]
+    ),
+    Family("packets_total", "Packets, forwarded or dropped.", lambda d: [(d.counters.packets,)]),
+    Family("forwarded_packets_total", "Packets forwarded.", lambda d: [(d.counters.forwarded,)]),
+    Family(
+        "dropped_packets_total",
+        "Packets dropped.",
+        lambda d: sorted(d.counters.drops.items()),
+        ("reason",),
+    ),
+    Family(
+        "lost_packet_ins_total",
+        "Packets for the controller that none received.",
+        lambda d: [(d.counters.lost_packet_ins,)],
+    ),
+    _of_ports("up", "Whether a port's link is up.", "link"),
+    _of_ports("received_packets_total", "Frames received.", "received"),
+    _of_ports("received_bytes_total", "Bytes received.", "received_bytes"),
+    _of_ports("transmitted_packets_total", "Frames sent.", "sent"),
+    _of_ports("transmitted_bytes_total", "Bytes sent.", "sent_bytes"),
+    Family(
+        "table_entries",
+        "Entries in a table.",
+        lambda d: ((table.name, table.entries) for table in d.tables),
+        ("table",),
+    ),
+    Family(
+        "table_entries_limit",
+        "The entries that a table has room for.",
+        lambda d: ((table.name, table.capacity) for table in d.tables),
+        ("table",),
+    ),
+    Family(
+        "backends",
+        "A service's backends.",
+        lambda d: _count_backends(d.backends),
+        ("service", "status"),
+    ),
+)
+
+
+def _count_backends(backends: Iterable[pb.Backend]) -> Iterator[Sample]:
+    services: dict[str, list[str]] = {}
+    for backend in backends:
+        services.setdefault(backend.service, []).append(backend.status)
+    for service, statuses in services.items():
+        yield from ((service, s, statuses.count(s)) for s in ("active", "draining", "down"))
+
+
+class Metrics(Collector):
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._loop = asyncio.get_running_loop()
+        self._registry = registry = prometheus.CollectorRegistry()
+        registry.register(self)
+        prometheus.ProcessCollector(registry=registry)
+        build = prometheus.Info("lateen_build", "Lateen's version.", registry=registry)
+        build.info({"version": version("lateen")})
+        self._calls = prometheus.Counter(
+            "lateen_grpc_requests", "Finished calls.", ("method", "code"), registry=registry
+        )
+
+    def observe(self, method: str, code: grpc.StatusCode) -> None:
+        self._calls.labels(method, code.name).inc()
+
+    def serve(self, host: str, port: int) -> None:
+        try:
+            prometheus.start_http_server(port, host.strip("[]"), self._registry)
+        except OSError as error:
+            raise LateenError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from None
+
+    def collect(self) -> Iterator[Metric]:
+        """This runs on one of the HTTP server's threads."""
+        deployments = asyncio.run_coroutine_threadsafe(self._node.statuses(), self._loop).result()
+        running = [deployment for deployment in deployments if deployment.pid]
+        for families, subjects in ((_ALWAYS, deployments), (_WHILE_RUNNING, running)):
+            for name, help_text, samples, labels in families:
+                kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+                family = kind(f"lateen_{name}", help_text, labels=["deployment", *labels])
+                for deployment in subjects:
+                    for *values, number in samples(deployment):
+                        family.add_metric([deployment.name, *map(str, values)], int(number))
+                yield family

@@ -1,0 +1,121 @@
+"""Listening, until a signal says to stop."""
+
+import asyncio
+import logging
+import os
+import signal
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import grpc
+from finsy.proto import p4r
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from controlplane import addresses
+from controlplane.addresses import Tls
+from controlplane.api import MAX_MESSAGE_SIZE
+from controlplane.api import control_pb2 as pb
+from controlplane.daemon.deployment import Deployment
+from controlplane.daemon.handlers import handler_for
+from controlplane.daemon.metrics import Metrics
+from controlplane.daemon.node import Node
+from controlplane.daemon.p4service import P4Service
+from controlplane.daemon.records import StateDirectory
+from controlplane.daemon.service import ControlService
+from dataplane import LateenError
+
+log = logging.getLogger("lateen")
+
+MAX_CALLS = 512
+_OPTIONS = (
+    ("grpc.max_receive_message_length", MAX_MESSAGE_SIZE),
+    # A second daemon must not share the port unnoticed.
+    ("grpc.so_reuseport", 0),
+    # A peer that vanishes gives up its streams, and with them its place as the primary.
+    ("grpc.keepalive_time_ms", 60_000),
+)
+_Health = health_pb2.HealthCheckResponse
+
+
+async def serve(
+    state_directory: Path,
+    places: Sequence[Path | str],
+    tls: Tls | None,
+    metrics_at: tuple[str, int] | None,
+    max_memory: int,
+) -> None:
+    # The socket, and every file of state, is for this user alone.
+    os.umask(0o077)
+    directory, checker = StateDirectory(state_directory), health.aio.HealthServicer()
+    notes: set[asyncio.Task[None]] = set()
+
+    def note_phase(deployment: Deployment) -> None:
+        is_up = deployment.phase == pb.Deployment.RUNNING
+        status = _Health.SERVING if is_up else _Health.NOT_SERVING
+        notes.add(note := asyncio.create_task(checker.set(deployment.name, status)))
+        note.add_done_callback(notes.discard)
+
+    node = Node(directory, max_memory, note_phase)
+    metrics = Metrics(node)
+    server = grpc.aio.server(options=_OPTIONS, maximum_concurrent_rpcs=MAX_CALLS)
+    services = {
+        pb.DESCRIPTOR.services_by_name["Control"]: ControlService(node),
+        p4r.DESCRIPTOR.services_by_name["P4Runtime"]: P4Service(node),
+    }
+    for service, servicer in services.items():
+        server.add_generic_rpc_handlers([handler_for(service, servicer, metrics.observe)])
+        await checker.set(service.full_name, _Health.SERVING)
+    health_pb2_grpc.add_HealthServicer_to_server(checker, server)
+    names = [*(s.full_name for s in services), health.SERVICE_NAME, reflection.SERVICE_NAME]
+    reflection.enable_server_reflection(names, server)
+    for place in places:
+        _listen(server, place, tls)
+    if metrics_at:
+        metrics.serve(*metrics_at)
+
+    stopping = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    node.restore()
+    await server.start()
+    log.info("Listening on %s.", " and ".join(map(addresses.grpc_target, places)))
+    _tell_systemd(b"READY=1")
+    await stopping.wait()
+    await checker.enter_graceful_shutdown()
+    await server.stop(grace=0.5)
+    await node.stop()
+
+
+def _listen(server: grpc.aio.Server, place: Path | str, tls: Tls | None) -> None:
+    try:
+        if isinstance(place, Path):
+            _make_way(place)
+            server.add_insecure_port(addresses.grpc_target(place))
+        else:
+            assert tls is not None
+            cert, key, ca = tls.read()
+            mutual = grpc.ssl_server_credentials([(key, cert)], ca, require_client_auth=True)
+            server.add_secure_port(place, mutual)
+    except OSError as error:
+        raise LateenError(f"cannot listen on {place}: {error.strerror}") from None
+    except RuntimeError:
+        raise LateenError(f"cannot listen on {place}: it is in use, or not allowed") from None
+
+
+def _make_way(path: Path) -> None:
+    """gRPC would take the place of any socket, even one that is in use."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and not path.is_socket():
+        raise LateenError(f"cannot listen on {path}: it exists, and is not a socket")
+    with socket.socket(socket.AF_UNIX) as probe:
+        if probe.connect_ex(str(path)) == 0:
+            raise LateenError(f"another daemon is listening on {path}")
+
+
+def _tell_systemd(news: bytes) -> None:
+    if address := os.environ.pop("NOTIFY_SOCKET", None):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sock:
+            sock.sendto(news, "\0" + address[1:] if address[0] == "@" else address)

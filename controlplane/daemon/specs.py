@@ -1,0 +1,91 @@
+"""What can be checked about a deployment before any of its code runs."""
+
+import json
+import re
+from pathlib import PurePosixPath
+from typing import Any
+
+from controlplane.api import control_pb2 as pb
+from controlplane.configuration import parse, patched
+from dataplane import LateenError
+from dataplane.errors import did_you_mean
+from dataplane.ports.live.layout import MAX_PORTS
+
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
+MAX_FILES = 256
+TARGETS = ("soft",)
+
+
+def check_name(name: str, what: str = "a deployment's name") -> None:
+    if not NAME.fullmatch(name):
+        raise LateenError(
+            f"{what} is up to 63 letters, digits, dots, hyphens and underscores, "
+            f"starting with a letter or digit, unlike {name[:80]!r}"
+        )
+
+
+def checked(given: pb.Spec) -> pb.Spec:
+    """In one form, so that the same deployment always has the same spec."""
+    spec = pb.Spec(function=given.function, wiring=given.wiring)
+    spec.target = given.target.strip().lower() or TARGETS[0]
+    spec.settings_json = json.dumps(_settings(given.settings_json, "settings_json"))
+    if spec.target == "python":
+        raise LateenError("the python target is for replays and tests. Deploy on `soft`.")
+    if spec.target not in TARGETS:
+        raise LateenError(
+            f"there is no target `{given.target}`. {did_you_mean(spec.target, TARGETS)}"
+        )
+    _check_function(spec.function)
+    _check_wiring(spec.wiring)
+    return spec
+
+
+def updated(spec: pb.Spec, request: pb.UpdateRequest) -> pb.Spec:
+    def newest(field: Any) -> Any:
+        return getattr(request if request.HasField(field) else spec, field)
+
+    settings = _settings(newest("settings_json"), "settings_json")
+    settings = patched(settings, _settings(request.patch_json, "patch_json"))
+    parts = {field: newest(field) for field in ("function", "target", "wiring")}
+    return checked(pb.Spec(settings_json=json.dumps(settings), **parts))
+
+
+def are_alike(first: pb.Spec, second: pb.Spec) -> bool:
+    def essence(spec: pb.Spec) -> tuple[object, ...]:
+        return spec.function, spec.target, spec.wiring, json.loads(spec.settings_json)
+
+    return essence(first) == essence(second)
+
+
+def _settings(text: str, field: str) -> dict[str, Any]:
+    settings = parse(field, text or "{}", as_json=True)
+    if not isinstance(settings, dict):
+        raise LateenError(f"{field} must be a JSON object")
+    return settings
+
+
+def _check_function(function: pb.Function) -> None:
+    if not function.name.strip():
+        raise LateenError("a deployment needs an NF, in `function.name`")
+    if len(function.files) > MAX_FILES:
+        raise LateenError(f"an NF has at most {MAX_FILES} files")
+    for name in function.files:
+        path = PurePosixPath(name)
+        if path.is_absolute() or ".." in path.parts or path.suffix.lower() != ".py" or "\0" in name:
+            raise LateenError(f"an NF's files have relative paths that end in .py, unlike {name!r}")
+
+
+def _check_wiring(wiring: pb.Wiring) -> None:
+    count = len(wiring.ports)
+    if wiring.routed and not 1 <= count <= MAX_PORTS:
+        raise LateenError(f"--routed takes from 1 to {MAX_PORTS} ports, not {count}")
+    if not wiring.routed and count not in (0, 2):
+        raise LateenError(
+            f"a bump in the wire has two ports, not {count}. "
+            "To forward by the kernel's routes instead, add --routed."
+        )
+    for port in wiring.ports:
+        check_name(port.role, "a port's role")
+    for names in ([port.role for port in wiring.ports], [port.interface for port in wiring.ports]):
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise LateenError(f"two ports have `{repeated[0]}`")

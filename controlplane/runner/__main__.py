@@ -1,0 +1,66 @@
+"""Arguments: the daemon's process id, and the descriptors of its two sockets."""
+
+import ctypes
+import gc
+import os
+import pickle
+import select
+import signal
+import socket
+import sys
+import threading
+import traceback
+from typing import Any
+
+from grpc import StatusCode
+
+from controlplane.errors import ControlError, code_of
+from controlplane.runner import channel
+from controlplane.runner.runner import Runner
+from dataplane import LateenError
+
+_PR_SET_PDEATHSIG = 1
+_IDLE_SECONDS = 1
+
+
+def main(daemon: int, requests: int, controller: int) -> None:
+    # Its successor must find the state file at rest.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != daemon:
+        return
+    gc.set_threshold(200_000)
+    connection, sending = socket.socket(fileno=requests), threading.Lock()
+    connection.set_inheritable(False)
+    connection.setblocking(True)
+
+    def send(*message: Any) -> None:
+        with sending:
+            connection.sendall(channel.encode(message))
+
+    runner = Runner(lambda kind, text: send(channel.EVENT, kind, text), controller)
+    incoming = connection.makefile("rb")
+    while True:
+        while not select.select([connection], [], [], _IDLE_SECONDS)[0]:
+            runner.idle()
+        if not (head := incoming.read(channel.LENGTH.size)):
+            return
+        method, arguments = pickle.loads(incoming.read(*channel.LENGTH.unpack(head)))
+        send(*_answer(getattr(runner, method), arguments))
+
+
+def _answer(method: Any, arguments: tuple[Any, ...]) -> tuple[str, Any]:
+    try:
+        return channel.REPLY, method(*arguments)
+    except LateenError as error:
+        return channel.ERROR, ControlError(code_of(error), str(error))
+    except OSError as error:
+        return channel.ERROR, ControlError.of_system(error)
+    except Exception as error:
+        traceback.print_exc()
+        return channel.ERROR, ControlError(StatusCode.INTERNAL, f"a fault in Lateen: {error!r}")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
+    # The packet loop is still running, on memory that Python's own exit would free.
+    os._exit(0)

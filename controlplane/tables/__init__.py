@@ -1,0 +1,1 @@
+"""A running NF's state as tables of rows, whatever it really is."""

@@ -1,0 +1,150 @@
+"""All of a deployment's tables, and the logs that make writes to them durable."""
+
+from collections.abc import Callable, Container, Iterator
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+import numpy as np
+from grpc import StatusCode
+
+from controlplane.errors import ControlError
+from controlplane.tables import writelog
+from controlplane.tables.arrays import CounterView, MeterView, RegisterView
+from controlplane.tables.exact import ExactView
+from controlplane.tables.rules import Hold, PrefixView, TernaryView
+from controlplane.tables.view import Outcomes, View
+from controlplane.tables.writelog import Net
+from dataplane import Counter, Meter, PrefixTable, Register, TernaryTable
+from dataplane.errors import did_you_mean
+from dataplane.language.state.table import ExactTable
+from dataplane.targets.soft.durable import verbs
+from dataplane.targets.soft.durable.engine import DurableEngine
+from dataplane.targets.soft.durable.inheritance import entry_count
+from dataplane.targets.soft.durable.slots import Rows
+
+# A log is folded once it has grown by this much, and to twice its size.
+_SLACK = 16 << 20
+
+
+class Store:
+    """`on_damage` sets a file aside, and is given the reason."""
+
+    def __init__(
+        self,
+        engine: DurableEngine,
+        hold: Hold,
+        folder: Path,
+        on_damage: Callable[[Path, str], None],
+    ) -> None:
+        self.views = dict(_views(engine, hold))
+        self._engine = engine
+        self._folder = folder
+        self._on_damage = on_damage
+        #: For each log that is fit to append to, the size at which to fold it.
+        self._limits: dict[str, int] = {}
+        self._outdated: list[str] = []
+
+    def view(self, name: str) -> View:
+        if name not in self.views:
+            hint = did_you_mean(name, self.views)
+            raise ControlError(StatusCode.NOT_FOUND, f"there is no table `{name}`. {hint}")
+        return self.views[name]
+
+    def write(self, name: str, verb: int, rows: Rows) -> Outcomes:
+        view, path = self.view(name), self._path(name)
+        if name not in self._limits:
+            self._fold(name)
+        # Until the append succeeds, the log may end in half a record.
+        outcomes, limit = view.write(verb, rows), self._limits.pop(name)
+        done = rows[outcomes == verbs.DONE]
+        if not len(done) or writelog.append(path, done, is_put=verb != verbs.DELETE) < limit:
+            self._limits[name] = limit
+        return outcomes
+
+    def replay(self, carried: Container[object]) -> dict[str, str]:
+        """Redo the writes to state that was not carried over. Return what cannot be redone."""
+        losses = {}
+        for name in self._logged():
+            view = self.views.get(name)
+            if view is None:
+                lost = len(writelog.read(self._path(name)).put)
+                reason = "the NF no longer has it"
+            elif view.backing in carried:
+                continue
+            elif (net := self._net(name)).schema is not view.schema:
+                lost, reason = len(net.put), "its fields have changed"
+            else:
+                view.write(verbs.DISCARD, net.deleted)
+                lost = int((view.write(verbs.PUT, net.put) > verbs.DONE_TO_FLOW).sum())
+                reason = "it has no room, or their keys are taken"
+            if lost or view is None:
+                self._outdated.append(name)
+            if lost and not isinstance(view, CounterView):
+                losses[name] = f"`{name}` cannot keep {entry_count(lost)}: {reason}"
+        return losses
+
+    def tidy(self) -> None:
+        """Bring the logs into line with what `replay` did, now that there is no way back."""
+        for name in self._outdated:
+            if name in self.views:
+                self._fold(name)
+            else:
+                self._path(name).unlink()
+
+    def _fold(self, name: str) -> None:
+        view, path = self.views[name], self._path(name)
+        nothing = np.empty(0, view.schema.row)
+        net = self._net(name) if path.exists() else None
+        if net is None or net.schema is not view.schema:
+            net = Net(view.schema, nothing, nothing)
+        keys_of = view.schema.keys_of
+        # What has since been removed by packets, or did not fit an update, must not come back.
+        put = net.put[np.isin(keys_of(net.put), keys_of(view.find(net.put)))]
+        deleted = net.deleted
+        if len(deleted):
+            # Otherwise a power cut could leave a state file that still has what is forgotten here.
+            self._engine.sync()
+            deleted = deleted[np.isin(keys_of(deleted), keys_of(view.made_by_nf()))]
+        writelog.rewrite(path, Net(view.schema, put, deleted))
+        self._limits[name] = 2 * path.stat().st_size + _SLACK
+
+    def _net(self, name: str) -> Net:
+        """In the table's own schema, if that can hold it."""
+        schema, path = self.views[name].schema, self._path(name)
+        net = writelog.read(path)
+        if net.damage:
+            self._on_damage(path, net.damage)
+            writelog.rewrite(path, net)
+        if not schema.can_hold(net.schema):
+            return net
+        if schema.row == net.schema.row:
+            return net._replace(schema=schema)
+        put, deleted = (schema.pack(net.schema.unpack(rows)) for rows in (net.put, net.deleted))
+        return Net(schema, put, deleted)
+
+    def _logged(self) -> list[str]:
+        return [unquote(path.stem) for path in sorted(self._folder.glob("*.log"))]
+
+    def _path(self, name: str) -> Path:
+        return self._folder / f"{quote(name, safe='')}.log"
+
+
+def _views(engine: DurableEngine, hold: Hold) -> Iterator[tuple[str, View]]:
+    """The registers inside a port pool, a meter and the like are those objects' own business."""
+    owners: tuple[str, ...] = ()
+    for name, state in engine.program.states.items():
+        if isinstance(state, ExactTable):
+            yield name, ExactView(engine, name, state)
+        elif name.startswith(owners):
+            continue
+        elif isinstance(state, Register):
+            yield name, RegisterView(engine, state)
+        elif isinstance(state, Counter):
+            yield name, CounterView(engine, state)
+        elif isinstance(state, Meter):
+            yield name, MeterView(engine, state)
+        elif isinstance(state, PrefixTable) and state.size:
+            yield name, PrefixView(state, hold)
+        elif isinstance(state, TernaryTable) and state.size:
+            yield name, TernaryView(state, hold)
+        owners += (f"{name}.",)

@@ -1,0 +1,36 @@
+"""`lateen inject`."""
+
+import logging
+from typing import Annotated
+
+import typer
+
+from controlplane.cli import display, options, remote
+
+log = logging.getLogger("lateen")
+
+
+@remote.command
+def inject(
+    connect: remote.Connect,
+    name: remote.Name,
+    capture: Annotated[
+        str,
+        typer.Argument(metavar="CAPTURE", help="A pcap or pcapng file, or - for standard input."),
+    ],
+    output: options.Forwarded = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run a capture through a deployment. Its state changes, but no packet leaves by a port."""
+    from testbed.remote import RemoteEngine
+    from testbed.replay import check_files, replay
+
+    size = check_files([capture], [output] if output else [])
+    with connect() as client, display.progress_bar(name, size or None) as progress:
+        engine = RemoteEngine(client, name, wants_frames=bool(output))
+        summary = replay(engine, [capture], output, expected_size=size or 0, progress=progress)
+    for warning in summary.warnings:
+        log.warning("%s", warning)
+    fates = display.fates(summary.packets, summary.drops, forwarded_to=output)
+    text = f"{name} on {engine.target}: {summary.seconds:.3f} s (measured)\n{fates}"
+    display.print_result(summary.as_json() if as_json else text, stdout_is_taken=output == "-")

@@ -1,0 +1,108 @@
+"""`lateen lab`."""
+
+import logging
+from typing import Annotated, Any
+
+import typer
+
+from controlplane.cli import display, options
+
+log = logging.getLogger("lateen")
+
+lab = typer.Typer(
+    help="Run an NF on live links, in network namespaces that have no way out.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+Seconds = Annotated[int, typer.Option(metavar="N", min=1, max=600, help="How long iperf3 runs.")]
+
+
+@lab.command()
+def natlb(seconds: Seconds = 2, as_json: options.Json = False) -> None:
+    """Run curl, iperf3 and ping from two clients to two servers, through a routed natlb."""
+    _play("natlb", seconds, as_json)
+
+
+@lab.command()
+def nat(seconds: Seconds = 2, as_json: options.Json = False) -> None:
+    """Run curl, iperf3 and ping through a nat that is a bump in the wire."""
+    _play("nat", seconds, as_json)
+
+
+@lab.command()
+def replay(
+    nf: options.Function,
+    capture: Annotated[str, typer.Argument(metavar="CAPTURE", help="A pcap or pcapng file.")],
+    config_file: options.ConfigFile = None,
+    assignments: options.Assignments = None,
+    speed: Annotated[
+        float | None,
+        typer.Option(metavar="X", min=1e-6, help="So many times as fast as it was recorded."),
+    ] = None,
+    rate: Annotated[
+        str | None, typer.Option(metavar="N", help="A fixed number of packets a second, as 100k.")
+    ] = None,
+    seconds: Annotated[
+        float, typer.Option(metavar="N", min=0, max=86400, help="Send for no longer than this.")
+    ] = 600,
+    as_json: options.Json = False,
+) -> None:
+    """Send a capture onto a link, through an NF. By default it keeps its recorded pace."""
+    from pydantic import Field
+
+    from controlplane import configuration
+    from dataplane import LateenError, Settings
+    from testbed.lab import namespaces, programs
+    from testbed.lab.replaying import replay_on_link
+
+    class Pace(Settings):
+        speed: float = Field(allow_inf_nan=False)
+        rate: int | None = Field(ge=1, le=10**9)
+
+    if speed and rate:
+        raise LateenError("give --speed or --rate, not both")
+    pace = configuration.check_options(Pace, {"speed": speed or 1, "rate": rate})
+    programs.require("setpriv", "unshare")
+    namespaces.become_root_of_own_namespace()
+    settings = configuration.gather(config_file, assignments or [])
+    result = replay_on_link(nf, settings, capture, **dict(pace), seconds=seconds)
+    for warning in result["warnings"]:
+        log.warning("%s", warning)
+    display.print_result(result if as_json else _replay_text(nf, result))
+
+
+def _play(name: str, seconds: int, as_json: bool) -> None:
+    from testbed.lab import namespaces, programs, scenes
+
+    programs.require("curl", "iperf3", "ping", "setpriv", "unshare")
+    namespaces.become_root_of_own_namespace()
+    with namespaces.Lab() as own:
+        result = scenes.play(own, getattr(scenes, name)(own), seconds)
+    display.print_result(result if as_json else _scene_text(result))
+
+
+def _scene_text(result: dict[str, Any]) -> str:
+    iperf3, ping, counters = result["iperf3"], result["ping"], result["counters"]
+    return "\n\n".join(
+        [
+            f"curl\n{display.records(result['curl'])}",
+            f"iperf3: {iperf3['bits_per_second'] / 1e9:.2f} Gbit/s (measured), "
+            f"{iperf3['retransmissions']:,} retransmissions",
+            f"ping: {ping['answered']} of {ping['sent']} answered, "
+            f"median {ping['median_ms']:.3f} ms (measured)",
+            f"{result['nf']}, {'routed' if result['routed'] else 'as a bump in the wire'}\n"
+            + display.fates(counters["packets"], counters["drops"]),
+        ]
+    )
+
+
+def _replay_text(nf: str, result: dict[str, Any]) -> str:
+    rate = f", {result['sent'] / result['seconds']:,.0f} a second" if result["seconds"] else ""
+    return "\n".join(
+        [
+            f"Sent {result['sent']:,} packets in {result['seconds']:.3f} s{rate} (measured)",
+            *(f"  {count:,} not sent: {reason}" for reason, count in result["unsent"].items()),
+            f"\n{nf}\n{display.fates(result['packets'], result['drops'])}",
+            f"\nThe far end received {result['received']:,}.",
+        ]
+    )
