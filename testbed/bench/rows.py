@@ -3,6 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+from dataplane import LateenError
+
+
+class UnavailableError(LateenError):
+    """A benchmark that this user has no right to run."""
+
 
 @dataclass(frozen=True)
 class Row:

@@ -1,11 +1,14 @@
 """`lateen bench`."""
 
+import logging
 from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
 from controlplane.cli import display, options
+
+log = logging.getLogger("lateen")
 
 BENCHMARKS = {
     "nat": "forwarding:nat",
@@ -16,6 +19,8 @@ BENCHMARKS = {
     "firewall": "rules:run",
     "file": "files:run",
     "startup": "startup:run",
+    "live": "live:run",
+    "control": "control:run",
 }
 
 
@@ -30,11 +35,19 @@ def bench(
 ) -> None:
     """Measure Lateen beside its peers."""
     from dataplane.errors import LateenError, did_you_mean
+    from testbed.bench.rows import Row, UnavailableError
 
     if name is not None and name.lower() not in BENCHMARKS:
         raise LateenError(f"there is no benchmark `{name}`. {did_you_mean(name, BENCHMARKS)}")
     chosen = [BENCHMARKS[name.lower()]] if name else BENCHMARKS.values()
-    rows = [row for run in chosen for row in resolve_name(f"testbed.bench.{run}")(quick)]
+    rows: list[Row] = []
+    for run in chosen:
+        try:
+            rows += resolve_name(f"testbed.bench.{run}")(quick)
+        except UnavailableError as error:
+            if name:
+                raise
+            log.warning("%s is left out: %s", run.partition(":")[0], error)
     if as_json:
         display.print_json({"rows": [row.as_json() for row in rows]})
         return
