@@ -129,7 +129,9 @@ class Table:
                 raise LateenError(f"rows of this table have the columns {self.row_type.names}")
             step = _PACKED_BYTES // self.row_type.itemsize
             for first in range(0, len(entries), step):
-                part = entries[first : first + step].astype(self.row_type, casting="safe")
+                part = entries[first : first + step].astype(
+                    self.row_type, casting="safe", copy=False
+                )
                 yield _Write(packed=part.tobytes()), len(part)
             return
         texts = map(_entry, [entries] if isinstance(entries, Mapping) else entries)

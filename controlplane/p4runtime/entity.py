@@ -5,11 +5,10 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from finsy.proto import p4i, p4r
-from grpc import StatusCode
 
-from controlplane.errors import ControlError
 from controlplane.tables.schema import Entry, Field
 from controlplane.tables.view import View
+from dataplane import LateenError
 
 
 class Ids:
@@ -60,7 +59,7 @@ def to_bytes(number: int) -> bytes:
 
 
 def from_bytes(field: Field, given: bytes) -> int:
+    """For matches and parameters, the specification asks for INVALID_ARGUMENT, not OUT_OF_RANGE."""
     if not given or (number := int.from_bytes(given)) >> field.kind.width:
-        message = f"`{field.name}` takes from 1 byte up to {field.kind.width} bits"
-        raise ControlError(StatusCode.OUT_OF_RANGE, message)
+        raise LateenError(f"`{field.name}` takes from 1 byte up to {field.kind.width} bits")
     return number

@@ -20,6 +20,7 @@ from controlplane.runner.runner import Runner
 from dataplane import LateenError
 
 _PR_SET_PDEATHSIG = 1
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _IDLE_SECONDS = 1
 
 
@@ -29,6 +30,9 @@ def main(daemon: int, requests: int, controller: int) -> None:
     if os.getppid() != daemon:
         return
     gc.set_threshold(200_000)
+    # Otherwise each large request's buffers are mapped, faulted in and unmapped anew.
+    for limit in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+        ctypes.CDLL(None).mallopt(limit, 16 << 20)
     connection, sending = socket.socket(fileno=requests), threading.Lock()
     connection.set_inheritable(False)
     connection.setblocking(True)

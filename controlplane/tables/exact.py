@@ -1,5 +1,8 @@
 """Exact-match tables."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 from controlplane.tables.schema import Schema, fields_of
 from controlplane.tables.view import Outcomes, View
 from dataplane.compiler import ir
@@ -37,6 +40,9 @@ class ExactView(View):
         slots = self._format.slots(keys)
         outcomes = self._engine.edit(self._table, verbs.FIND, slots)
         return self._format.rows(slots[outcomes == verbs.DONE])
+
+    def has(self, keys: Rows) -> NDArray[np.bool]:
+        return np.equal(self.write(verbs.FIND, keys), verbs.DONE)
 
     def write(self, verb: int, rows: Rows) -> Outcomes:
         return self._engine.edit(self._table, verb, self._format.slots(rows))

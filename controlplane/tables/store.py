@@ -20,10 +20,10 @@ from dataplane.language.state.table import ExactTable
 from dataplane.targets.soft.durable import verbs
 from dataplane.targets.soft.durable.engine import DurableEngine
 from dataplane.targets.soft.durable.inheritance import entry_count
-from dataplane.targets.soft.durable.slots import Rows
+from dataplane.targets.soft.durable.slots import Rows, select
 
-# A log is folded once it has grown by this much, and to twice its size.
-_SLACK = 16 << 20
+# A log is folded once it is this much larger than four times its table's entries.
+_SLACK = 32 << 20
 
 
 class Store:
@@ -40,8 +40,8 @@ class Store:
         self._engine = engine
         self._folder = folder
         self._on_damage = on_damage
-        #: For each log that is fit to append to, the size at which to fold it.
-        self._limits: dict[str, int] = {}
+        #: The logs that are known to be fit to append to.
+        self._sound: set[str] = set()
         self._outdated: list[str] = []
 
     def view(self, name: str) -> View:
@@ -52,13 +52,16 @@ class Store:
 
     def write(self, name: str, verb: int, rows: Rows) -> Outcomes:
         view, path = self.view(name), self._path(name)
-        if name not in self._limits:
+        if name not in self._sound and not writelog.can_append(path, view.schema):
             self._fold(name)
+        if path.stat().st_size > _SLACK + 4 * len(view) * view.schema.row.itemsize:
+            self._fold(name)
+        outcomes = view.write(verb, rows)
         # Until the append succeeds, the log may end in half a record.
-        outcomes, limit = view.write(verb, rows), self._limits.pop(name)
-        done = rows[outcomes == verbs.DONE]
-        if not len(done) or writelog.append(path, done, is_put=verb != verbs.DELETE) < limit:
-            self._limits[name] = limit
+        self._sound.discard(name)
+        if len(done := select(rows, outcomes == verbs.DONE)):
+            writelog.append(path, done, is_put=verb != verbs.DELETE)
+        self._sound.add(name)
         return outcomes
 
     def replay(self, carried: Container[object]) -> dict[str, str]:
@@ -97,16 +100,15 @@ class Store:
         net = self._net(name) if path.exists() else None
         if net is None or net.schema is not view.schema:
             net = Net(view.schema, nothing, nothing)
-        keys_of = view.schema.keys_of
         # What has since been removed by packets, or did not fit an update, must not come back.
-        put = net.put[np.isin(keys_of(net.put), keys_of(view.find(net.put)))]
+        put = select(net.put, view.has(net.put))
         deleted = net.deleted
         if len(deleted):
             # Otherwise a power cut could leave a state file that still has what is forgotten here.
             self._engine.sync()
-            deleted = deleted[np.isin(keys_of(deleted), keys_of(view.made_by_nf()))]
+            keys, own = map(view.schema.keys_of, (deleted, view.made_by_nf()))
+            deleted = select(deleted, np.isin(keys, own))
         writelog.rewrite(path, Net(view.schema, put, deleted))
-        self._limits[name] = 2 * path.stat().st_size + _SLACK
 
     def _net(self, name: str) -> Net:
         """In the table's own schema, if that can hold it."""

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from ipaddress import ip_network
 
 from controlplane.tables.schema import CHOICE, Entry, Field, Schema
@@ -110,8 +109,8 @@ def _show_match(field: Field, first: int, second: int) -> str:
 
 
 def _read(field: Field, text: str) -> int:
-    word, number = text.strip().lower(), -1
-    with suppress(ValueError, LateenError):
+    word = text.strip().lower()
+    try:
         if word.isdecimal():
             number = int(word)
         elif word in _WORDS:
@@ -120,7 +119,9 @@ def _read(field: Field, text: str) -> int:
             number = int(re.sub("[:-]", "", word), 16)
         else:
             number = field.kind.convert(word) if "." in word or ":" in word else int(word, 0)
-    if not 0 <= number <= field.kind(-1):
+    except (ValueError, LateenError):
+        number = -1
+    if number >> field.kind.width:
         raise LateenError(f"`{field.name}` holds a {field.kind}, and {text[:60]!r} is not one")
     return number
 

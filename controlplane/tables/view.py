@@ -45,6 +45,9 @@ class View(ABC):
     @abstractmethod
     def write(self, verb: int, rows: Rows) -> Outcomes: ...
 
+    def has(self, keys: Rows) -> NDArray[np.bool]:
+        return np.isin(self.schema.keys_of(keys), self.schema.keys_of(self.find(keys)))
+
     def made_by_nf(self) -> Rows:
         """The entries that would be back after a restart, if their deletion were forgotten."""
         return np.empty(0, self.schema.row)

@@ -17,7 +17,7 @@ import numpy as np
 from controlplane import files
 from controlplane.tables.schema import Field, Schema
 from dataplane.language.bits import Bits
-from dataplane.targets.soft.durable.slots import Rows
+from dataplane.targets.soft.durable.slots import Rows, select
 
 _FIRST_LINE = b"Lateen write log 1\n"
 #: A record's length, that length's CRC-32, and the record's.
@@ -50,29 +50,49 @@ def read(path: Path) -> Net:
     rows = np.frombuffer(b"".join(record[1:] for record in records), schema.row)
     counts = [(len(record) - 1) // schema.row.itemsize for record in records]
     is_put = np.repeat(np.array([record[0] for record in records], bool), counts)
-    from_end = np.unique(schema.keys_of(rows)[::-1], return_index=True)[1]
-    last = np.sort(len(rows) - 1 - from_end)
-    return Net(schema, rows[last[is_put[last]]], rows[last[~is_put[last]]], damage)
+    is_last = _is_last_of_its_key(schema.keys_of(rows))
+    return Net(schema, select(rows, is_last & is_put), select(rows, is_last & ~is_put), damage)
+
+
+def can_append(path: Path, schema: Schema) -> bool:
+    """Whether a log has this schema, and ends with a whole record."""
+    try:
+        content = path.read_bytes()
+        records = list(_records(content))
+    except (FileNotFoundError, ValueError):
+        return False
+    size = len(_FIRST_LINE) + sum(_HEAD.size + len(record) for record in records)
+    return size == len(content) and records[:1] == [_described(schema)]
 
 
 def rewrite(path: Path, net: Net) -> None:
-    fields = [(field.name, field.kind.width, field.match) for field in net.schema.fields]
-    head = json.dumps({"fields": fields, "actions": list(net.schema.actions)})
     records = [
         _framed(bytes([is_put]) + rows[first : first + _ROWS_IN_RECORD].tobytes())
         for is_put, rows in enumerate((net.deleted, net.put))
         for first in range(0, len(rows), _ROWS_IN_RECORD)
     ]
-    files.replace(path, b"".join([_FIRST_LINE, _framed(head.encode()), *records]))
+    files.replace(path, b"".join([_FIRST_LINE, _framed(_described(net.schema)), *records]))
 
 
-def append(path: Path, rows: Rows, *, is_put: bool) -> int:
-    """Return the log's new size."""
+def append(path: Path, rows: Rows, *, is_put: bool) -> None:
     with path.open("ab") as file:
         file.write(_framed(bytes([is_put]) + rows.tobytes()))
         file.flush()
         os.fdatasync(file.fileno())
-        return file.tell()
+
+
+def _described(schema: Schema) -> bytes:
+    fields = [(field.name, field.kind.width, field.match) for field in schema.fields]
+    return json.dumps({"fields": fields, "actions": list(schema.actions)}).encode()
+
+
+def _is_last_of_its_key(keys: Rows) -> Rows:
+    """numpy sorts words several times as fast as it sorts opaque values."""
+    size = keys.dtype.itemsize
+    words = keys.astype(f"V{-(-size // 8) * 8}").view(np.uint64).reshape(len(keys), -(-size // 8))
+    order, is_last = np.lexsort(words.T), np.ones(len(keys), bool)
+    is_last[order[:-1]] = (words[order[:-1]] != words[order[1:]]).any(axis=1)
+    return is_last
 
 
 def _framed(record: bytes) -> bytes:

@@ -11,8 +11,9 @@ import numpy as np
 
 from controlplane.client import Table
 from dataplane import Protocol, ip
+from testbed.bench.circuit import Circuit
 from testbed.bench.rows import Row
-from testbed.bench.wire import Wire
+from testbed.bench.wire import Wire, rate_during
 from testbed.lab.namespaces import Host, Lab
 from testbed.lab.scenes import PUBLIC
 
@@ -21,7 +22,7 @@ _MAP = "table ip bench { map sessions { type ipv4_addr . inet_service : ipv4_add
 
 
 def run(quick: bool) -> Iterator[Row]:
-    count, rounds = (BATCH, 1) if quick else (1_000_000, 5)
+    count, rounds = (BATCH, 1) if quick else (1_000_000, 9)
     with Lab() as lab:
         wire = Wire(lab, nftables=False)
         table = wire.client.table("nat", "sessions")
@@ -36,12 +37,6 @@ def run(quick: bool) -> Iterator[Row]:
         listing = _seconds(lambda: _list(table, count))
         yield Row(f"listing {count:,} entries", listing, nft_listing, "nft", "s", True)
 
-        paced = rows[: 2 * PACED_WRITES]
-        with wire.flooded():
-            rates = [_rates_around_writes(wire, table, paced) for _ in range(rounds)]
-        quiet, busy, written = map(median, zip(*rates, strict=True))
-        yield Row(f"forwarding during {written:,.0f} writes/s", busy, quiet, "no writes", "Mpps")
-
         probes = 100 if quick else 2000
         alone = wire.latencies(probes, gap=0.0005).max()
         with ThreadPoolExecutor(1) as prober:
@@ -50,6 +45,13 @@ def run(quick: bool) -> Iterator[Row]:
                 _list(table, count)
         case = "longest delay during listings"
         yield Row(case, probing.result().max(), alone, "no listing", "µs", lower_is_better=True)
+        with wire.flooded():
+            yield _slowing("nat, beside its sender", wire, table, rows[:PACED_WRITES], rounds)
+    with Lab() as lab:
+        circuit = Circuit(lab)
+        rows = np.zeros(min(count, PACED_WRITES), circuit.table.row_type)
+        rows["key.low"] = np.arange(len(rows))
+        yield _slowing("limiter, in a circuit", circuit, circuit.table, rows, rounds)
 
 
 def _sessions(table: Table, count: int) -> Any:
@@ -77,15 +79,21 @@ def _list(table: Table, count: int) -> None:
     assert len(table.rows()) >= count, "entries are missing from the listing"
 
 
-def _rates_around_writes(wire: Wire, table: Table, rows: Any) -> tuple[float, float, float]:
-    """Million packets a second without writes and with them, and the writes a second."""
-    table.delete(rows)
-    before = wire.delivered()
-    time.sleep(len(rows) / PACED_WRITES)
-    quiet, before = wire.rate_since(before), wire.delivered()
-    # A little faster, so that the measured rate is not short of the one that is wanted.
-    seconds = _seconds(lambda: _write(table, rows, 1.02 * PACED_WRITES))
-    return quiet, wire.rate_since(before), len(rows) / seconds
+def _slowing(title: str, traffic: Wire | Circuit, table: Table, rows: Any, rounds: int) -> Row:
+    """The forwarding rate while entries are inserted at a steady pace, and while none are."""
+    quiet, busy, seconds = [], [], []
+
+    def write() -> None:
+        # A little faster, so that the measured pace is not short of the one that is wanted.
+        seconds.append(_seconds(lambda: _write(table, rows, 1.02 * PACED_WRITES)))
+
+    table.put(rows)
+    for _ in range(rounds):
+        table.delete(rows)
+        quiet.append(rate_during(traffic.delivered, lambda: time.sleep(len(rows) / PACED_WRITES)))
+        busy.append(rate_during(traffic.delivered, write))
+    case = f"{title}, at {len(rows) / median(seconds):,.0f} writes/s"
+    return Row(case, median(busy), median(quiet), "no writes", "Mpps")
 
 
 def _nft_seconds(host: Host, rows: Any) -> tuple[float, float]:

@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 
 from testbed.bench.rows import Row
-from testbed.bench.wire import Wire
+from testbed.bench.wire import Wire, rate_during
 from testbed.lab.namespaces import Lab
 
 _PEER = "nftables"
@@ -32,6 +32,4 @@ def run(quick: bool) -> Iterator[Row]:
 
 def _rate(wire: Wire, senders: int, seconds: float) -> float:
     with wire.flooded(senders):
-        before = wire.delivered()
-        time.sleep(seconds)
-        return wire.rate_since(before)
+        return rate_during(wire.delivered, lambda: time.sleep(seconds))

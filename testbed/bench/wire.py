@@ -5,8 +5,9 @@ import socket
 import struct
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from ipaddress import IPv4Network
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,14 @@ table ip nat {{
 _IP, _SO_TIMESTAMPNS = 0x0800, 35
 
 
+def rate_during(delivered: Callable[[], tuple[int, float]], work: Callable[[], object]) -> float:
+    """In million packets a second."""
+    before, started = delivered()
+    work()
+    after, ended = delivered()
+    return (after - before) / (ended - started) / 1e6
+
+
 class Wire:
     """With nftables as its NAT, or else with Lateen's, deployed as `nat`."""
 
@@ -50,7 +59,9 @@ class Wire:
         else:
             self.client = Daemon(lab.cleanup, self.middle).client
             self.client.deploy("nat", "nat", {"public": PUBLIC}, ports=network.ports, routed=True)
-        (batch,) = Traffic(packets=16 * FLOWS, flows=FLOWS, protocol="udp", size=60).batches()
+        hosts = IPv4Network("10.0.0.128/25")
+        traffic = Traffic(packets=16 * FLOWS, flows=FLOWS, protocol="udp", size=60, src=hosts)
+        (batch,) = traffic.batches()
         frames.frame_array(batch)[:, :6] = np.frombuffer(self.middle.mac("client"), np.uint8)
         self._messages = Messages(batch)
         self._transmitter().send(self._messages, 0, 1)
@@ -85,10 +96,6 @@ class Wire:
     def delivered(self) -> tuple[int, float]:
         """The packets that have reached the server, and the time."""
         return received_by(self._server), time.perf_counter()
-
-    def rate_since(self, before: tuple[int, float]) -> float:
-        count, now = self.delivered()
-        return (count - before[0]) / (now - before[1]) / 1e6
 
     def latencies(self, count: int, gap: float) -> NDArray[np.float64]:
         """Microseconds from before each packet is sent to the server's timestamp on it."""

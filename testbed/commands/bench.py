@@ -54,8 +54,8 @@ def bench(
     lines = [
         (
             row.case,
-            f"{row.ours:.2f}",
-            f"{row.peer:.2f}",
+            f"{row.ours:.{2 + (row.ours < 1)}f}",
+            f"{row.peer:.{2 + (row.peer < 1)}f}",
             row.unit,
             row.peer_name,
             f"{row.ratio:.2f}",

@@ -33,6 +33,16 @@ class Column(NamedTuple):
     shift: int
     is_swapped: bool = False
 
+    @property
+    def is_whole_bytes(self) -> bool:
+        """Only a key's fields share bytes."""
+        fills_them = self.width == 8 * self.size or self.name.startswith("value")
+        return fills_them and self.shift % 8 == 0
+
+    def within(self, slots: Slots) -> NDArray[Any]:
+        start, order = 8 * self.word + self.shift // 8, ">" if self.is_swapped else "<"
+        return slots.view(np.uint8)[:, start : start + self.size].view(f"{order}u{self.size}")[:, 0]
+
 
 def full_name(part: str, kind: Kind, name: str) -> str:
     """A field's name in a row. An action's parameters go under the action's own name."""
@@ -56,6 +66,12 @@ def value_columns(layout: Layout, offset: int = 0) -> list[Column]:
 
 def row_type(columns: list[Column]) -> np.dtype[Any]:
     return np.dtype([(column.name, f">u{column.size}") for column in columns])
+
+
+def select(rows: Rows, which: NDArray[Any]) -> Rows:
+    """As `rows[which]`, which would copy field by field."""
+    opaque: Rows = rows.view(f"V{rows.dtype.itemsize}")[which]
+    return opaque.view(rows.dtype)
 
 
 @dataclass(frozen=True)
@@ -99,16 +115,23 @@ class SlotFormat:
 
     def rows(self, slots: Slots) -> Rows:
         rows = np.empty(len(slots), row_type(self.columns))
-        for name, width, size, word, shift, swapped in self.columns:
-            values = (slots[:, word] >> shift & (1 << width) - 1).astype(f"u{size}")
-            rows[name] = values.byteswap() if swapped else values
+        for column in self.columns:
+            name, width, size, word, shift, swapped = column
+            if column.is_whole_bytes:
+                rows[name] = column.within(slots)
+            else:
+                values = (slots[:, word] >> shift & (1 << width) - 1).astype(f"u{size}")
+                rows[name] = values.byteswap() if swapped else values
         return rows
 
     def slots(self, rows: Rows) -> Slots:
         """Entries that never expire. A column that the rows lack is zero."""
         slots = np.zeros((len(rows), self.words), np.uint64)
-        for name, _, size, word, shift, swapped in self.columns:
-            if name in (rows.dtype.names or ()):
+        for column in (c for c in self.columns if c.name in (rows.dtype.names or ())):
+            name, _, size, word, shift, swapped = column
+            if column.is_whole_bytes:
+                column.within(slots)[:] = rows[name]
+            else:
                 values = rows[name].astype(f"u{size}")
                 slots[:, word] |= (values.byteswap() if swapped else values).astype("u8") << shift
         self.idle_times(slots)[:] = FOREVER
