@@ -12,6 +12,9 @@ pytest.register_assert_rewrite("tests.support")
 # Compiled code stays out of the developer's own cache, and lasts between runs.
 os.environ.setdefault("LATEEN_CACHE_DIR", str(Path(__file__).parents[1] / "build" / "cache"))
 
+# Where `make test` puts the peers that Debian lacks.
+os.environ["PATH"] += f"{os.pathsep}{Path(__file__).parents[1] / 'build/tools/bin'}"
+
 # As the CLI does: frequent collections would double the compiler's time.
 gc.set_threshold(200_000)
 # With every core busy, a compilation is quickest in one process, and it makes one for each core.

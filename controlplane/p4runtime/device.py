@@ -106,7 +106,9 @@ class Device:
         schema, capacity = entity.view.schema, entity.view.capacity
         rows = schema.pack(entries)
         if verb == verbs.FIND:
-            return [_OK] * len(entries)
+            return [
+                _OK if is_there else FAILURES[verbs.MISSING] for is_there in entity.view.has(rows)
+            ]
         if not isinstance(entity, Table):
             # An update without an index is for every one, and outdoes all that came before it.
             last = max((n for n, entry in enumerate(entries) if INDEX not in entry), default=None)

@@ -36,7 +36,7 @@ class Entity(ABC):
 
     @abstractmethod
     def decode(self, kind: "p4r.Update.Type.ValueType", message: Any) -> tuple[int, Entry]:
-        """The verb and the entry to write."""
+        """The verb and the entry to write. FIND is for an update that changes nothing."""
 
     @abstractmethod
     def encode(self, entry: Entry, message: Any) -> None: ...

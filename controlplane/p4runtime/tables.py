@@ -58,8 +58,7 @@ class Table(Entity):
             raise ControlError(StatusCode.UNIMPLEMENTED, "an entry has no room for metadata")
         if kind == p4r.Update.MODIFY and not message.HasField("action"):
             # The action stays as it is.
-            present, _ = super().read(message, 0, 1)
-            return verbs.MODIFY, present[0] if present else key
+            return verbs.FIND, key
         return _VERBS[kind], key | self._actions.decode(message.action)
 
     def encode(self, entry: Entry, message: p4r.TableEntry) -> None:

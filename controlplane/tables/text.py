@@ -98,9 +98,7 @@ def _show_match(field: Field, first: int, second: int) -> str:
         if kind.width not in (32, 128):
             return f"{first}/{second}"
         host = show_address(kind, first)
-        if kind.width == 128 and ":" not in host:
-            return f"{host}/{second - 96}" if kind.name == "Address" else f"::ffff:{host}/{second}"
-        return f"{host}/{second}"
+        return f"{host}/{second if ':' in host else second + 32 - kind.width}"
     if (first, second) == (0, everything if field.match == "range" else 0):
         return ANYTHING
     if second == (first if field.match == "range" else everything):

@@ -109,7 +109,8 @@ def show_address(kind: Any, number: int) -> str:
     """The text of an address that is held in a `u32`, a `u128` or an `Address`."""
     if kind.width == 32:
         return str(IPv4Address(number))
-    return str(IPv6Address(number).ipv4_mapped or IPv6Address(number))
+    host = IPv6Address(number)
+    return str((kind.name == "Address" and host.ipv4_mapped) or host)
 
 
 def join128(high: int, low: int) -> int:

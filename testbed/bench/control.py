@@ -38,13 +38,13 @@ def run(quick: bool) -> Iterator[Row]:
         yield Row(f"listing {count:,} entries", listing, nft_listing, "nft", "s", True)
 
         probes = 100 if quick else 2000
-        alone = wire.latencies(probes, gap=0.0005).max()
+        alone = float(wire.latencies(probes, gap=0.0005).max())
         with ThreadPoolExecutor(1) as prober:
             probing = prober.submit(wire.latencies, probes, gap=0.0005)
             while not probing.done():
                 _list(table, count)
-        case = "longest delay during listings"
-        yield Row(case, probing.result().max(), alone, "no listing", "µs", lower_is_better=True)
+        case, longest = "longest delay during listings", float(probing.result().max())
+        yield Row(case, longest, alone, "no listing", "µs", lower_is_better=True)
         with wire.flooded():
             yield _slowing("nat, beside its sender", wire, table, rows[:PACED_WRITES], rounds)
     with Lab() as lab:

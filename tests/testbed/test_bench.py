@@ -6,6 +6,7 @@ import pytest
 
 from testbed.bench.forwarding import Contender
 from testbed.bench.workloads import NatLbWorkload, NatWorkload
+from testbed.lab.namespaces import can_make_namespaces
 from tests.support.outside import lateen_json, need, need_program
 
 
@@ -29,6 +30,13 @@ def test_bench_beside_dpdk(name):
 def test_bench_file():
     need_program("tcprewrite")
     assert_well_formed(lateen_json("bench", "file", "--quick")["rows"])
+
+
+@pytest.mark.parametrize("name", ["live", "control"])
+def test_bench_beside_nftables(name):
+    need_program("nft")
+    need(can_make_namespaces(), "the right to make network namespaces")
+    assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 
 @pytest.mark.parametrize("name", ["workers", "churn", "firewall", "startup"])

@@ -9,7 +9,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from socket import AF_INET, AF_INET6
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from dataplane.ports.live.layout import LARGE, LIBC, LOSSES, PANEL, PORT, Panel
 from dataplane.ports.live.sockets import RING_SIZE, Sockets, overflows
 
 _CRC32C = 0x82F63B78
+_NICENESS = -10
 
 
 class Program(NamedTuple):
@@ -112,6 +113,9 @@ class Pump:
             message.parts, message.part_count = ctypes.addressof(port) + PORT.parts + 16 * place, 1
 
     def _run(self) -> None:
+        # Packets go before compilers and requests, if this process may say so.
+        with suppress(PermissionError):
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _NICENESS)
         # Each thread has its own `errno`.
         locate_errno = ctypes.CFUNCTYPE(ctypes.c_int64)(libc_address("__errno_location"))
         self.panel.errno = locate_errno()

@@ -1,0 +1,67 @@
+"""A state file is sound at whichever instruction its process stops."""
+
+import ctypes
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from dataplane.compiler.pipeline import compile_nf
+from dataplane.targets.soft import arena
+from dataplane.targets.soft.durable.engine import DurableEngine
+from dataplane.targets.soft.durable.statefile import State
+from nf.nat import Nat
+from testbed.traffic import Traffic
+from tests.support.outside import ROOT
+
+
+def churn(path):
+    """Open flows and let them expire, until this process is killed."""
+    nf = Nat(Nat.Config(public="203.0.113.1", sessions=4096, udp_timeout="1ms"))
+    engine = DurableEngine(nf, compile_nf(nf, durable=True), 1, path, call=None)
+    engine.note_initial_entries()
+    engine.seal()
+    engine.describe()
+    (batch,) = Traffic(packets=50_000, flows=500, churn=300_000, protocol="udp").batches()
+    arrived, deadline = bytes(batch.data.view), time.monotonic() + 60
+    while time.monotonic() < deadline:
+        ctypes.memmove(batch.data.address, arrived, len(arrived))
+        engine.process(batch)
+        batch.time_shift += 50_000_000
+        if batch.time_shift == 50_000_000:
+            print(flush=True)
+
+
+def live_rows(state, name):
+    table = state.description.tables[name]
+    return table.format.rows(table.format.live(state.slots(table)))
+
+
+def test_a_packet_that_is_cut_short_is_undone(tmp_path):
+    path, copy, randomness, interrupted = tmp_path / "a", tmp_path / "b", random.Random(1), 0
+    command = [sys.executable, "-m", "tests.dataplane.test_journal", path]
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE) as child:
+        try:
+            assert child.stdout.readline()
+            for _ in range(150):
+                time.sleep(randomness.uniform(0, 0.002))
+                child.send_signal(signal.SIGSTOP)
+                while Path(f"/proc/{child.pid}/stat").read_text().split()[2] != "T":
+                    time.sleep(0.0001)
+                shutil.copy(path, copy)
+                child.send_signal(signal.SIGCONT)
+                interrupted += State.read(copy, check=False).words[arena.JOURNAL_LENGTH // 8] > 0
+                state = State.read(copy)
+                users = live_rows(state, "mappings")["value.sessions"]
+                assert users.all()
+                assert users.sum() == len(live_rows(state, "sessions"))
+        finally:
+            child.kill()
+    assert interrupted >= 10
+
+
+if __name__ == "__main__":
+    churn(Path(sys.argv[1]))
