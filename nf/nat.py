@@ -42,6 +42,7 @@ PRIVATE = [IPv4Network(prefix) for prefix in ("10.0.0.0/8", "172.16.0.0/12", "19
 BROADCAST = ip("255.255.255.255")
 MULTICAST = IPv4Network("224.0.0.0/4")
 ICMP_REDIRECT = 5
+MAX_ADDRESSES = 1024
 # A port forward's count of sessions starts here, so it never falls to zero.
 STATIC = 1 << 31
 
@@ -102,7 +103,9 @@ class Nat(NetworkFunction):
     """Let private IPv4 hosts share public addresses."""
 
     class Config(Timeouts):
-        public: list[IPv4Address] = Field(min_length=1, max_length=1024, examples=["203.0.113.1"])
+        public: list[IPv4Address] = Field(
+            min_length=1, max_length=MAX_ADDRESSES, examples=["203.0.113.1"]
+        )
         inside: list[IPv4Network] = Field(default=PRIVATE, min_length=1)
         ports: PortRange = range(1, 65536)
         filtering: Literal[
@@ -168,6 +171,8 @@ class Nat(NetworkFunction):
         self.pairing = Hash(u32, seed=0)
         self.homes = Table(u32, Home, size=len(config.forwards) or 1)
         self.places = Table(u32, Home, size=len(self.addresses))
+        #: Addresses that an update took out of `public`, and that sessions were still using.
+        self.retired: Table[int, Record] = Table(u32, size=MAX_ADDRESSES)
         for place, address in enumerate(self.addresses):
             self.places.add(address, Home(place))
         for rule in config.forwards:
@@ -197,10 +202,14 @@ class Nat(NetworkFunction):
             # A packet from inside to a public address is a hairpin: it goes out, then in.
             if verdict.dropped or not to_public:
                 return verdict
-        return self.inbound(packet) if to_public else forward()
+        return self.inbound(packet) if to_public or self.is_retired(dst) else forward()
 
     def is_returning(self, packet: Packet) -> bool:
-        return packet.ipv4.dst in self.public and packet.ipv4.src not in self.inside
+        is_ours = packet.ipv4.dst in self.public or self.is_retired(packet.ipv4.dst)
+        return is_ours and packet.ipv4.src not in self.inside
+
+    def is_retired(self, address: int) -> bool:
+        return len(self.retired) > 0 and address in self.retired
 
     def is_elsewhere(self, address: int) -> bool:
         return address not in self.inside and address not in self.not_unicast
@@ -364,7 +373,9 @@ class Nat(NetworkFunction):
         """After an update, mappings and ports are worked out anew from the sessions."""
         request, reply = self.sessions.key(session), self.sessions.reverse_key(session)
         if reply.dst not in self.public:
-            self.sessions.remove(session)
+            session.has_mapping = False
+            if self.retired.get_or_insert(reply.dst) is None:
+                self.sessions.remove(session)
             return
         if not (session.has_mapping or request.protocol in (Protocol.TCP, Protocol.UDP)):
             return

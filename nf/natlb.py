@@ -15,6 +15,8 @@ from dataplane import (
     Packet,
     PortPool,
     PortRange,
+    Record,
+    Table,
     Verdict,
     drop,
     forward,
@@ -23,11 +25,12 @@ from nf.balancing import Balancer, Connection, LoadBalancer
 from nf.services import Services
 
 MAX_POOLS = 1 << 16
+MAX_SOURCES = 256
 
 
 class NatServices(Services):
     #: The addresses that backends see. By default, the first VIP of each IP version.
-    source: list[IpAddress] = Field(default=[], max_length=256)
+    source: list[IpAddress] = Field(default=[], max_length=MAX_SOURCES)
     ports: PortRange = range(1024, 65536)
 
     @model_validator(mode="after")
@@ -59,6 +62,8 @@ class FullNat(Balancer):
         sources = sorted(sources) or [self.services[0].vip]
         self.sources = [int(host) for host in sources]
         self.source_set = self.set_of(sources)
+        #: Addresses that an update took out of `source`, and that connections were still using.
+        self.retired_sources: Table[int, Record] = Table(self.address_type, size=4 * MAX_SOURCES)
         self.spread = Hash(self.address_type, seed=0)
         # Each backend has all the ports of each source, shared by the services that it is in.
         places = {backend: place for place, backend in enumerate(dict.fromkeys(self.backends))}
@@ -70,7 +75,9 @@ class FullNat(Balancer):
             self.pool.exclude(service.port for service in self.services)
 
     def may_be_reply(self, flow: FiveTuple) -> bool:
-        return flow.dst in self.source_set
+        if flow.dst in self.source_set:
+            return True
+        return len(self.retired_sources) > 0 and flow.dst in self.retired_sources
 
     def stray(self, flow: FiveTuple) -> Verdict:
         return drop("no connection") if flow.src in self.backend_hosts else forward()
@@ -106,7 +113,9 @@ class FullNat(Balancer):
                     self.first_pools[connection.backend % len(self.backends)] + source
                 )
                 self.pool.claim(connection.choice, reply.dst_port)
-        return self.may_be_reply(reply)
+        if reply.dst in self.source_set:
+            return True
+        return self.retired_sources.get_or_insert(reply.dst) is not None
 
     def release(self, connection: Connection) -> None:
         self.pool.release(connection.choice, self.connections.reverse_key(connection).dst_port)

@@ -55,6 +55,7 @@ class Deployment:
         self._changing = asyncio.Lock()
         # Requests wait for this, while it starts and while one version hands over to the next.
         self._settled = asyncio.Event()
+        self._updated = asyncio.Event()
         self._is_stopped = False
         self._next_wiring = pb.Wiring()
         self._supervisor: asyncio.Task[None] | None = None
@@ -121,14 +122,15 @@ class Deployment:
                 if spec.wiring != self.record.spec.wiring:
                     self._host.check_ports(self, spec.wiring)
                 self._next_wiring = spec.wiring
-                change = await self._launch(record, is_new=True, may_lose=request.discard_state)
+                return await self._launch(record, is_new=True, may_lose=request.discard_state)
             except LateenError as error:
                 self._tell("update_failed", f"an update failed: {error}")
                 raise
             finally:
                 self._next_wiring = pb.Wiring()
-            self._tell("updated", f"updated to revision {record.revision}")
-            return change
+                if self.record is record:
+                    self._tell("updated", f"updated to revision {record.revision}")
+                    self._updated.set()
 
     def supervise(self) -> None:
         """Keep it running from now on."""
@@ -166,11 +168,19 @@ class Deployment:
             pause = await _to_the_end(self._hand_over(old, new, is_new, may_lose))
         finally:
             self.candidate = None
-            loser = old if self.running is new else new
-            if loser:
-                await _to_the_end(loser.discard(survivor=self.running))
-        await process.ask("tidy")
+            await _to_the_end(self._clear_up(old, new))
         return pb.Change(changed=True, warnings=new.warnings, pause_seconds=pause)
+
+    async def _clear_up(self, old: Version | None, new: Version) -> None:
+        if self.running is not new:
+            await new.discard(survivor=old)
+            return
+        if old:
+            await old.discard(survivor=new)
+        try:
+            await new.process.ask("tidy")
+        except ControlError as error:
+            new.warnings.append(f"its files could not be tidied: {error}")
 
     async def _hand_over(
         self, old: Version | None, new: Version, is_new: bool, may_lose: bool
@@ -216,7 +226,10 @@ class Deployment:
                     continue
                 wait *= time.monotonic() - started < _LONGEST_WAIT
                 await self._note_failure(version, f"its process ended: {cause}", wait)
-            await asyncio.sleep(wait)
+            # An update may start it meanwhile.
+            self._updated.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._updated.wait(), 0 if self.running else wait)
             wait = min(2 * wait or 1, _LONGEST_WAIT)
             await self._restart()
 

@@ -69,10 +69,11 @@ class Traffic:
         code = map(engine.library.address, ("process", "advance"))
         spare = engine.address + arena.SPARE
         program = Program(next(code), next(code), engine.address, spare, self._to_controller)
-        self.pump.start(program, engine.now)
-        self._clock_read = time.monotonic_ns()
+        # First, since packets may be waiting already, and need a way out.
         if self._network:
             self._network.attach()
+        self.pump.start(program, engine.now)
+        self._clock_read = time.monotonic_ns()
 
     def pause(self) -> Handover:
         self.pump.pause()

@@ -13,7 +13,7 @@ from controlplane.client import Table
 from dataplane import Protocol, ip
 from testbed.bench.circuit import Circuit
 from testbed.bench.rows import Row
-from testbed.bench.wire import Wire, rate_during
+from testbed.bench.wire import FLOWS, Wire, rate_during
 from testbed.lab.namespaces import Host, Lab
 from testbed.lab.scenes import PUBLIC
 
@@ -27,6 +27,7 @@ def run(quick: bool) -> Iterator[Row]:
         wire = Wire(lab, nftables=False)
         table = wire.client.table("nat", "sessions")
         rows = _sessions(table, count)
+        short_pause = wire.client.update("nat", {"udp_timeout": 100}).pause_seconds
         nft_writing, nft_listing = _nft_seconds(lab.host("the peer"), rows)
 
         writing = _seconds(lambda: _write(table, rows))
@@ -36,6 +37,9 @@ def run(quick: bool) -> Iterator[Row]:
         yield Row("writes, as text", as_text, count / nft_writing / 1e3, "nft", "k/s")
         listing = _seconds(lambda: _list(table, count))
         yield Row(f"listing {count:,} entries", listing, nft_listing, "nft", "s", True)
+        pause = wire.client.update("nat", settings={"public": PUBLIC}).pause_seconds
+        case = f"an update's pause, with {count:,} entries"
+        yield Row(case, pause, short_pause, f"{FLOWS:,} entries", "s", lower_is_better=True)
 
         probes = 100 if quick else 2000
         alone = float(wire.latencies(probes, gap=0.0005).max())

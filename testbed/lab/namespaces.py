@@ -149,9 +149,10 @@ def can_make_namespaces() -> bool:
 
 def become_root_of_own_namespace() -> None:
     """Without root, run this command again inside a user namespace."""
-    if os.geteuid() != 0 and not can_make_namespaces():
+    if not can_make_namespaces():
         unshare = ["unshare", "--map-root-user", "--net"]
-        if subprocess.run([*unshare, "true"], capture_output=True).returncode == 0:
+        probe = subprocess.run([*unshare, "unshare", "--net", "true"], capture_output=True)
+        if probe.returncode == 0:
             os.execvp(unshare[0], [*unshare, *sys.orig_argv])
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataplane import SECOND, Link
+from dataplane.native.memory import Memory
 from dataplane.ports.batch import Batch
 from dataplane.ports.columns import descriptor_array
 from dataplane.ports.live.layout import Message
@@ -21,21 +22,25 @@ from testbed.lab.namespaces import Host
 _SENDMMSG = ctypes.CDLL(None, use_errno=True).sendmmsg
 _SENDMMSG.argtypes = ctypes.c_int, ctypes.c_void_p, ctypes.c_uint, ctypes.c_int
 _AT_ONCE = 256
+# Longer than any link allows.
+_ZEROS = Memory(1 << 17)
 # Sleeping overshoots by about this much.
 _SHORTEST_SLEEP = 100_000
 _REASONS = {errno.EMSGSIZE: "too big for the link", errno.EINVAL: "shorter than a header"}
 
 
 class Messages:
-    """Packets as `sendmmsg` takes them. It holds their memory."""
+    """Packets as `sendmmsg` takes them. One that its capture cut short is padded with zeros."""
 
     def __init__(self, batch: Batch, rows: Any = slice(None)) -> None:
         descriptors = descriptor_array(batch)[rows]
         self._batch = batch
-        self._parts = np.stack([descriptors["address"], descriptors["captured"]], axis=1)
+        missing = (descriptors["wire"].astype(int) - descriptors["captured"]).clip(0, _ZEROS.size)
+        zeros = np.full(len(descriptors), _ZEROS.address)
+        self._parts = np.stack([descriptors["address"], descriptors["captured"], zeros, missing], 1)
         self.headers = np.zeros(len(descriptors), np.dtype(Message))
-        self.headers["parts"] = self._parts.ctypes.data + 16 * np.arange(len(descriptors))
-        self.headers["part_count"] = 1
+        self.headers["parts"] = self._parts.ctypes.data + 32 * np.arange(len(descriptors))
+        self.headers["part_count"] = 1 + (missing > 0)
 
 
 class Transmitter:
@@ -72,7 +77,6 @@ class Transmitter:
             for reason, is_so in (
                 ("past the time limit", due > seconds * SECOND),
                 ("not Ethernet", descriptors["link"] != Link.ETHERNET),
-                ("cut short in the capture", descriptors["captured"] < descriptors["wire"]),
             ):
                 self.unsent += Counter({reason: int((is_so & is_sendable).sum())})
                 is_sendable &= ~is_so

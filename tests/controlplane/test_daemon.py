@@ -106,6 +106,18 @@ def test_an_update_keeps_flows_and_counts(client):
     assert not client.update("edge", {"UDP-timeout": 100}).changed
 
 
+def test_flows_keep_an_address_that_an_update_takes_away(client):
+    client.deploy("nat", "edge", NAT)
+    client.inject("edge", [REQUEST])
+    client.update("edge", {"public": "203.0.113.2"})
+    new_request = udp(("10.0.0.1", 5000), ("198.18.0.2", 53))
+    assert [result.frame for result in client.inject("edge", [REPLY, REQUEST, new_request])] == [
+        bytes(udp(("198.18.0.1", 53), ("10.0.0.1", 5000))),
+        bytes(udp((PUBLIC, 5000), ("198.18.0.1", 53))),
+        bytes(udp(("203.0.113.2", 5000), ("198.18.0.2", 53))),
+    ]
+
+
 def test_a_failed_update_leaves_the_old_version_running(client, tmp_path):
     pid = client.deploy("nat", "edge", NAT).deployment.pid
     client.inject("edge", [REQUEST])

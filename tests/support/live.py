@@ -18,6 +18,11 @@ def socket_in(lab, host, *kind):
     return sock
 
 
+def offload_note(checksum=None, segments=(0, 0)):
+    """What is left to a NIC: a checksum's start and offset, and the kind and size of segments."""
+    return struct.pack("BBHHHH", bool(checksum), segments[0], 0, segments[1], *checksum or (0, 0))
+
+
 class Tap:
     """Frames into a host's link, and out of it, as a wire would carry them."""
 
@@ -28,12 +33,8 @@ class Tap:
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 22)
         self.socket.bind(("eth0", _ETH_P_ALL))
 
-    def send(self, frame, *, checksum=None, segments=(0, 0)):
-        """`checksum` is its start and offset, and `segments` their kind and size, left to a NIC."""
-        note = struct.pack(
-            "BBHHHH", bool(checksum), segments[0], 0, segments[1], *checksum or (0, 0)
-        )
-        self.socket.send(note + bytes(frame))
+    def send(self, frame, **offloads):
+        self.socket.send(offload_note(**offloads) + bytes(frame))
 
     def receive(self, count=1):
         return [self._next() for _ in range(count)]

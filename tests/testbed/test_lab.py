@@ -9,11 +9,14 @@ from pathlib import Path
 
 import pytest
 
+from dataplane import Link
+from dataplane.ports.batch import Batch, Frame
 from testbed.lab import topologies
 from testbed.lab.namespaces import can_make_namespaces
 from testbed.lab.transmitter import Transmitter
 from testbed.traffic import Traffic
 from tests.support.daemons import PUBLIC, eventually, new_lab
+from tests.support.live import Tap
 from tests.support.outside import lateen_json, need, need_program
 
 
@@ -62,6 +65,17 @@ def test_a_capture_is_replayed_onto_a_link(tmp_path):
     lateen_json("generate", "-o", sample, "--packets", 5000, "--flows", 50, "--size", "imix")
     result = lateen_json("lab", "replay", "nat", sample, *settings, "--rate", "20k")
     assert result["sent"] == result["forwarded"] == result["received"] == 5000
+
+
+def test_a_packet_that_was_cut_short_is_sent_at_its_length():
+    frames = [Frame(bytes(range(40)), wire=100), Frame(bytes(60), link=Link.RAW)]
+    with new_lab() as lab:
+        network = topologies.star(lab, ["far"], quiet=True)
+        tap, transmitter = Tap(lab, network.ends["far"]), Transmitter(network.middle, "far")
+        with transmitter.socket:
+            transmitter.play([Batch.of(frames)])
+        assert tap.receive() == [bytes(range(40)) + bytes(60)]
+    assert transmitter.unsent == {"not Ethernet": 1}
 
 
 @pytest.mark.parametrize(("pace", "due"), [({}, 101), ({"speed": 4}, 401), ({"rate": 5000}, 501)])

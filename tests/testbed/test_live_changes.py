@@ -104,6 +104,7 @@ def test_backends_are_checked_and_drained(lab, nf):
     check = {"port": 81, "path": "/ready", "interval": "50ms", "timeout": 5}
     service = {"vip": scene.service, "port": 80, "health_check": check}
     both = {"services": [service | {"backends": ["10.1.1.2", "10.1.2.2"]}]}
+    both |= {"source": "10.1.255.1"} if nf == "natlb" else {}
     control.deploy(nf, "lb", both, ports=scene.network.ports, routed=True)
 
     def server_of(connection):
@@ -128,7 +129,8 @@ def test_backends_are_checked_and_drained(lab, nf):
     wait_for("active", "active")
     assert first.name in connect().values()
 
-    control.update("lb", {"services": [service | {"backends": ["10.1.2.2"]}]})
+    changes = {"services": [service | {"backends": ["10.1.2.2"]}]}
+    control.update("lb", changes | ({"source": "10.1.255.2"} if nf == "natlb" else {}))
     assert set(connect().values()) == {second.name}
     assert {connection: server_of(connection) for connection in old} == old
     # The second backend has another number now. When it is down, the first one's connections last.

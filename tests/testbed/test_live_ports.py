@@ -1,18 +1,20 @@
 """What real interfaces do, with the kernel at both ends."""
 
 import asyncio
+import fcntl
 import os
 import signal
 import socket
+import struct
 import time
 from contextlib import suppress
 from pathlib import Path
 
 import finsy as fy
 import pytest
-from scapy.layers.inet import ICMP, IP, TCP, UDP, defragment
+from scapy.layers.inet import ICMP, IP, TCP, defragment
 from scapy.layers.inet6 import ICMPv6PacketTooBig
-from scapy.layers.l2 import Dot1AD, Dot1Q, Ether
+from scapy.layers.l2 import GRE, Dot1AD, Dot1Q, Ether
 from scapy.layers.vxlan import VXLAN
 from scapy.utils import checksum
 
@@ -20,13 +22,16 @@ from testbed.lab import programs, topologies
 from testbed.lab.daemon import Daemon
 from testbed.lab.replaying import counters_at_rest
 from tests.support.daemons import GATEWAY, NAT, PUBLIC, eventually, new_lab, refused
-from tests.support.live import Tap, connected, socket_in, transferring
-from tests.support.outside import need_program
+from tests.support.kernel_router import TUNSETIFF
+from tests.support.live import Tap, connected, offload_note, socket_in, transferring
+from tests.support.outside import need, need_program
 from tests.support.packets import ether, ip, sctp, tcp, udp
 
 INSIDE, OUTSIDE, TRANSLATED = ("10.0.0.2", 5000), ("198.51.100.2", 80), (PUBLIC, 5000)
 PAYLOAD = bytes(range(251)) * 20
 TCP_V4, TCP_V6, UDP_SEGMENTS = 1, 4, 5
+# IFF_TAP, IFF_NO_PI and IFF_VNET_HDR.
+TAP_WITH_NOTES = 0x0002 | 0x1000 | 0x4000
 
 
 @pytest.fixture
@@ -116,23 +121,25 @@ def test_large_udp_packets_are_segmented(bump):
     assert outside.receive(6) == list(map(bytes, expected))
 
 
-def test_large_packets_in_a_tunnel_are_segmented(bump):
-    _, _, inside, outside = bump
+def test_large_packets_in_a_tunnel_are_segmented(lab):
+    """From a TAP device, as a virtual machine has: veth would refuse them from a packet socket."""
+    need(Path("/dev/net/tun").exists(), "/dev/net/tun")
+    network = topologies.star(lab, ["outside"], quiet=True)
+    with network.middle.entered():
+        guest = lab.cleanup.enter_context(Path("/dev/net/tun").open("r+b", buffering=0))
+        fcntl.ioctl(guest, TUNSETIFF, struct.pack("16sH22x", b"guest", TAP_WITH_NOTES))
+    network.middle.set_link("guest", state="up")
+    client, outside = Daemon(lab.cleanup, network.middle).client, Tap(lab, network.ends["outside"])
+    client.deploy("nat", "nf", NAT, ports={"inside": "guest", "outside": "outside"})
 
-    def segment(number, offset, data):
-        outer = (
-            ether() / ip("192.0.2.1", "192.0.2.2", id=number) / UDP(sport=9, dport=4789) / VXLAN()
-        )
-        return (
-            outer
-            / ether()
-            / ip("10.1.0.1", "10.1.0.2", id=number)
-            / TCP(seq=offset, flags="A")
-            / data
-        )
+    def segment(tunnel, number, offset, data):
+        outer = ether() / ip("192.0.2.1", "192.0.2.2", id=number) / tunnel
+        return outer / ip("10.1.0.1", "10.1.0.2", id=number) / TCP(seq=offset, flags="A") / data
 
-    inside.send(segment(0, 0, PAYLOAD), checksum=(84, 16), segments=(TCP_V4, 1300))
-    assert outside.receive(4) == [bytes(segment(*piece)) for piece in pieces(1300)]
+    for tunnel in (GRE(chksum_present=1), UDP(sport=9, dport=4789) / VXLAN() / ether()):
+        note = offload_note(checksum=(54 + len(tunnel), 16), segments=(TCP_V4, 1300))
+        guest.write(note + bytes(segment(tunnel, 0, 0, PAYLOAD)))
+        assert outside.receive(4) == [bytes(segment(tunnel, *piece)) for piece in pieces(1300)]
 
 
 def test_what_exceeds_the_mtu_is_fragmented_or_answered(bump):
