@@ -1,15 +1,18 @@
 """The manual's examples work."""
 
+import asyncio
 import re
 import shlex
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 
 from dataplane import NetworkFunction
 from dataplane.testing import Harness
 from tests.support import sources
+from tests.support.daemons import GATEWAY, running_daemon
 from tests.support.outside import ROOT, lateen
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,14 +29,31 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_commands_run(page, tmp_path):
+def test_commands_run(page, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "my_nf.py").write_text(blocks(ROOT / "docs/tutorial.md", "python")[0])
-    for line in "".join(blocks(page, "sh")).splitlines():
-        words = shlex.split(line, comments=True)
-        if words[:1] == ["lateen"] and words[1] != "bench" and "your.pcap" not in words:
-            done = lateen(*words[1:], cwd=tmp_path)
-            assert done.returncode == 0, f"{line}\n{done.stderr}"
+    with ExitStack() as cleanup:
+        for line in "".join(blocks(page, "sh")).splitlines():
+            words = shlex.split(line, comments=True)
+            if words[:2] == ["lateen", "serve"]:
+                monkeypatch.setenv(
+                    "LATEEN_ADDRESS", cleanup.enter_context(running_daemon()).address
+                )
+            elif words[:1] == ["lateen"] and words[1] != "bench" and "your.pcap" not in words:
+                done = lateen(*words[1:], cwd=tmp_path)
+                assert done.returncode == 0, f"{line}\n{done.stderr}"
+
+
+def test_the_clients_examples_run(monkeypatch):
+    with_client, with_finsy = blocks(ROOT / "docs/api.md", "python")
+    with running_daemon() as daemon:
+        monkeypatch.setenv("LATEEN_ADDRESS", daemon.address)
+        shown = subprocess.check_output([sys.executable, "-c", with_client], cwd=ROOT, text=True)
+        assert "192.0.2.0/24" in shown
+        exec(with_finsy, names := {})
+        device = daemon.client.deploy(GATEWAY, "gateway").deployment.device_id
+        asyncio.run(names["add_route"](daemon.address, device))
+        assert daemon.client.table("gateway", "routes").get({"key": "192.0.2.0/24"})
 
 
 def test_whole_nfs_compile_and_run(tmp_path):

@@ -53,9 +53,14 @@ def run(quick: bool) -> Iterator[Row]:
             yield _slowing("nat, beside its sender", wire, table, rows[:PACED_WRITES], rounds)
     with Lab() as lab:
         circuit = Circuit(lab)
-        rows = np.zeros(min(count, PACED_WRITES), circuit.table.row_type)
-        rows["key.low"] = np.arange(len(rows))
-        yield _slowing("limiter, in a circuit", circuit, circuit.table, rows, rounds)
+        table, rows = circuit.table, np.zeros(count, circuit.table.row_type)
+        rows["key.low"] = np.arange(count)
+        table.insert(rows)
+        yield _slowing("limiter, in a circuit", circuit, table, rows[:PACED_WRITES], rounds)
+        works = (lambda: _list(table, count), lambda: time.sleep(0.2))
+        rates = [[rate_during(circuit.delivered, work) for work in works] for _ in range(rounds)]
+        busy, quiet = map(median, zip(*rates, strict=True))
+        yield Row("limiter, in a circuit, during listings", busy, quiet, "no listing", "Mpps")
 
 
 def _sessions(table: Table, count: int) -> Any:
@@ -91,7 +96,6 @@ def _slowing(title: str, traffic: Wire | Circuit, table: Table, rows: Any, round
         # A little faster, so that the measured pace is not short of the one that is wanted.
         seconds.append(_seconds(lambda: _write(table, rows, 1.02 * PACED_WRITES)))
 
-    table.put(rows)
     for _ in range(rounds):
         table.delete(rows)
         quiet.append(rate_during(traffic.delivered, lambda: time.sleep(len(rows) / PACED_WRITES)))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import finsy as fy
 import pytest
-from scapy.layers.inet import ICMP, IP, TCP, defragment
+from scapy.layers.inet import ICMP, IP, TCP, UDP, defragment
 from scapy.layers.inet6 import ICMPv6PacketTooBig
 from scapy.layers.l2 import GRE, Dot1AD, Dot1Q, Ether
 from scapy.layers.vxlan import VXLAN
@@ -126,7 +126,8 @@ def test_large_packets_in_a_tunnel_are_segmented(lab):
     need(Path("/dev/net/tun").exists(), "/dev/net/tun")
     network = topologies.star(lab, ["outside"], quiet=True)
     with network.middle.entered():
-        guest = lab.cleanup.enter_context(Path("/dev/net/tun").open("r+b", buffering=0))
+        guest = os.open("/dev/net/tun", os.O_RDWR)
+        lab.cleanup.callback(os.close, guest)
         fcntl.ioctl(guest, TUNSETIFF, struct.pack("16sH22x", b"guest", TAP_WITH_NOTES))
     network.middle.set_link("guest", state="up")
     client, outside = Daemon(lab.cleanup, network.middle).client, Tap(lab, network.ends["outside"])
@@ -138,7 +139,7 @@ def test_large_packets_in_a_tunnel_are_segmented(lab):
 
     for tunnel in (GRE(chksum_present=1), UDP(sport=9, dport=4789) / VXLAN() / ether()):
         note = offload_note(checksum=(54 + len(tunnel), 16), segments=(TCP_V4, 1300))
-        guest.write(note + bytes(segment(tunnel, 0, 0, PAYLOAD)))
+        os.write(guest, note + bytes(segment(tunnel, 0, 0, PAYLOAD)))
         assert outside.receive(4) == [bytes(segment(tunnel, *piece)) for piece in pieces(1300)]
 
 
