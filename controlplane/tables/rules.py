@@ -82,6 +82,7 @@ class RuleView(View):
         with self._hold():
             for name, register in registers.items():
                 getattr(self._table, name)._memory[:] = register._memory
+                getattr(self._table, name)._written = True
         self._places = {key: place for key, place in self._places.items() if key in rules}
         for key in rules:
             self._places.setdefault(key, self._next_place)

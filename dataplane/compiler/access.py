@@ -1,6 +1,7 @@
 """State-access analysis: what each function touches, and where each piece of state is used."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dataplane.compiler import ir
@@ -42,24 +43,26 @@ def node_kinds(roots: list[ir.Function]) -> dict[ir.Function, set[type[ir.Node]]
     return kinds
 
 
-def state_accesses(program: ir.Program) -> dict[State, set[Access]]:
-    accesses: dict[State, set[Access]] = defaultdict(set)
-    visited: set[tuple[ir.Function, Location]] = set()
-
-    def visit(function: ir.Function, site: Location) -> None:
-        if (function, site) in visited:
-            return
-        visited.add((function, site))
+def sites(roots: list[ir.Function]) -> Iterator[tuple[ir.Node, Location]]:
+    """Every node, with each line of the NF's own code that leads to it."""
+    pending = [(root, root.at) for root in roots]
+    visited = set(pending)
+    while pending:
+        function, site = pending.pop()
         for statement in ir.statements(function.body):
             at = site if statement.at.in_library else Location(*statement.at[:2])
-            if isinstance(statement, ir.Call):
-                visit(statement.function, at)
+            if isinstance(statement, ir.Call) and (statement.function, at) not in visited:
+                visited.add((statement.function, at))
+                pending.append((statement.function, at))
             for node in (statement, *ir.expressions(statement)):
-                if verb := _VERBS.get(type(node)):
-                    accesses[node.state].add(Access(verb, at))  # type: ignore[attr-defined]
+                yield node, at
 
-    for root in program.roots:
-        visit(root, root.at)
+
+def state_accesses(program: ir.Program) -> dict[State, set[Access]]:
+    accesses: dict[State, set[Access]] = defaultdict(set)
+    for node, at in sites(program.roots):
+        if verb := _VERBS.get(type(node)):
+            accesses[node.state].add(Access(verb, at))  # type: ignore[attr-defined]
     return accesses
 
 
@@ -96,6 +99,9 @@ def most_writes(program: ir.Program) -> int:
                 return len(node.values)
             case ir.Insert():
                 return len(node.keys) + 2 * len(layout_of(node.state._value).leaves) + 2
+            case ir.Lookup():
+                # The entry may come back from a NIC.
+                return 2 * len(layout_of(node.state._value).leaves)
             case ir.Remove() | ir.SetIdle():
                 return 1
         longest = max((sum(map(count, block)) for block in ir.blocks(node)), default=0)

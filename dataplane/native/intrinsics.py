@@ -228,6 +228,13 @@ def synchronise(builder: Any) -> None:
 
 
 @operation
+def exchange(builder: Any, address: Any, expected: Any, new: Any) -> Any:
+    """Atomically replace a word if it is as expected. Return what it was."""
+    place = _pointer(builder, address, I64(0), I64)
+    return builder.extract_value(builder.cmpxchg(place, expected, new, "seq_cst", "seq_cst"), 0)
+
+
+@operation
 def call(builder: Any, address: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> Any:
     """Call a C function of up to six integers. It ignores those that it does not take."""
     function = builder.inttoptr(address, ir.FunctionType(I64, [I64] * 6).as_pointer())

@@ -15,6 +15,8 @@ from dataplane.native.toolchain import build_object
 
 log = logging.getLogger("lateen")
 
+_ANY_FUNCTION = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 7)
+
 
 class Library:
     """The functions that a module's source lists in `__all__`, as machine code.
@@ -24,7 +26,7 @@ class Library:
     """
 
     def __init__(self, title: str, source: str, generate: Callable[[], str] | None = None) -> None:
-        key = cache.key_for(source, _environment())
+        key = cache.key_for(source, environment())
         code = cache.read(key)
         if code is None:
             log.info("Compiling %s; later runs start from the cache.", title)
@@ -34,6 +36,7 @@ class Library:
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
+        self._address_of = functools.cache(self._engine.get_function_address)
 
     def function(self, name: str, argument_count: int) -> Callable[..., int]:
         """A function of integers. It runs without the GIL, and lives as long as the library."""
@@ -41,12 +44,17 @@ class Library:
         return prototype(self.address(name))
 
     def address(self, name: str) -> int:
-        return self._engine.get_function_address(name)  # type: ignore[no-any-return]
+        return self._address_of(name)  # type: ignore[no-any-return]
 
 
 def libc_address(name: str) -> int:
     """Compiled code links to nothing, so it is told where the C library's functions are."""
     return ctypes.cast(ctypes.CDLL(None)[name], ctypes.c_void_p).value or 0
+
+
+def call_directly(function: int, *arguments: int) -> int:
+    """Call the C function at an address, with up to six integers."""
+    return _ANY_FUNCTION(function)(*arguments, *[0] * (6 - len(arguments)))  # type: ignore[no-any-return]
 
 
 def has_jump_erratum() -> bool:
@@ -73,7 +81,7 @@ def _machine() -> Any:
 
 
 @functools.cache
-def _environment() -> str:
+def environment() -> str:
     """Everything besides the source that the machine code depends on."""
     package = Path(__file__).parents[1]
     files = sorted(package.rglob("*.py"))

@@ -4,11 +4,19 @@ from dataplane.compiler.pipeline import compile_nf
 from dataplane.errors import LateenError, did_you_mean
 from dataplane.language.function import NetworkFunction
 from dataplane.targets.engine import Engine
+from dataplane.targets.tier import DEFAULT_NIC_ENTRIES
 
-TARGETS = ("python", "soft")
+TARGETS = ("python", "soft", "xdp")
 
 
-def start(nf: NetworkFunction, target: str = "soft", seed: int = 0, workers: int = 1) -> Engine:
+def start(
+    nf: NetworkFunction,
+    target: str = "soft",
+    seed: int = 0,
+    workers: int = 1,
+    *,
+    nic_entries: int = DEFAULT_NIC_ENTRIES,
+) -> Engine:
     """Compile an NF for a target. Its state then belongs to the engine that is returned."""
     name = target.strip().lower()
     if name not in TARGETS:
@@ -20,6 +28,12 @@ def start(nf: NetworkFunction, target: str = "soft", seed: int = 0, workers: int
 
         engine: Engine = PythonEngine(nf, program, seed)
         engine.one_worker_because = "the python target has no others"
+        return engine
+    if name == "xdp":
+        from dataplane.targets.xdp.engine import XdpEngine
+
+        engine = XdpEngine(nf, program, seed, nic_entries)
+        engine.one_worker_because = "the host tier under a NIC has one"
         return engine
     obstacle = None
     if workers > 1:

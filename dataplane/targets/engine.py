@@ -1,6 +1,7 @@
 """What every target offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 from dataplane.compiler import ir
@@ -20,6 +21,8 @@ class Engine(ABC):
     workers = 1
     #: Why it has one, if more were asked for.
     one_worker_because: str | None = None
+    #: What its user should know about how it runs.
+    warnings: Sequence[str] = ()
 
     def __init__(self, nf: NetworkFunction, program: ir.Program, seed: int) -> None:
         self.nf = nf
@@ -54,6 +57,11 @@ class Engine(ABC):
     @abstractmethod
     def drops(self) -> dict[str, int]:
         """How many packets have been dropped so far, by reason."""
+
+    @property
+    def completed_on_nic(self) -> int:
+        """How many packets have been forwarded or dropped without the host."""
+        return 0
 
     @property
     @abstractmethod

@@ -1,9 +1,8 @@
 """The memory that the packet loop shares with Python, and with the kernel."""
 
 import ctypes
-from collections import namedtuple
-from typing import Any
 
+from dataplane.native.structures import WORD, offsets_of, words
 from dataplane.ports.batch import Descriptor
 
 MAX_PORTS = 8
@@ -43,12 +42,6 @@ LOSSES = (
 #: In place of a route's port: there is no way, or the host itself is meant.
 NOWHERE, THIS_HOST = -1, -2
 
-_WORD = ctypes.c_int64
-
-
-def _words(names: str) -> list[tuple[str, Any]]:
-    return [(name, _WORD) for name in names.split()]
-
 
 class Route(ctypes.Structure):
     """It holds from its address up to the next route's. Addresses are as in `Address`."""
@@ -59,7 +52,7 @@ class Route(ctypes.Structure):
         # Both are 0 if the destination is on the link.
         ("gateway_high", ctypes.c_uint64),
         ("gateway_low", ctypes.c_uint64),
-        *_words("port mtu"),
+        *words("port mtu"),
     )
 
 
@@ -68,29 +61,29 @@ class Neighbour(ctypes.Structure):
         ("high", ctypes.c_uint64),
         ("low", ctypes.c_uint64),
         ("mac", ctypes.c_uint8 * 8),
-        ("was_used", _WORD),
+        ("was_used", WORD),
     )
 
 
 class Message(ctypes.Structure):
     """`struct mmsghdr`."""
 
-    _fields_ = _words("name name_size parts part_count control control_size flags sent")
+    _fields_ = words("name name_size parts part_count control control_size flags sent")
 
 
 class Port(ctypes.Structure):
     _fields_ = (
         # A packet socket with the ring, one to send frames, and one for each IP version through
         # which the kernel sends what has no neighbour yet.
-        *_words("receiver sender raw4 raw6 ring head"),
-        *_words("is_up mtu neighbours neighbour_count queued"),
-        *_words("received received_bytes sent sent_bytes left_to_kernel"),
+        *words("receiver sender raw4 raw6 ring head"),
+        *words("is_up mtu neighbours neighbour_count queued"),
+        *words("received received_bytes sent sent_bytes left_to_kernel"),
         ("mac", ctypes.c_uint8 * 8),
         # The host's own addresses on it, or zeros.
         ("ipv4", ctypes.c_uint8 * 8),
         ("ipv6", ctypes.c_uint8 * 16),
         ("messages", Message * BURST),
-        ("parts", _WORD * (2 * BURST)),
+        ("parts", WORD * (2 * BURST)),
     )
 
 
@@ -99,36 +92,29 @@ LIBC = ("poll", "read", "write", "recv", "sendto", "sendmmsg", "getsockopt", "cl
 
 class Panel(ctypes.Structure):
     _fields_ = (
-        *_words(" ".join(LIBC)),
-        *_words("errno is_forwarding wake done"),
+        *words(" ".join(LIBC)),
+        *words("errno is_forwarding wake done"),
         # A C function for the loop to call between bursts.
-        ("errand", _WORD),
-        ("arguments", _WORD * 6),
-        *_words("process advance arena spare_word spare"),
-        *_words("now clock_offset controller controller_verdict unsent_to_controller"),
-        *_words("port_count is_routed routes route_count"),
-        *_words("count large pieces pieces_used"),
+        ("errand", WORD),
+        ("arguments", WORD * 6),
+        *words("process advance arena spare_word spare"),
+        *words("now clock_offset controller controller_verdict unsent_to_controller"),
+        *words("port_count is_routed routes route_count"),
+        *words("count large pieces pieces_used"),
         # An ICMP error that is waiting to cross the NF, and the limit on the rate of such errors.
-        *_words("answer_size answer_port answers_paid_until"),
-        *_words("packets forwarded"),
-        ("losses", _WORD * len(LOSSES)),
+        *words("answer_size answer_port answers_paid_until"),
+        *words("packets forwarded"),
+        ("losses", WORD * len(LOSSES)),
         ("descriptors", Descriptor * BURST),
         # For each packet of the burst, the MAC address that it came from.
-        ("senders", _WORD * BURST),
-        ("polled", _WORD * (1 + MAX_PORTS)),
+        ("senders", WORD * BURST),
+        ("polled", WORD * (1 + MAX_PORTS)),
         ("ports", Port * MAX_PORTS),
         ("crc_table", ctypes.c_uint32 * 256),
-        ("socket_address", _WORD * 4),
+        ("socket_address", WORD * 4),
         ("answer", ctypes.c_uint8 * ANSWER_SIZE),
         ("scratch", ctypes.c_uint8 * (1 << 17)),
     )
 
 
-def _offsets(structure: Any) -> Any:
-    """Each field's offset, and the whole `size`, in a form that compiled code folds."""
-    offsets = {field[0]: getattr(structure, field[0]).offset for field in structure._fields_}
-    offsets["size"] = ctypes.sizeof(structure)
-    return namedtuple(structure.__name__, offsets)(**offsets)
-
-
-ROUTE, NEIGHBOUR, MESSAGE, PORT, PANEL = map(_offsets, (Route, Neighbour, Message, Port, Panel))
+ROUTE, NEIGHBOUR, MESSAGE, PORT, PANEL = map(offsets_of, (Route, Neighbour, Message, Port, Panel))

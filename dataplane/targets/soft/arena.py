@@ -35,6 +35,9 @@ IN_TURN = 0x80
 
 # Each table begins with these words.
 COUNT, SLOTS_USED, FIRST_FREE = range(0, 24, 8)
+#: Under a NIC tier: a C function, and its first argument. It is given an event and an entry too.
+WATCHER, WATCHER_CONTEXT = 24, 32
+FOUND, INSERTED, REMOVED, DUE = range(4)
 
 # Each index begins with what the look-ahead knows of the packets in a burst.
 PENDING_ROWS = 0

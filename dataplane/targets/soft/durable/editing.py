@@ -16,10 +16,17 @@ from dataplane.native.intrinsics import (
     store8,
 )
 from dataplane.native.marks import inline, native
-from dataplane.targets.soft.arena import COUNT, NOW, STAGED_KEY, Geometry
+from dataplane.targets.soft.arena import COUNT, FOUND, NOW, STAGED_KEY, Geometry
 from dataplane.targets.soft.durable import verbs
 from dataplane.targets.soft.durable.verbs import DONE, DONE_TO_FLOW, EXISTS, FULL, MISSING
-from dataplane.targets.soft.runtime.entries import insert, is_live, remove, set_idle, set_seen
+from dataplane.targets.soft.runtime.entries import (
+    insert,
+    is_live,
+    notify,
+    remove,
+    set_idle,
+    set_seen,
+)
 from dataplane.targets.soft.runtime.index import find, hash_at, home_bucket, index_of
 from dataplane.targets.soft.runtime.journal import commit, put, put32
 
@@ -59,6 +66,7 @@ def _apply(s: int, t: Geometry, verb: int, slot: int, advance: int) -> int:
     entry = find(s, t, 0, slot, hash_at(s, t, slot))
     if entry == 0:
         return _insert(s, t, slot) if verb == verbs.PUT else MISSING
+    notify(s, t, FOUND, entry)
     if verb == verbs.FIND:
         move_memory(slot, entry, t.stride)
         return DONE

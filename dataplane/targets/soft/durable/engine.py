@@ -108,6 +108,7 @@ class DurableEngine(SoftEngine):
             self.call(self._editor.address("overwrite"), *arguments)
         else:
             self.call(_memcpy(), target, source.ctypes.data, stride)
+            register._written = True
 
     def _allocate(self, size: int) -> Memory:
         return statefile.create_arena(self._file, size)

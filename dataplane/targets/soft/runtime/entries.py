@@ -3,9 +3,21 @@
 An entry's idle time is positive while it is live. In a free slot it is minus the next free slot.
 """
 
-from dataplane.native.intrinsics import divide, load64, load_signed32, store64, zero_memory
+from dataplane.native.intrinsics import call, divide, load64, load_signed32, store64, zero_memory
 from dataplane.native.marks import inline
-from dataplane.targets.soft.arena import COUNT, FIRST_FREE, NOW, SLOTS_USED, STAGED_KEY, Geometry
+from dataplane.targets.soft.arena import (
+    COUNT,
+    DUE,
+    FIRST_FREE,
+    INSERTED,
+    NOW,
+    REMOVED,
+    SLOTS_USED,
+    STAGED_KEY,
+    WATCHER,
+    WATCHER_CONTEXT,
+    Geometry,
+)
 from dataplane.targets.soft.runtime.deadlines import next_expired, schedule
 from dataplane.targets.soft.runtime.index import find, hash_at, link, unlink
 from dataplane.targets.soft.runtime.journal import put32, put64
@@ -19,6 +31,13 @@ def stage(s: int, word: int, value: int) -> None:
 @inline
 def is_live(t: Geometry, entry: int) -> bool:
     return load_signed32(entry, t.idle) > 0
+
+
+@inline
+def notify(s: int, t: Geometry, event: int, entry: int) -> None:
+    header = s + t.header
+    if load64(header, WATCHER) and entry:
+        call(load64(header, WATCHER), load64(header, WATCHER_CONTEXT), event, entry, 0, 0, 0)
 
 
 @inline
@@ -49,12 +68,14 @@ def insert(s: int, t: Geometry, idle: int) -> int:
         link(s, t, side, hash_at(s, t, key + side * key_size), slot)
     store64(header, COUNT, load64(header, COUNT) + 1)
     _arm(s, t, entry, slot, idle)
+    notify(s, t, INSERTED, entry)
     return entry
 
 
 @inline
 def remove(s: int, t: Geometry, entry: int) -> None:
     if is_live(t, entry):
+        notify(s, t, REMOVED, entry)
         header, slot = s + t.header, _slot_of(s, t, entry)
         for side in range(t.sides):
             unlink(s, t, side, hash_at(s, t, entry + 8 * side * t.key_words), slot)
@@ -78,10 +99,17 @@ def set_seen(s: int, t: Geometry, entry: int, time: int) -> None:
 
 @inline
 def pop_expired(s: int, t: Geometry) -> int:
-    entry = next_expired(s, t)
-    if entry:
-        remove(s, t, entry)
-    return entry
+    while True:
+        entry = next_expired(s, t)
+        if entry == 0:
+            return 0
+        seen = load64(entry, t.seen)
+        # A NIC may have seen it since.
+        notify(s, t, DUE, entry)
+        if load64(entry, t.seen) == seen:
+            remove(s, t, entry)
+            return entry
+        schedule(s, t, entry, _slot_of(s, t, entry))
 
 
 @inline

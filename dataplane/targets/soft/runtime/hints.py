@@ -15,6 +15,7 @@ from dataplane.native.intrinsics import (
 )
 from dataplane.native.marks import inline
 from dataplane.targets.soft.arena import (
+    FOUND,
     FRAME_KINDS,
     LINE,
     PENDING_ROWS,
@@ -24,8 +25,10 @@ from dataplane.targets.soft.arena import (
     ROW_HINTS,
     STAGED_KEY,
     SURPRISES,
+    WATCHER,
     Geometry,
 )
+from dataplane.targets.soft.runtime.entries import notify
 from dataplane.targets.soft.runtime.index import (
     candidates,
     find,
@@ -64,7 +67,8 @@ def anticipate(s: int, t: Geometry, digest: int) -> None:
 def resolve(s: int, t: Geometry) -> int:
     """Second step, once the buckets have arrived: fetch the entries. Return the rows served."""
     index = index_of(s, t, t.side)
-    pending = rows = load64(index, PENDING_ROWS)
+    # A watched table gives no hints, so that every lookup comes to `search`.
+    pending = rows = 0 if load64(s + t.header, WATCHER) else load64(index, PENDING_ROWS)
     while rows:
         row = trailing_zeros(rows)
         digest, bucket = load32(index, ROW_HASHES + 8 * row), load64(index, ROW_BUCKETS + 8 * row)
@@ -94,4 +98,6 @@ def search(s: int, t: Geometry) -> int:
     digest = hash_at(s, t, s + STAGED_KEY)
     if not was_anticipated(s, t, digest):
         store64(s, SURPRISES, load64(s, SURPRISES) + 1)
-    return find(s, t, t.side, s + STAGED_KEY, digest)
+    entry = find(s, t, t.side, s + STAGED_KEY, digest)
+    notify(s, t, FOUND, entry)
+    return entry

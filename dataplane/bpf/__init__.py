@@ -1,0 +1,1 @@
+"""Making BPF programs, and handing them to the kernel."""

@@ -1,0 +1,142 @@
+"""Loading a BPF object file's one program, running it, and attaching it."""
+
+import errno
+import re
+import struct
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import NamedTuple, Self
+
+from dataplane.bpf.maps import Block, Map
+from dataplane.bpf.syscall import (
+    Command,
+    Handle,
+    UnsupportedError,
+    address_of,
+    bpf,
+    check_privileges,
+    object_name,
+    packed,
+)
+from dataplane.errors import LateenError
+
+_PSEUDO_MAP_FD, _PSEUDO_MAP_VALUE = 1, 2
+_SHT_REL, _SHF_EXECINSTR = 9, 4
+_LOG_SIZE = 1 << 20
+
+
+class Kind(IntEnum):
+    TC = 3
+    XDP = 6
+
+
+class Point(IntEnum):
+    XDP = 37
+    TC_INGRESS = 46
+    TC_EGRESS = 47
+
+
+class Action(IntEnum):
+    """What an XDP program returns."""
+
+    DROP = 1
+    PASS = 2
+    TX = 3
+    REDIRECT = 4
+
+
+class RefusedError(LateenError):
+    """The verifier's refusal, in one line."""
+
+
+class Program(Handle):
+    @classmethod
+    def load(cls, name: str, elf: bytes, maps: Mapping[str, Map], kind: Kind = Kind.XDP) -> Self:
+        """Each undefined symbol names one of the maps. A `Block`'s stands for its first byte."""
+        check_privileges()
+        code, licence = _linked(elf, maps), bytearray(1)
+
+        def attempt(log: bytearray | None) -> int:
+            logging = (1, len(log), address_of(log)) if log else (0, 0, 0)
+            fields = kind, len(code) // 8, address_of(code), address_of(licence), *logging
+            point = Point.XDP if kind == Kind.XDP else 0
+            return bpf(
+                Command.PROG_LOAD, packed("2I2Q2IQ8x16s4xI", *fields, object_name(name), point)
+            )
+
+        try:
+            return cls(attempt(None))
+        except OSError:
+            log = bytearray(_LOG_SIZE)
+        try:
+            return cls(attempt(log))
+        except OSError as error:
+            raise _refusal(log.rstrip(b"\0").decode(errors="replace"), error) from None
+
+    def run(self, frame: bytes, repeat: int = 1) -> tuple[int, bytes, int]:
+        """On a frame, attached to nothing: its result, the frame, and nanoseconds for each run."""
+        data, size = bytearray(frame), len(frame)
+        place = address_of(data)
+        request = packed("4I2Q2I", self.descriptor, 0, size, size, place, place, repeat, 0)
+        bpf(Command.PROG_TEST_RUN, request)
+        words = memoryview(request).cast("I")
+        return words[1], bytes(data), words[9]
+
+
+class Link(Handle):
+    """A program's attachment to an interface."""
+
+    @classmethod
+    def create(cls, program: Program, index: int, point: Point, flags: int) -> Self:
+        return cls(bpf(Command.LINK_CREATE, packed("4I", program.descriptor, index, point, flags)))
+
+    @property
+    def interface_index(self) -> int:
+        """0 once it is detached, or the interface has gone."""
+        return int(self._info("16xI")[0])
+
+    def detach(self) -> None:
+        bpf(Command.LINK_DETACH, packed("I", self.descriptor))
+
+
+class _Section(NamedTuple):
+    type: int
+    flags: int
+    offset: int
+    size: int
+    link: int
+    info: int
+
+
+def _linked(elf: bytes, maps: Mapping[str, Map]) -> bytearray:
+    first, step, count = struct.unpack_from("<40xQ10xHH", elf)
+    sections = [
+        _Section(*struct.unpack_from("<4xIQ8xQQII", elf, first + step * number))
+        for number in range(count)
+    ]
+
+    def content(section: _Section) -> bytes:
+        return elf[section.offset : section.offset + section.size]
+
+    (text,) = (each for each in sections if each.flags & _SHF_EXECINSTR and each.size)
+    code = bytearray(content(text))
+    for table in (s for s in sections if s.type == _SHT_REL and sections[s.info] is text):
+        symbols, names = content(sections[table.link]), content(sections[sections[table.link].link])
+        for place, symbol in struct.iter_unpack("<Q4xI", content(table)):
+            (start,) = struct.unpack_from("<I", symbols, 24 * symbol)
+            target = maps[names[start : names.index(0, start)].decode()]
+            code[place + 1] |= (_PSEUDO_MAP_VALUE if type(target) is Block else _PSEUDO_MAP_FD) << 4
+            code[place + 12 : place + 16] = code[place + 4 : place + 8]
+            struct.pack_into("<i", code, place + 4, target.descriptor)
+    return code
+
+
+def _refusal(log: str, error: OSError) -> LateenError:
+    if helper := re.search(r"(?:unknown func|invalid func|cannot use helper) \w*#(\d+)", log):
+        return UnsupportedError(
+            f"this kernel lacks BPF helper {helper[1]}. Lateen's BPF needs Linux 5.18 or later."
+        )
+    lines = [line for line in log.splitlines() if not line.startswith(("processed ", "verif"))]
+    if error.errno == errno.E2BIG or not lines:
+        return RefusedError("it is too complex for the kernel's verifier")
+    return RefusedError(f"the kernel's verifier refuses it ({lines[-1].strip()})")

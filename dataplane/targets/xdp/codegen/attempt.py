@@ -1,0 +1,110 @@
+"""The NIC's attempt at a packet. Either all of its effects on state take place, or none does."""
+
+from typing import Any, NamedTuple
+
+from dataplane.bpf.assembly import Assembly, Value
+from dataplane.compiler import ir
+from dataplane.compiler.offload import Offload
+from dataplane.language.state.register import Register
+from dataplane.targets.xdp.codegen.lowering import Frame, Lowering
+from dataplane.targets.xdp.codegen.shelves import ShelfUse, is_frozen
+from dataplane.targets.xdp.memory import NicLayout
+
+
+class _Addition(NamedTuple):
+    register: Register[Any]
+    #: Variables: the index plus one, or 0 if there is nothing to add; and the amounts.
+    position: str
+    amounts: str
+
+
+class Attempt(Lowering):
+    def __init__(
+        self, asm: Assembly, program: ir.Program, frame: Frame, offload: Offload, layout: NicLayout
+    ) -> None:
+        memory = asm.symbol("memory")
+        places = {register: asm.at(memory, start) for register, start in layout.registers.items()}
+        super().__init__(asm, program, frame, places)
+        #: Jump here to give the packet up, and call `abandon` there.
+        self.to_host = asm.label()
+        self._offload = offload
+        self._additions: list[_Addition] = []
+        self._shelves = {
+            table: ShelfUse(asm, table, shelf, self.to_host, is_mutable=table in offload.mutable)
+            for table, shelf in layout.shelves.items()
+        }
+
+    def commit(self, now: Value) -> None:
+        asm = self.asm
+        for addition in self._additions:
+            is_due = asm.test("ne", asm.load(addition.position))
+            asm.leave_if(asm.both(is_due, is_frozen(asm)), self.to_host)
+        for shelf in self._shelves.values():
+            shelf.secure()
+        for shelf in self._shelves.values():
+            shelf.commit(now)
+        for register, index, amounts in self._additions:
+            with asm.when(asm.test("ne", asm.load(index))):
+                position = asm.confined(asm.op("sub", asm.load(index), 1), register.size)
+                offset = asm.op("mul", position, register._layout.stride)
+                place = asm.at(str(self.places[register]), offset)
+                for word in range(0, register._layout.stride, 8):
+                    asm.add_atomically(asm.at(place, word), asm.load(amounts, word))
+
+    def abandon(self) -> Value:
+        """Whether the packet had found an entry."""
+        self.asm.start(self.to_host)
+        found: Value = 0
+        for shelf in self._shelves.values():
+            shelf.abandon()
+            found = self.asm.choose(shelf.has_entry(), 1, found)
+        return found
+
+    def statement(self, node: ir.Stmt) -> None:
+        if self._gives_up_at(node):
+            return
+        match node:
+            case ir.Lookup():
+                key = [*map(self.value, node.key)]
+                self.assign(node.targets[0], self._shelves[node.state].look_up(node, key))
+            case ir.WriteEntry():
+                place = self._shelves[node.state].value()
+                for leaf, value in zip(node.leaves, node.values, strict=True):
+                    self.write_leaf(node, place, leaf, self.value(value))
+            case ir.WriteRegister():
+                self._add_later(node)
+            case _:
+                super().statement(node)
+
+    def value(self, node: ir.Expr) -> Value:
+        if self._gives_up_at(node):
+            return 0
+        match node:
+            case ir.ReadEntry():
+                place = self._shelves[node.state].value()
+                return self.asm.load(place, node.leaf.offset, node.leaf.size)
+            case ir.ReadKey():
+                return self._shelves[node.state].key_leaf(node.side, node.leaf)
+            case ir.CountEntries():
+                return self._shelves[node.state].count()
+            case ir.ReadRegister() if node.state in self._offload.counters:
+                return 0
+        return super().value(node)
+
+    def _gives_up_at(self, node: ir.Node) -> bool:
+        if reason := self._offload.obstacle(node):
+            self.asm.note(f"To the host: {reason}")
+            self.asm.jump(self.to_host)
+        return not self.asm.is_reachable
+
+    def _add_later(self, node: ir.WriteRegister) -> None:
+        asm, layout = self.asm, node.state._layout
+        addition = _Addition(
+            node.state, asm.variable(zeroed=True), asm.variable(len(layout.leaves))
+        )
+        self._additions.append(addition)
+        # Each line has room for one addition, which a loop may have used.
+        asm.leave_if(asm.test("ne", asm.load(addition.position)), self.to_host)
+        asm.store(asm.op("add", self.value(node.index), 1), addition.position)
+        for leaf, value in zip(layout.leaves, node.values, strict=True):
+            asm.store(self.value(value), addition.amounts, leaf.offset)

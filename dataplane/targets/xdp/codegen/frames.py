@@ -1,0 +1,101 @@
+"""Reaching a packet's bytes in ways that the verifier can follow."""
+
+from collections.abc import Callable, Iterator
+
+from dataplane.bpf.assembly import Assembly, Value
+
+# Within `struct xdp_md`.
+DATA, DATA_END, DATA_META, INGRESS_INDEX = 0, 4, 8, 12
+#: The verifier follows a packet's pointer for 64 KiB, less what is read there.
+LONGEST_FRAME = 1 << 14
+
+
+def pieces(size: int) -> Iterator[tuple[int, int]]:
+    """The offset and size of each of the fewest accesses that cover so many bytes."""
+    offset = 0
+    while offset < size:
+        piece = min(8, 1 << (size - offset).bit_length() - 1)
+        yield offset, piece
+        offset += piece
+
+
+def load_big_endian(asm: Assembly, place: str, size: int) -> Value:
+    value: Value = 0
+    for offset, piece in pieces(size):
+        value = asm.op("or", value, asm.op("shl", asm.load(place, offset, piece), 8 * offset))
+    return asm.swapped(value, size)
+
+
+def context_pointer(asm: Assembly, field: int) -> str:
+    address = asm.hidden(asm.load(asm.CONTEXT, field, 4, shared=True))
+    return asm.get(f"inttoptr i64 {address} to ptr")
+
+
+class XdpFrame:
+    """The packet where it lies. Only the bytes that `claim` has saved can change."""
+
+    def __init__(self, asm: Assembly, time: Callable[[], Value]) -> None:
+        self.time = time
+        self._asm = asm
+        self.data, self._end = context_pointer(asm, DATA), context_pointer(asm, DATA_END)
+        ends = (asm.get(f"ptrtoint ptr {place} to i64") for place in (self._end, self.data))
+        self.captured_length: Value = asm.hidden(asm.op("sub", *ends))
+        self.length: Value = self.captured_length
+        #: The bytes that are known to be there, and where to go if others are to be written.
+        self._sure, self._elsewhere = 0, ""
+
+    def require(self, size: int, otherwise: str) -> None:
+        asm = self._asm
+        asm.leave_if(self._is_short(self.data, size), otherwise)
+        # The verifier needs the first test, and LLVM this one.
+        asm.leave_if(asm.test("ult", self.captured_length, size), otherwise)
+        self._sure = size
+
+    def claim(self, elsewhere: str) -> Callable[[], None]:
+        """Allow writes. Return what undoes them."""
+        asm, size, saved = self._asm, self._sure, self._asm.variable(-(-self._sure // 8))
+        self._elsewhere = elsewhere
+
+        def copy(source: str, target: str) -> None:
+            for offset, piece in pieces(size):
+                # As shared, the copy stays on the stack, and leaves the registers to the NF.
+                value = asm.load(source, offset, piece, shared=source == saved)
+                asm.store(value, target, offset, piece, shared=target == saved)
+
+        copy(self.data, saved)
+        return lambda: copy(saved, self.data)
+
+    def read(self, offset: Value, size: int) -> Value:
+        asm, result = self._asm, self._asm.variable()
+        sure, unsure, after = asm.label(), asm.label(), asm.label()
+        asm.store(0, result)
+        asm.branch(self._is_sure(offset, size), sure, unsure)
+        asm.start(sure)
+        asm.store(load_big_endian(asm, asm.at(self.data, offset), size), result)
+        asm.jump(after)
+        asm.start(unsure)
+        place = asm.hidden(asm.at(self.data, asm.confined(offset, LONGEST_FRAME)), "ptr")
+        asm.leave_if(asm.test("uge", offset, LONGEST_FRAME), after)
+        asm.leave_if(self._is_short(place, size), after)
+        asm.store(load_big_endian(asm, place, size), result)
+        asm.start(after)
+        return asm.load(result)
+
+    def write(self, offset: Value, size: int, value: Value) -> None:
+        asm, sure = self._asm, self._asm.label()
+        asm.branch(self._is_sure(offset, size), sure, self._elsewhere)
+        asm.start(sure)
+        place, stored = asm.at(self.data, offset), asm.swapped(value, size)
+        for start, piece in pieces(size):
+            asm.store(asm.op("lshr", stored, 8 * start), place, start, piece)
+
+    def _is_sure(self, offset: Value, size: int) -> str:
+        asm = self._asm
+        if size > self._sure:
+            return "false"
+        is_fixed = asm.get(f"call i1 @llvm.is.constant.i64(i64 {offset})")
+        return asm.both(is_fixed, asm.test("ule", offset, self._sure - size))
+
+    def _is_short(self, place: str, size: int) -> str:
+        reach = self._asm.hidden(self._asm.at(place, size), "ptr")
+        return self._asm.get(f"icmp ugt ptr {reach}, {self._end}")

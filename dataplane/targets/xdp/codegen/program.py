@@ -1,0 +1,89 @@
+"""An NF's XDP program: an attempt behind each of the parser's shortcuts."""
+
+from collections.abc import Collection
+
+from dataplane.bpf.assembly import Assembly, Value
+from dataplane.bpf.programs import Action
+from dataplane.compiler import ir
+from dataplane.compiler.offload import Offload
+from dataplane.compiler.variants import variant_for
+from dataplane.language.packets.common_frames import Shortcut
+from dataplane.targets.xdp import memory
+from dataplane.targets.xdp.codegen.attempt import Attempt
+from dataplane.targets.xdp.codegen.frames import XdpFrame
+from dataplane.targets.xdp.memory import NicLayout
+
+
+class ProgramWriter:
+    """For a replay, which tells it each packet's time and length. A subclass adds ports."""
+
+    def __init__(self, program: ir.Program, offload: Offload, layout: NicLayout) -> None:
+        self.program, self._offload, self._layout = program, offload, layout
+        self.asm = asm = Assembly()
+        self.memory = asm.symbol("memory")
+        self.had_entry = asm.variable(zeroed=True)
+        self._verdict = asm.variable()
+        self._to_host, self._done = asm.label(), asm.label()
+
+    def write(self, shortcuts: Collection[Shortcut]) -> str:
+        asm = self.asm
+        self.frame = self.begin()
+        self._epochs = [(place, asm.load(place, shared=True)) for place in self.epochs()]
+        asm.keep_order()
+        families = {family: variant_for(self.program, family) for _, family, _ in shortcuts}
+        for parse, shortcut in self.program.shortcuts.items():
+            if shortcut in shortcuts:
+                self._attempt(parse, shortcut, families[shortcut.family])
+        asm.start(self._to_host)
+        self.hand_over()
+        asm.start(self._done)
+        self.finish(asm.load(self._verdict))
+        return asm.text()
+
+    def _attempt(self, parse: ir.Function, shortcut: Shortcut, run: ir.Function) -> None:
+        asm, another_kind = self.asm, self.asm.label()
+        self.frame.require(shortcut.size, another_kind)
+        attempt = Attempt(asm, self.program, self.frame, self._offload, self._layout)
+        asm.leave_if(asm.test("eq", attempt.result_of(parse)), another_kind)
+        self.arrive(shortcut, self._to_host)
+        undo = self.frame.claim(attempt.to_host)
+        verdict = attempt.result_of(run)
+        asm.store(verdict, self._verdict)
+        self.leave(shortcut, verdict, attempt.to_host)
+        asm.keep_order()
+        for place, before in self._epochs:
+            is_sound = asm.test("eq", asm.load(place, shared=True), asm.op("and", before, -2))
+            asm.leave_if(asm.get(f"xor i1 {is_sound}, true"), attempt.to_host)
+        attempt.commit(self.rough_time())
+        asm.jump(self._done)
+        asm.store(attempt.abandon(), self.had_entry)
+        undo()
+        asm.jump(self._to_host)
+        asm.start(another_kind)
+
+    def begin(self) -> XdpFrame:
+        frame = XdpFrame(self.asm, self.rough_time)
+        frame.length = self.asm.load(self.memory, memory.LENGTH)
+        return frame
+
+    def rough_time(self) -> Value:
+        """Good enough for idle times."""
+        return self.asm.load(self.memory, memory.TIME)
+
+    def epochs(self) -> list[str]:
+        """The words that are odd while the host changes what the packet reads."""
+        return [self.asm.at(self.memory, memory.EPOCH)]
+
+    def arrive(self, shortcut: Shortcut, to_host: str) -> None:
+        pass
+
+    def leave(self, shortcut: Shortcut, verdict: Value, to_host: str) -> None:
+        pass
+
+    def hand_over(self) -> None:
+        self.asm.finish(int(Action.PASS))
+
+    def finish(self, verdict: Value) -> None:
+        asm = self.asm
+        asm.store(verdict, self.memory, memory.VERDICT)
+        asm.finish(asm.choose(asm.test("eq", verdict), int(Action.TX), int(Action.DROP)))

@@ -1,0 +1,157 @@
+"""A packet's use of a shelf.
+
+It reads an entry without a lock, and changes a copy of its value. Once the verdict is known, the
+entry's version tells whether anyone else has had it meanwhile. A packet uses one entry of a table.
+"""
+
+from dataplane.bpf.assembly import Assembly, Value
+from dataplane.compiler import ir
+from dataplane.language.layout import Leaf
+from dataplane.targets.xdp import memory
+from dataplane.targets.xdp.codegen import keys
+from dataplane.targets.xdp.memory import ShelfLayout
+
+#: In place of a version, which would be even.
+_NO_ENTRY = 1
+
+
+class ShelfUse:
+    """`to_host` is where control goes when the NIC cannot go on."""
+
+    def __init__(
+        self, asm: Assembly, table: ir.Table, shelf: ShelfLayout, to_host: str, *, is_mutable: bool
+    ) -> None:
+        self._asm, self._table, self._shelf, self._to_host = asm, table, shelf, to_host
+        self._memory = asm.symbol("memory")
+        self._entry, self._version = asm.variable(), asm.variable()
+        self._is_refreshed, self._is_locked = asm.variable(zeroed=True), asm.variable(zeroed=True)
+        words = shelf.value_words
+        self._copy = asm.variable(words, zeroed=True) if is_mutable and words else None
+        asm.store(_NO_ENTRY, self._version)
+        self._keep(asm.at(self._memory, shelf.entries))
+
+    def has_entry(self) -> str:
+        return self._asm.test("ne", self._asm.load(self._version), _NO_ENTRY)
+
+    def count(self) -> Value:
+        return self._asm.load(self._memory, self._shelf.host_count)
+
+    def look_up(self, node: ir.Lookup, leaves: list[Value]) -> Value:
+        """1 if the entry is here, and 0 if the host has none either."""
+        asm, shelf, result = self._asm, self._shelf, self._asm.variable()
+        missed, after = asm.label(), asm.label()
+        key = keys.packed(asm, self._table, leaves)
+        digest = self._hash(key)
+        entry = self._candidate(node.side, digest, missed)
+        version = asm.load(entry, memory.VERSION, shared=True)
+        asm.keep_order()
+        asm.leave_if(asm.test("ne", asm.op("and", version, 1)), missed)
+        for number, word in enumerate(key, node.side * len(key)):
+            asm.leave_if(asm.test("ne", asm.load(entry, memory.KEYS + 8 * number), word), missed)
+        self._hold(entry, version)
+        if node.refresh:
+            asm.store(1, self._is_refreshed)
+        asm.store(1, result)
+        asm.jump(after)
+        asm.start(missed)
+        cell = asm.confined(asm.op("lshr", digest, memory.FILTER_SHIFT), shelf.filter_mask + 1)
+        on_host = asm.load(asm.at(self._memory, shelf.filter), cell, 1)
+        asm.leave_if(asm.test("ne", on_host), self._to_host)
+        asm.store(0, result)
+        asm.start(after)
+        return asm.load(result)
+
+    def key_leaf(self, side: int, leaf: Leaf) -> Value:
+        key = self._asm.at(self._held(), memory.KEYS + 8 * side * keys.word_count(self._table))
+        return keys.leaf_of(self._asm, self._table, key, leaf)
+
+    def value(self) -> str:
+        return self._copy or self._asm.at(self._held(), self._shelf.value)
+
+    def secure(self) -> None:
+        """Make sure that the entry is as it was, and lock it if the packet has changed it."""
+        asm = self._asm
+        with asm.when(self.has_entry()):
+            entry, version, after = self._held(), asm.load(self._version), asm.label()
+            with asm.when(asm.expect(self._is_changed(), False)):
+                asm.leave_if(is_frozen(asm), self._to_host)
+                is_ours = asm.replace(entry, version, asm.op("add", version, 1))
+                asm.leave_if(asm.get(f"xor i1 {is_ours}, true"), self._to_host)
+                asm.store(1, self._is_locked)
+                asm.jump(after)
+            asm.keep_order()
+            asm.leave_if(asm.test("ne", asm.load(entry, shared=True), version), self._to_host)
+            asm.start(after)
+
+    def commit(self, now: Value) -> None:
+        asm = self._asm
+        with asm.when(self.has_entry()):
+            entry = self._held()
+            with asm.when(asm.test("ne", asm.load(self._is_locked))):
+                for offset in self._offsets():
+                    asm.store(asm.load(self.value(), offset), entry, self._shelf.value + offset)
+                asm.add_atomically(entry, 1)
+            with asm.when(asm.test("ne", asm.load(self._is_refreshed))):
+                asm.store(now, entry, memory.SEEN)
+            asm.store(asm.op("add", asm.load(entry, memory.USES, 4), 1), entry, memory.USES, 4)
+
+    def abandon(self) -> None:
+        with self._asm.when(self._asm.test("ne", self._asm.load(self._is_locked))):
+            self._asm.add_atomically(self._held(), 1)
+
+    def _hash(self, key: list[Value]) -> Value:
+        """As `kernels.index.digest_of`."""
+        asm = self._asm
+        digest = asm.load(self._memory, memory.SEED)
+        for word in key:
+            digest = asm.op("mul", asm.op("xor", digest, word), memory.HASH_FACTOR)
+            digest = asm.op("xor", digest, asm.op("lshr", digest, 32))
+        return asm.op("mul", digest, memory.HASH_FACTOR)
+
+    def _candidate(self, side: int, digest: Value, missed: str) -> str:
+        asm, shelf, place, found = self._asm, self._shelf, self._asm.variable(), self._asm.label()
+        offset = asm.op("mul", asm.op("lshr", digest, shelf.bucket_shift), memory.BUCKET)
+        index = asm.at(self._memory, shelf.first_index + side * shelf.index_size)
+        bucket = asm.at(index, offset)
+        tag = asm.op("and", asm.op("lshr", digest, memory.TAG_SHIFT), 0xFFFFFFFF ^ shelf.place_mask)
+        for lane in range(memory.LANES):
+            # With the right tag, only the place is left.
+            asm.store(asm.op("xor", asm.load(bucket, 4 * lane, 4), tag), place)
+            with asm.when(asm.test("ule", asm.load(place), shelf.place_mask)):
+                asm.jump(found)
+        asm.jump(missed)
+        asm.start(found)
+        position = asm.confined(asm.load(place), shelf.place_mask + 1)
+        return asm.at(asm.at(self._memory, shelf.entries), asm.op("mul", position, shelf.stride))
+
+    def _hold(self, entry: str, version: Value) -> None:
+        asm, after = self._asm, self._asm.label()
+        with asm.when(self.has_entry()):
+            asm.branch(asm.get(f"icmp eq ptr {entry}, {self._held()}"), after, self._to_host)
+        self._keep(entry)
+        asm.store(version, self._version)
+        for offset in self._offsets():
+            asm.store(asm.load(entry, self._shelf.value + offset), self.value(), offset)
+        asm.start(after)
+
+    def _is_changed(self) -> str:
+        asm = self._asm
+        difference: Value = 0
+        for offset in self._offsets():
+            stored = asm.load(self._held(), self._shelf.value + offset)
+            change = asm.op("xor", stored, asm.load(self.value(), offset))
+            difference = asm.op("or", difference, change)
+        return asm.test("ne", difference)
+
+    def _offsets(self) -> range:
+        return range(0, 8 * self._shelf.value_words * bool(self._copy), 8)
+
+    def _keep(self, entry: str) -> None:
+        self._asm.do(f"store ptr {entry}, ptr {self._entry}")
+
+    def _held(self) -> str:
+        return self._asm.get(f"load ptr, ptr {self._entry}")
+
+
+def is_frozen(asm: Assembly) -> str:
+    return asm.test("ne", asm.load(asm.symbol("memory"), memory.IS_FROZEN, shared=True))
