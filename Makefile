@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
 # The programs that tests and benchmarks compare Lateen with.
-PEERS := tshark tcpreplay libdpdk-dev pkg-config gcc nftables chromium \
+PEERS := tshark tcpreplay libdpdk-dev pkg-config gcc clang nftables chromium \
 	curl iperf3 iputils-ping ethtool prometheus openssl systemd
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 

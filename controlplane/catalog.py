@@ -11,11 +11,12 @@ from controlplane.users_code import users_code
 from dataplane import LateenError, NetworkFunction, Settings
 from dataplane.errors import did_you_mean
 
-ENTRY_POINTS = "lateen.nfs"
+#: Groups of entry points.
+NFS, HOOKS = "lateen.nfs", "lateen.hooks"
 
 
-def installed_names() -> list[str]:
-    return sorted(entry_points(group=ENTRY_POINTS).names)
+def installed_names(group: str = NFS) -> list[str]:
+    return sorted(entry_points(group=group).names)
 
 
 def split_chain(text: str, folder: Path = Path()) -> list[str]:
@@ -32,15 +33,17 @@ def split_file(name: str) -> tuple[str | None, str]:
     return name if name.lower().endswith(".py") else None, ""
 
 
-def find(name: str) -> type[NetworkFunction]:
+def find(name: str, group: str = NFS) -> type[NetworkFunction]:
     """An installed NF's name, or `file.py`, or `file.py:Class`."""
     file, class_name = split_file(name)
     if file is not None:
         return _class_in(_import_file(Path(file)), file, class_name)
-    for entry in entry_points(group=ENTRY_POINTS, name=name.strip().lower()):
+    for entry in entry_points(group=group, name=name.strip().lower()):
         function: type[NetworkFunction] = entry.load()
         return function
-    hint = did_you_mean(name, installed_names())
+    hint = did_you_mean(name, installed_names(group))
+    if group == HOOKS:
+        raise LateenError(f"there is no hook program named `{name}`. {hint}")
     if Path(name).is_file():
         hint = "The NF comes first, then the captures. An NF's own file ends in .py."
     raise LateenError(f"there is no NF named `{name}`. {hint}")

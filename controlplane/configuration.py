@@ -88,7 +88,7 @@ def check_options(model: type[Model], options: dict[str, Any]) -> Model:
         raise LateenError(_describe(option, first)) from None
 
 
-def check_file(model: type[Model], content: dict[str, Any], path: Path) -> Model:
+def check_file(model: type[Model], content: dict[str, Any], path: Path | str) -> Model:
     try:
         return model.model_validate(content)
     except ValidationError as error:

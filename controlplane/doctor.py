@@ -11,6 +11,8 @@ from pathlib import Path
 
 from controlplane.client import Client
 from dataplane import LateenError
+from dataplane.bpf.maps import Block
+from dataplane.bpf.syscall import check_privileges
 from dataplane.native import cache
 
 _PACKAGES = {
@@ -18,12 +20,14 @@ _PACKAGES = {
         "curl": "curl",
         "iperf3": "iperf3",
         "ping": "iputils-ping",
+        "ethtool": "ethtool",
         "setpriv": "util-linux",
     },
     "the benchmarks": {
         "nft": "nftables",
         "tcprewrite": "tcpreplay",
         "gcc": "gcc",
+        "clang": "clang",
         "pkg-config": "pkg-config",
     },
 }
@@ -60,6 +64,7 @@ def examine(connect: Callable[[], Client]) -> list[Check]:
             "ports",
             "Run the daemon as root, or from its systemd unit, for CAP_NET_RAW and CAP_NET_ADMIN.",
         ),
+        Check("BPF", not (lack := _bpf_problem()), "the xdp target and hooks", lack),
         Check(
             "network namespaces with veth",
             _has_namespaces(),
@@ -81,6 +86,15 @@ def _daemon_problem(connect: Callable[[], Client]) -> str:
     try:
         with connect() as client:
             client.deployments()
+    except LateenError as error:
+        return f"{str(error)[0].upper()}{str(error)[1:]}"
+    return ""
+
+
+def _bpf_problem() -> str:
+    try:
+        check_privileges()
+        Block.create("probe", 8)
     except LateenError as error:
         return f"{str(error)[0].upper()}{str(error)[1:]}"
     return ""

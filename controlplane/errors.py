@@ -5,7 +5,7 @@ from typing import Any
 
 from grpc import StatusCode
 
-from dataplane import LateenError
+from dataplane.errors import LateenError, UnsupportedError
 
 CODES: dict[int, StatusCode] = {code.value[0]: code for code in StatusCode}
 
@@ -30,4 +30,6 @@ class ControlError(LateenError):
 
 def code_of(error: LateenError) -> StatusCode:
     """Any other mistake is in what was asked for."""
+    if isinstance(error, UnsupportedError):
+        return StatusCode.FAILED_PRECONDITION
     return error.code if isinstance(error, ControlError) else StatusCode.INVALID_ARGUMENT

@@ -10,6 +10,8 @@ from dataplane.compiler.sharding.plan import NoShardingKeyError, Sharding
 from dataplane.language.state.base import State
 from dataplane.targets.soft.arena import Arena
 from dataplane.targets.soft.codegen.module import generate
+from dataplane.targets.tier import DEFAULT_NIC_ENTRIES
+from dataplane.targets.xdp.design import Design
 
 
 @dataclass
@@ -24,6 +26,15 @@ class StateSummary:
 
 
 @dataclass
+class OffloadSummary:
+    #: What the NIC has of each piece of state.
+    state: dict[str, str]
+    memory_bytes: int
+    #: Why packets go to the host, with the source lines that each reason holds for.
+    on_host: dict[str, list[str]]
+
+
+@dataclass
 class Explanation:
     state: list[StateSummary]
     memory_bytes: int
@@ -32,6 +43,8 @@ class Explanation:
     sharding: dict[str, str] | None
     one_worker_because: str | None
     code: str
+    #: What the xdp target makes of it.
+    offload: OffloadSummary
 
     @property
     def process_code(self) -> str:
@@ -40,7 +53,9 @@ class Explanation:
         return next((text for text in functions if re.search(r"def process\w*\(", text)), "")
 
 
-def explain(nf: NetworkFunction) -> Explanation:
+def explain(
+    nf: NetworkFunction, target: str = "soft", nic_entries: int = DEFAULT_NIC_ENTRIES
+) -> Explanation:
     program = compile_nf(nf, allow_debugging=True)
     arena, accesses = Arena(program), state_accesses(program)
     # A counter or a rule table is shown as one thing, not as the registers inside it.
@@ -63,7 +78,22 @@ def explain(nf: NetworkFunction) -> Explanation:
     except NoShardingKeyError as reason:
         sharding, obstacle = None, str(reason)
     drops = possible_drops(program)
-    return Explanation(summaries, arena.size, drops, sharding, obstacle, generate(program, arena))
+    design = Design(program, nic_entries)
+    offload = _summarise(design)
+    code = design.source() if target == "xdp" else generate(program, arena)
+    return Explanation(summaries, arena.size, drops, sharding, obstacle, code, offload)
+
+
+def _summarise(design: Design) -> OffloadSummary:
+    offload, layout = design.offload, design.layout
+    held: dict[State, str] = dict.fromkeys(offload.mirrored, "a copy")
+    held |= dict.fromkeys(offload.counters, "counts of its own, which are merged")
+    for table, shelf in layout.shelves.items():
+        held[table] = f"{shelf.capacity:,} of {table.size:,} entries"
+        held[table] += ", which it may change" * (table in offload.mutable)
+    state = {path: held[each] for path, each in design.program.states.items() if each in held}
+    on_host = {reason: list(map(str, lines)) for reason, lines in offload.obstacles().items()}
+    return OffloadSummary(state, layout.size, on_host)
 
 
 def _by_verb(accesses: set[Access]) -> dict[str, list[str]]:

@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from controlplane import configuration
 from controlplane.client import Change, Client
 from controlplane.client.sources import function_of
 from controlplane.daemon.specs import check_name
+from controlplane.overload import OverloadPolicy
+from controlplane.residency import policy_named
 from dataplane import LateenError, Settings
+from dataplane.targets.tier import DEFAULT_NIC_ENTRIES, MAX_NIC_ENTRIES
 
 
 class Wanted(Settings):
@@ -23,6 +26,11 @@ class Wanted(Settings):
     target: str = "soft"
     ports: dict[str, str] | None = None
     routed: bool = False
+    nic_entries: int | None = Field(default=None, ge=0, le=MAX_NIC_ENTRIES)
+    xdp_mode: str = ""
+    #: The policies. One that is left out stays as it is.
+    residency: Annotated[str, AfterValidator(policy_named)] | None = None
+    overload: OverloadPolicy | None = None
 
 
 class Manifest(Settings):
@@ -54,12 +62,29 @@ def apply(
         name, is_new = wanted.name, wanted.name not in present
         spec: dict[str, Any] = {"nf": wanted.nf, "name": name, "settings": settings[name]}
         spec |= {"target": wanted.target, "ports": wanted.ports or {}, "routed": wanted.routed}
+        usual = DEFAULT_NIC_ENTRIES if wanted.target.strip().lower() == "xdp" else None
+        entries = usual if wanted.nic_entries is None else wanted.nic_entries
+        spec |= {"nic_entries": entries, "xdp_mode": wanted.xdp_mode}
         try:
             with chdir(path.parent):
                 if is_new:
                     change = client.deploy(**spec)
                 else:
                     change = client.update(**spec, discard_state=discard_state)
+            is_changed = _set_policies(client, wanted) or change.changed
         except LateenError as error:
             raise LateenError(f"{name}: {error}") from None
-        yield name, "deployed" if is_new else "updated" if change.changed else "unchanged", change
+        yield name, "deployed" if is_new else "updated" if is_changed else "unchanged", change
+
+
+def _set_policies(client: Client, wanted: Wanted) -> bool:
+    """Return whether that changed them."""
+    name, is_changed = wanted.name, False
+    if wanted.residency and client.residency(name).policy != wanted.residency:
+        client.residency(name, wanted.residency)
+        is_changed = True
+    policy = wanted.overload and wanted.overload.model_dump(mode="json")
+    if policy and client.overload(name).policy != policy:
+        client.overload(name, policy=policy)
+        is_changed = True
+    return is_changed

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from controlplane import catalog, configuration
-from dataplane import LateenError, NetworkFunction
+from dataplane import Hook, LateenError, NetworkFunction
 from dataplane.errors import did_you_mean
 from dataplane.language.chain import Chain
 from dataplane.language.settings import key_spelling
@@ -62,6 +62,9 @@ def _find_stages(text: str) -> Stages:
     if len(parts) > 1 and not all(parts):
         raise LateenError(f"`{text}` lacks a name. Write a chain without spaces: firewall,natlb")
     functions = {part: catalog.find(part) for part in dict.fromkeys(parts)}
+    for part, function in functions.items():
+        if issubclass(function, Hook):
+            raise LateenError(f"{part} is a hook. Attach it with `lateen hook add`.")
     stages: Stages = {}
     for part in parts:
         stem = re.sub(r"\W+", "_", Path(part.rpartition(".py")[0] or part).name.lower())

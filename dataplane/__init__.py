@@ -23,6 +23,7 @@ from dataplane.language.bits import (
     u128,
 )
 from dataplane.language.function import NetworkFunction, Report
+from dataplane.language.hooks import Hook, reason_number
 from dataplane.language.likelihood import mask_if, rarely
 from dataplane.language.packets.datagram import Datagram
 from dataplane.language.packets.flows import FiveTuple, Flow, Flow4
@@ -72,6 +73,7 @@ __all__ = [
     "Fragments",
     "Hash",
     "Header",
+    "Hook",
     "IpAddress",
     "IpPrefix",
     "LateenError",
@@ -111,6 +113,7 @@ __all__ = [
     "join128",
     "mask_if",
     "rarely",
+    "reason_number",
     "u1",
     "u4",
     "u8",

@@ -8,6 +8,10 @@ class LateenError(Exception):
     """A mistake in an NF, a setting or a file. Its text says what, where and what to do."""
 
 
+class UnsupportedError(LateenError):
+    """This process lacks a privilege, or this machine a feature. The text names it."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest valid spelling, or else lists the choices."""
     valid = sorted(choices)

@@ -15,6 +15,7 @@ class RemoteEngine:
     workers = 1
     # The deployment fits the packets' times to its own clock.
     now = 0
+    completed_on_nic = 0
 
     def __init__(self, client: Client, name: str, *, wants_frames: bool) -> None:
         self._client = client
@@ -38,6 +39,7 @@ class RemoteEngine:
             verdicts_only=not self._wants_frames,
         )
         response = self._client._inject(request)
+        self.completed_on_nic += response.on_nic
         if times:
             self._latest = max(*times, self._latest or 0)
         descriptors["verdict"] = list(response.verdicts)

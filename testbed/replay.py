@@ -30,6 +30,9 @@ class Engine(Protocol):
     @property
     def now(self) -> int: ...
 
+    @property
+    def completed_on_nic(self) -> int: ...
+
     def process(self, batch: Batch) -> None: ...
 
     def drops(self) -> dict[str, int]: ...
@@ -41,6 +44,7 @@ class Summary:
     drops: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     seconds: float = 0
+    on_nic: int = 0
 
     @property
     def dropped(self) -> int:
@@ -56,7 +60,7 @@ class Summary:
             "forwarded": self.forwarded,
             "dropped": self.dropped,
             "drops": self.drops,
-            "tiers": {"nic": 0, "host": self.packets},
+            "tiers": {"nic": self.on_nic, "host": self.packets - self.on_nic},
             "seconds": round(self.seconds, 6),
             "warnings": self.warnings,
         }
@@ -125,6 +129,7 @@ def replay(
                 bytes_read += stream.stored_bytes_read
         sink.drain()
     summary.drops = dict(sorted(engine.drops().items(), key=lambda item: -item[1]))
+    summary.on_nic = engine.completed_on_nic
     summary.seconds = time.perf_counter() - started
     return summary
 

@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from controlplane.residency import POLICIES, policy_named
 from controlplane.users_code import report_of
-from dataplane import NetworkFunction, Report, targets
+from dataplane import LateenError, NetworkFunction, Report, targets
 from dataplane.ports.batch import Batch
 from dataplane.ports.capture import kernels
 from dataplane.ports.capture.output import whole_file
+from dataplane.targets.tier import DEFAULT_NIC_ENTRIES, Offloading
 from testbed.replay import Process, Summary, replay
 from testbed.two_way import MAX_FLOWS, TwoWay
 
@@ -31,20 +33,41 @@ class Outcome:
     summary: Summary
     report: Report
     traces: dict[int, "Trace"] = field(default_factory=dict)
+    #: None without a NIC tier.
+    shelves: list[dict[str, Any]] | None = None
 
 
 class Session:
     def __init__(
-        self, nf: NetworkFunction, target: str, seed: int, workers: int, *, two_way: bool
+        self,
+        nf: NetworkFunction,
+        target: str,
+        seed: int,
+        workers: int,
+        *,
+        two_way: bool,
+        nic_entries: int | None = None,
+        policy: str | None = None,
     ) -> None:
+        if targets.target_named(target) in targets.HOST_ONLY and (
+            nic_entries is not None or policy
+        ):
+            raise LateenError("--nic-entries and --policy are for a NIC tier. Add --target xdp.")
+        policy = policy_named(policy or POLICIES[0])
+        entries = DEFAULT_NIC_ENTRIES if nic_entries is None else nic_entries
         self._nf = nf
         self._wrapper = TwoWay(nf) if two_way else None
         with ThreadPoolExecutor(1) as background:
             # On a first run, the reader is compiled while the NF is.
             background.submit(kernels.library)
             self.engine = targets.start(
-                self._wrapper or nf, target, seed, 1 if two_way else workers
+                self._wrapper or nf, target, seed, 1 if two_way else workers, nic_entries=entries
             )
+        self.residency = None
+        if isinstance(self.engine, Offloading):
+            from controlplane.residency.manager import Residency
+
+            self.residency = self.engine.manager = Residency(self.engine.shelves, policy)
         reason = (
             "--two-way pairs replies in one table" if two_way else self.engine.one_worker_because
         )
@@ -92,6 +115,7 @@ class Session:
             )
             self._warn(summary, tracer.waiting if tracer else [])
             outcome = Outcome(summary, report_of(self._nf), tracer.traces if tracer else {})
+            outcome.shelves = self.shelves() if self.residency else None
             if dropped:
                 dropped.finish()
             if timeline:
@@ -103,8 +127,18 @@ class Session:
                 page.write(render(title, played, summary, timeline, outcome.report))
         return outcome
 
+    def shelves(self) -> list[dict[str, Any]]:
+        """What the NIC holds of the NF's own tables."""
+        prefix = "nf." if self._wrapper else ""
+        return [
+            {"table": name.removeprefix(prefix), "capacity": keeper.shelf.capacity}
+            | {"resident": len(keeper.shelf), **vars(keeper.counts)}
+            for name, keeper in (self.residency.keepers.items() if self.residency else ())
+            if name.startswith(prefix)
+        ]
+
     def _warn(self, summary: Summary, untraced: list[int]) -> None:
-        summary.warnings += self._warnings
+        summary.warnings += [*self._warnings, *self.engine.warnings]
         if self._wrapper and self._wrapper.forgotten[0].packets:
             summary.warnings.append(
                 f"--two-way follows {MAX_FLOWS:,} flows; other replies were left alone"

@@ -10,17 +10,32 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class Place(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    PLACE_UNSPECIFIED: _ClassVar[Place]
+    HOST: _ClassVar[Place]
+    NIC: _ClassVar[Place]
+    PINNED: _ClassVar[Place]
+PLACE_UNSPECIFIED: Place
+HOST: Place
+NIC: Place
+PINNED: Place
+
 class Spec(_message.Message):
-    __slots__ = ("function", "settings_json", "target", "wiring")
+    __slots__ = ("function", "settings_json", "target", "wiring", "nic_entries", "xdp_mode")
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     SETTINGS_JSON_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     WIRING_FIELD_NUMBER: _ClassVar[int]
+    NIC_ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    XDP_MODE_FIELD_NUMBER: _ClassVar[int]
     function: Function
     settings_json: str
     target: str
     wiring: Wiring
-    def __init__(self, function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ...) -> None: ...
+    nic_entries: int
+    xdp_mode: str
+    def __init__(self, function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ...) -> None: ...
 
 class Function(_message.Message):
     __slots__ = ("name", "files")
@@ -62,7 +77,7 @@ class DeployRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ...) -> None: ...
 
 class UpdateRequest(_message.Message):
-    __slots__ = ("name", "function", "settings_json", "patch_json", "target", "wiring", "discard_state")
+    __slots__ = ("name", "function", "settings_json", "patch_json", "target", "wiring", "discard_state", "nic_entries", "xdp_mode")
     NAME_FIELD_NUMBER: _ClassVar[int]
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     SETTINGS_JSON_FIELD_NUMBER: _ClassVar[int]
@@ -70,6 +85,8 @@ class UpdateRequest(_message.Message):
     TARGET_FIELD_NUMBER: _ClassVar[int]
     WIRING_FIELD_NUMBER: _ClassVar[int]
     DISCARD_STATE_FIELD_NUMBER: _ClassVar[int]
+    NIC_ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    XDP_MODE_FIELD_NUMBER: _ClassVar[int]
     name: str
     function: Function
     settings_json: str
@@ -77,7 +94,9 @@ class UpdateRequest(_message.Message):
     target: str
     wiring: Wiring
     discard_state: bool
-    def __init__(self, name: _Optional[str] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., patch_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., discard_state: _Optional[bool] = ...) -> None: ...
+    nic_entries: int
+    xdp_mode: str
+    def __init__(self, name: _Optional[str] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., patch_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., discard_state: _Optional[bool] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ...) -> None: ...
 
 class Change(_message.Message):
     __slots__ = ("deployment", "changed", "warnings", "pause_seconds")
@@ -118,7 +137,7 @@ class GetDeploymentRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ...) -> None: ...
 
 class Deployment(_message.Message):
-    __slots__ = ("name", "nf", "target", "routed", "settings_json", "phase", "problem", "device_id", "revision", "restarts", "pid", "memory_bytes", "resizes", "counters", "tables", "ports", "backends")
+    __slots__ = ("name", "nf", "target", "routed", "settings_json", "phase", "problem", "device_id", "revision", "restarts", "pid", "memory_bytes", "resizes", "counters", "tables", "ports", "backends", "residency", "overload")
     class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         PHASE_UNSPECIFIED: _ClassVar[Deployment.Phase]
@@ -146,6 +165,8 @@ class Deployment(_message.Message):
     TABLES_FIELD_NUMBER: _ClassVar[int]
     PORTS_FIELD_NUMBER: _ClassVar[int]
     BACKENDS_FIELD_NUMBER: _ClassVar[int]
+    RESIDENCY_FIELD_NUMBER: _ClassVar[int]
+    OVERLOAD_FIELD_NUMBER: _ClassVar[int]
     name: str
     nf: str
     target: str
@@ -163,7 +184,9 @@ class Deployment(_message.Message):
     tables: _containers.RepeatedCompositeFieldContainer[Table]
     ports: _containers.RepeatedCompositeFieldContainer[PortStatus]
     backends: _containers.RepeatedCompositeFieldContainer[Backend]
-    def __init__(self, name: _Optional[str] = ..., nf: _Optional[str] = ..., target: _Optional[str] = ..., routed: _Optional[bool] = ..., settings_json: _Optional[str] = ..., phase: _Optional[_Union[Deployment.Phase, str]] = ..., problem: _Optional[str] = ..., device_id: _Optional[int] = ..., revision: _Optional[int] = ..., restarts: _Optional[int] = ..., pid: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., resizes: _Optional[bool] = ..., counters: _Optional[_Union[Counters, _Mapping]] = ..., tables: _Optional[_Iterable[_Union[Table, _Mapping]]] = ..., ports: _Optional[_Iterable[_Union[PortStatus, _Mapping]]] = ..., backends: _Optional[_Iterable[_Union[Backend, _Mapping]]] = ...) -> None: ...
+    residency: Residency
+    overload: Overload
+    def __init__(self, name: _Optional[str] = ..., nf: _Optional[str] = ..., target: _Optional[str] = ..., routed: _Optional[bool] = ..., settings_json: _Optional[str] = ..., phase: _Optional[_Union[Deployment.Phase, str]] = ..., problem: _Optional[str] = ..., device_id: _Optional[int] = ..., revision: _Optional[int] = ..., restarts: _Optional[int] = ..., pid: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., resizes: _Optional[bool] = ..., counters: _Optional[_Union[Counters, _Mapping]] = ..., tables: _Optional[_Iterable[_Union[Table, _Mapping]]] = ..., ports: _Optional[_Iterable[_Union[PortStatus, _Mapping]]] = ..., backends: _Optional[_Iterable[_Union[Backend, _Mapping]]] = ..., residency: _Optional[_Union[Residency, _Mapping]] = ..., overload: _Optional[_Union[Overload, _Mapping]] = ...) -> None: ...
 
 class GetCountersRequest(_message.Message):
     __slots__ = ("deployment",)
@@ -172,7 +195,7 @@ class GetCountersRequest(_message.Message):
     def __init__(self, deployment: _Optional[str] = ...) -> None: ...
 
 class Counters(_message.Message):
-    __slots__ = ("packets", "forwarded", "dropped", "drops", "lost_packet_ins")
+    __slots__ = ("packets", "forwarded", "dropped", "drops", "lost_packet_ins", "on_nic")
     class DropsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -185,12 +208,14 @@ class Counters(_message.Message):
     DROPPED_FIELD_NUMBER: _ClassVar[int]
     DROPS_FIELD_NUMBER: _ClassVar[int]
     LOST_PACKET_INS_FIELD_NUMBER: _ClassVar[int]
+    ON_NIC_FIELD_NUMBER: _ClassVar[int]
     packets: int
     forwarded: int
     dropped: int
     drops: _containers.ScalarMap[str, int]
     lost_packet_ins: int
-    def __init__(self, packets: _Optional[int] = ..., forwarded: _Optional[int] = ..., dropped: _Optional[int] = ..., drops: _Optional[_Mapping[str, int]] = ..., lost_packet_ins: _Optional[int] = ...) -> None: ...
+    on_nic: int
+    def __init__(self, packets: _Optional[int] = ..., forwarded: _Optional[int] = ..., dropped: _Optional[int] = ..., drops: _Optional[_Mapping[str, int]] = ..., lost_packet_ins: _Optional[int] = ..., on_nic: _Optional[int] = ...) -> None: ...
 
 class PortStatus(_message.Message):
     __slots__ = ("role", "interface", "link", "received", "received_bytes", "sent", "sent_bytes", "left_to_kernel")
@@ -290,14 +315,16 @@ class ReadEntriesRequest(_message.Message):
     def __init__(self, deployment: _Optional[str] = ..., table: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., keys: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., packed: _Optional[bool] = ...) -> None: ...
 
 class ReadEntriesResponse(_message.Message):
-    __slots__ = ("entries", "packed", "next_page_token")
+    __slots__ = ("entries", "packed", "next_page_token", "places")
     ENTRIES_FIELD_NUMBER: _ClassVar[int]
     PACKED_FIELD_NUMBER: _ClassVar[int]
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    PLACES_FIELD_NUMBER: _ClassVar[int]
     entries: _containers.RepeatedCompositeFieldContainer[Entry]
     packed: bytes
     next_page_token: str
-    def __init__(self, entries: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., packed: _Optional[bytes] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+    places: _containers.RepeatedScalarFieldContainer[Place]
+    def __init__(self, entries: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., packed: _Optional[bytes] = ..., next_page_token: _Optional[str] = ..., places: _Optional[_Iterable[_Union[Place, str]]] = ...) -> None: ...
 
 class WriteEntriesRequest(_message.Message):
     __slots__ = ("deployment", "table", "operation", "entries", "packed", "list_failures")
@@ -363,16 +390,18 @@ class InjectRequest(_message.Message):
     def __init__(self, deployment: _Optional[str] = ..., frames: _Optional[_Iterable[bytes]] = ..., times_ns: _Optional[_Iterable[int]] = ..., previous_time_ns: _Optional[int] = ..., link_types: _Optional[_Iterable[int]] = ..., wire_lengths: _Optional[_Iterable[int]] = ..., verdicts_only: _Optional[bool] = ...) -> None: ...
 
 class InjectResponse(_message.Message):
-    __slots__ = ("verdicts", "reasons", "frames", "wire_lengths")
+    __slots__ = ("verdicts", "reasons", "frames", "wire_lengths", "on_nic")
     VERDICTS_FIELD_NUMBER: _ClassVar[int]
     REASONS_FIELD_NUMBER: _ClassVar[int]
     FRAMES_FIELD_NUMBER: _ClassVar[int]
     WIRE_LENGTHS_FIELD_NUMBER: _ClassVar[int]
+    ON_NIC_FIELD_NUMBER: _ClassVar[int]
     verdicts: _containers.RepeatedScalarFieldContainer[int]
     reasons: _containers.RepeatedScalarFieldContainer[str]
     frames: _containers.RepeatedScalarFieldContainer[bytes]
     wire_lengths: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, verdicts: _Optional[_Iterable[int]] = ..., reasons: _Optional[_Iterable[str]] = ..., frames: _Optional[_Iterable[bytes]] = ..., wire_lengths: _Optional[_Iterable[int]] = ...) -> None: ...
+    on_nic: int
+    def __init__(self, verdicts: _Optional[_Iterable[int]] = ..., reasons: _Optional[_Iterable[str]] = ..., frames: _Optional[_Iterable[bytes]] = ..., wire_lengths: _Optional[_Iterable[int]] = ..., on_nic: _Optional[int] = ...) -> None: ...
 
 class WatchEventsRequest(_message.Message):
     __slots__ = ("deployment", "past", "no_wait")
@@ -399,3 +428,234 @@ class Event(_message.Message):
     message: str
     missed: int
     def __init__(self, sequence: _Optional[int] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., deployment: _Optional[str] = ..., kind: _Optional[str] = ..., message: _Optional[str] = ..., missed: _Optional[int] = ...) -> None: ...
+
+class GetResidencyRequest(_message.Message):
+    __slots__ = ("deployment",)
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    deployment: str
+    def __init__(self, deployment: _Optional[str] = ...) -> None: ...
+
+class Residency(_message.Message):
+    __slots__ = ("policy", "shelves", "xdp_mode")
+    class Shelf(_message.Message):
+        __slots__ = ("table", "capacity", "resident", "pinned", "installs", "evictions", "failed_installs")
+        TABLE_FIELD_NUMBER: _ClassVar[int]
+        CAPACITY_FIELD_NUMBER: _ClassVar[int]
+        RESIDENT_FIELD_NUMBER: _ClassVar[int]
+        PINNED_FIELD_NUMBER: _ClassVar[int]
+        INSTALLS_FIELD_NUMBER: _ClassVar[int]
+        EVICTIONS_FIELD_NUMBER: _ClassVar[int]
+        FAILED_INSTALLS_FIELD_NUMBER: _ClassVar[int]
+        table: str
+        capacity: int
+        resident: int
+        pinned: int
+        installs: int
+        evictions: int
+        failed_installs: int
+        def __init__(self, table: _Optional[str] = ..., capacity: _Optional[int] = ..., resident: _Optional[int] = ..., pinned: _Optional[int] = ..., installs: _Optional[int] = ..., evictions: _Optional[int] = ..., failed_installs: _Optional[int] = ...) -> None: ...
+    POLICY_FIELD_NUMBER: _ClassVar[int]
+    SHELVES_FIELD_NUMBER: _ClassVar[int]
+    XDP_MODE_FIELD_NUMBER: _ClassVar[int]
+    policy: str
+    shelves: _containers.RepeatedCompositeFieldContainer[Residency.Shelf]
+    xdp_mode: str
+    def __init__(self, policy: _Optional[str] = ..., shelves: _Optional[_Iterable[_Union[Residency.Shelf, _Mapping]]] = ..., xdp_mode: _Optional[str] = ...) -> None: ...
+
+class SetResidencyPolicyRequest(_message.Message):
+    __slots__ = ("deployment", "policy")
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    POLICY_FIELD_NUMBER: _ClassVar[int]
+    deployment: str
+    policy: str
+    def __init__(self, deployment: _Optional[str] = ..., policy: _Optional[str] = ...) -> None: ...
+
+class MoveEntriesRequest(_message.Message):
+    __slots__ = ("deployment", "table", "move", "keys")
+    class Move(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        MOVE_UNSPECIFIED: _ClassVar[MoveEntriesRequest.Move]
+        PIN: _ClassVar[MoveEntriesRequest.Move]
+        UNPIN: _ClassVar[MoveEntriesRequest.Move]
+        EVICT: _ClassVar[MoveEntriesRequest.Move]
+    MOVE_UNSPECIFIED: MoveEntriesRequest.Move
+    PIN: MoveEntriesRequest.Move
+    UNPIN: MoveEntriesRequest.Move
+    EVICT: MoveEntriesRequest.Move
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    MOVE_FIELD_NUMBER: _ClassVar[int]
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    deployment: str
+    table: str
+    move: MoveEntriesRequest.Move
+    keys: _containers.RepeatedCompositeFieldContainer[Entry]
+    def __init__(self, deployment: _Optional[str] = ..., table: _Optional[str] = ..., move: _Optional[_Union[MoveEntriesRequest.Move, str]] = ..., keys: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ...) -> None: ...
+
+class GetOverloadRequest(_message.Message):
+    __slots__ = ("deployment",)
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    deployment: str
+    def __init__(self, deployment: _Optional[str] = ...) -> None: ...
+
+class Overload(_message.Message):
+    __slots__ = ("level", "queue_delay_seconds", "utilisation", "episode_count", "policy_json", "episodes")
+    class Level(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        LEVEL_UNSPECIFIED: _ClassVar[Overload.Level]
+        CALM: _ClassVar[Overload.Level]
+        SHEDDING_NEW_FLOWS: _ClassVar[Overload.Level]
+        SHEDDING_ESTABLISHED_FLOWS: _ClassVar[Overload.Level]
+    LEVEL_UNSPECIFIED: Overload.Level
+    CALM: Overload.Level
+    SHEDDING_NEW_FLOWS: Overload.Level
+    SHEDDING_ESTABLISHED_FLOWS: Overload.Level
+    class Episode(_message.Message):
+        __slots__ = ("start", "end", "worst_level", "peak_delay_seconds", "shed_new", "shed_established")
+        START_FIELD_NUMBER: _ClassVar[int]
+        END_FIELD_NUMBER: _ClassVar[int]
+        WORST_LEVEL_FIELD_NUMBER: _ClassVar[int]
+        PEAK_DELAY_SECONDS_FIELD_NUMBER: _ClassVar[int]
+        SHED_NEW_FIELD_NUMBER: _ClassVar[int]
+        SHED_ESTABLISHED_FIELD_NUMBER: _ClassVar[int]
+        start: _timestamp_pb2.Timestamp
+        end: _timestamp_pb2.Timestamp
+        worst_level: Overload.Level
+        peak_delay_seconds: float
+        shed_new: int
+        shed_established: int
+        def __init__(self, start: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., end: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., worst_level: _Optional[_Union[Overload.Level, str]] = ..., peak_delay_seconds: _Optional[float] = ..., shed_new: _Optional[int] = ..., shed_established: _Optional[int] = ...) -> None: ...
+    LEVEL_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_DELAY_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    UTILISATION_FIELD_NUMBER: _ClassVar[int]
+    EPISODE_COUNT_FIELD_NUMBER: _ClassVar[int]
+    POLICY_JSON_FIELD_NUMBER: _ClassVar[int]
+    EPISODES_FIELD_NUMBER: _ClassVar[int]
+    level: Overload.Level
+    queue_delay_seconds: float
+    utilisation: float
+    episode_count: int
+    policy_json: str
+    episodes: _containers.RepeatedCompositeFieldContainer[Overload.Episode]
+    def __init__(self, level: _Optional[_Union[Overload.Level, str]] = ..., queue_delay_seconds: _Optional[float] = ..., utilisation: _Optional[float] = ..., episode_count: _Optional[int] = ..., policy_json: _Optional[str] = ..., episodes: _Optional[_Iterable[_Union[Overload.Episode, _Mapping]]] = ...) -> None: ...
+
+class SetOverloadPolicyRequest(_message.Message):
+    __slots__ = ("deployment", "policy_json", "patch_json")
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    POLICY_JSON_FIELD_NUMBER: _ClassVar[int]
+    PATCH_JSON_FIELD_NUMBER: _ClassVar[int]
+    deployment: str
+    policy_json: str
+    patch_json: str
+    def __init__(self, deployment: _Optional[str] = ..., policy_json: _Optional[str] = ..., patch_json: _Optional[str] = ...) -> None: ...
+
+class HookSpec(_message.Message):
+    __slots__ = ("function", "settings_json", "deployment", "interface", "at")
+    FUNCTION_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_JSON_FIELD_NUMBER: _ClassVar[int]
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    INTERFACE_FIELD_NUMBER: _ClassVar[int]
+    AT_FIELD_NUMBER: _ClassVar[int]
+    function: Function
+    settings_json: str
+    deployment: str
+    interface: str
+    at: str
+    def __init__(self, function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., deployment: _Optional[str] = ..., interface: _Optional[str] = ..., at: _Optional[str] = ...) -> None: ...
+
+class AttachHookRequest(_message.Message):
+    __slots__ = ("name", "spec")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    spec: HookSpec
+    def __init__(self, name: _Optional[str] = ..., spec: _Optional[_Union[HookSpec, _Mapping]] = ...) -> None: ...
+
+class Hook(_message.Message):
+    __slots__ = ("name", "program", "deployment", "interface", "at", "packets", "lost_entries", "lost_samples")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PROGRAM_FIELD_NUMBER: _ClassVar[int]
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    INTERFACE_FIELD_NUMBER: _ClassVar[int]
+    AT_FIELD_NUMBER: _ClassVar[int]
+    PACKETS_FIELD_NUMBER: _ClassVar[int]
+    LOST_ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    LOST_SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    program: str
+    deployment: str
+    interface: str
+    at: str
+    packets: int
+    lost_entries: int
+    lost_samples: int
+    def __init__(self, name: _Optional[str] = ..., program: _Optional[str] = ..., deployment: _Optional[str] = ..., interface: _Optional[str] = ..., at: _Optional[str] = ..., packets: _Optional[int] = ..., lost_entries: _Optional[int] = ..., lost_samples: _Optional[int] = ...) -> None: ...
+
+class DetachHookRequest(_message.Message):
+    __slots__ = ("name",)
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class DetachHookResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListHooksRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListHooksResponse(_message.Message):
+    __slots__ = ("hooks",)
+    HOOKS_FIELD_NUMBER: _ClassVar[int]
+    hooks: _containers.RepeatedCompositeFieldContainer[Hook]
+    def __init__(self, hooks: _Optional[_Iterable[_Union[Hook, _Mapping]]] = ...) -> None: ...
+
+class ReadHookRequest(_message.Message):
+    __slots__ = ("name", "limit")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    limit: int
+    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
+
+class HookEntries(_message.Message):
+    __slots__ = ("table", "columns", "entries", "total")
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_FIELD_NUMBER: _ClassVar[int]
+    table: str
+    columns: _containers.RepeatedScalarFieldContainer[str]
+    entries: _containers.RepeatedCompositeFieldContainer[Entry]
+    total: int
+    def __init__(self, table: _Optional[str] = ..., columns: _Optional[_Iterable[str]] = ..., entries: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., total: _Optional[int] = ...) -> None: ...
+
+class CapturePacketsRequest(_message.Message):
+    __slots__ = ("name", "spec")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    spec: HookSpec
+    def __init__(self, name: _Optional[str] = ..., spec: _Optional[_Union[HookSpec, _Mapping]] = ...) -> None: ...
+
+class CapturedPackets(_message.Message):
+    __slots__ = ("packets", "lost")
+    class Packet(_message.Message):
+        __slots__ = ("time_ns", "frame", "wire_length", "outgoing", "reason")
+        TIME_NS_FIELD_NUMBER: _ClassVar[int]
+        FRAME_FIELD_NUMBER: _ClassVar[int]
+        WIRE_LENGTH_FIELD_NUMBER: _ClassVar[int]
+        OUTGOING_FIELD_NUMBER: _ClassVar[int]
+        REASON_FIELD_NUMBER: _ClassVar[int]
+        time_ns: int
+        frame: bytes
+        wire_length: int
+        outgoing: bool
+        reason: str
+        def __init__(self, time_ns: _Optional[int] = ..., frame: _Optional[bytes] = ..., wire_length: _Optional[int] = ..., outgoing: _Optional[bool] = ..., reason: _Optional[str] = ...) -> None: ...
+    PACKETS_FIELD_NUMBER: _ClassVar[int]
+    LOST_FIELD_NUMBER: _ClassVar[int]
+    packets: _containers.RepeatedCompositeFieldContainer[CapturedPackets.Packet]
+    lost: int
+    def __init__(self, packets: _Optional[_Iterable[_Union[CapturedPackets.Packet, _Mapping]]] = ..., lost: _Optional[int] = ...) -> None: ...

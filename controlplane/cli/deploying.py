@@ -22,6 +22,10 @@ Ports = Annotated[
 Routed = Annotated[
     bool, typer.Option("--routed", help="Forward between the ports by the kernel's routes.")
 ]
+XdpMode = Annotated[
+    str | None,
+    typer.Option(metavar="MODE", help="native or generic. By default, native where it works."),
+]
 DiscardState = Annotated[
     bool, typer.Option("--discard-state", help="Go on even if some entries cannot be kept.")
 ]
@@ -36,9 +40,11 @@ def deploy(
     ] = None,
     config_file: options.ConfigFile = None,
     assignments: options.Assignments = None,
-    target: Annotated[str, typer.Option(metavar="T", help="Where the NF runs.")] = "soft",
+    target: Annotated[str, typer.Option(metavar="T", help="soft or xdp.")] = "soft",
     ports: Ports = None,
     routed: Routed = False,
+    nic_entries: options.NicEntries = None,
+    xdp_mode: XdpMode = None,
     as_json: options.Json = False,
 ) -> None:
     """Start an NF in the daemon. Without ports, it takes only injected packets."""
@@ -49,7 +55,16 @@ def deploy(
         name = re.sub(r"[^A-Za-z0-9._]+", "-", Path(nf.rpartition(".py")[0] or nf).name).lower()
     with connect() as client, display.waiting(f"Compiling {nf}"):
         wiring = _read_ports(ports or [])
-        change = client.deploy(nf, name, settings, target=target, ports=wiring, routed=routed)
+        change = client.deploy(
+            nf,
+            name,
+            settings,
+            target=target,
+            ports=wiring,
+            routed=routed,
+            nic_entries=nic_entries,
+            xdp_mode=xdp_mode or "",
+        )
     _show("deployed", change, as_json)
 
 
@@ -68,9 +83,11 @@ def update(
     nf: Annotated[
         str | None, typer.Option("--nf", metavar="NF", help="A new version of its code.")
     ] = None,
-    target: Annotated[str | None, typer.Option(metavar="T", help="Where the NF runs.")] = None,
+    target: Annotated[str | None, typer.Option(metavar="T", help="soft or xdp.")] = None,
     ports: Ports = None,
     routed: Routed = False,
+    nic_entries: options.NicEntries = None,
+    xdp_mode: XdpMode = None,
     discard_state: DiscardState = False,
     as_json: options.Json = False,
 ) -> None:
@@ -78,7 +95,8 @@ def update(
     from controlplane import configuration
     from dataplane import LateenError
 
-    if not (config_file or assignments or nf or target or ports or routed):
+    is_for_nic = nic_entries is not None or xdp_mode is not None
+    if not (config_file or assignments or nf or target or ports or routed or is_for_nic):
         raise LateenError("say what to change: --set KEY=VALUE, -c FILE, --nf NF or --port")
     with connect() as client, display.waiting(f"Compiling {nf or name}"):
         change = client.update(
@@ -89,6 +107,8 @@ def update(
             target=target,
             ports=_read_ports(ports) if ports else None,
             routed=routed,
+            nic_entries=nic_entries,
+            xdp_mode=xdp_mode,
             discard_state=discard_state,
         )
     _show("updated" if change.changed else "unchanged", change, as_json)

@@ -57,6 +57,10 @@ def fates(
     return table(rows, right=[1])
 
 
+def share(part: int, whole: int) -> str:
+    return f"{part:,} ({part / max(whole, 1):.1%})"
+
+
 def size(count: float) -> str:
     for unit in ("B", "KiB", "MiB"):
         if count < 1024:

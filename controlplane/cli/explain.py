@@ -9,22 +9,29 @@ import typer
 from controlplane.cli import display, options
 
 if TYPE_CHECKING:
-    from controlplane.explanation import Explanation, StateSummary
+    from controlplane.explanation import Explanation, OffloadSummary, StateSummary
 
 
 def explain(
     name: options.Function,
     config_file: options.ConfigFile = None,
     assignments: options.Assignments = None,
+    target: Annotated[str, typer.Option(metavar="T", help="Whose code to show.")] = "soft",
+    nic_entries: options.NicEntries = None,
     code: Annotated[bool, typer.Option("--code", help="Print all the generated code.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Show an NF's settings, state, memory, sharding and generated code."""
+    """Show an NF's settings, state, memory, sharding, offload and generated code."""
     from controlplane import configuration, explanation
     from controlplane.recipes import Recipe
+    from dataplane import targets
+    from dataplane.targets.tier import DEFAULT_NIC_ENTRIES
 
+    target = targets.target_named(target)
     recipe = Recipe(name, configuration.gather(config_file, assignments or []), assume=True)
-    result = explanation.explain(recipe.build())
+    result = explanation.explain(
+        recipe.build(), target, DEFAULT_NIC_ENTRIES if nic_entries is None else nic_entries
+    )
     if as_json:
         display.print_json({"name": name, "settings": recipe.settings} | asdict(result))
     elif code:
@@ -33,6 +40,11 @@ def explain(
         print(f"{name}: {recipe.summary}".rstrip(": "))
         _print_settings(recipe.settings, recipe.assumed)
         _print_explanation(result)
+        print(f"\nOn the xdp target\n{_describe_offload(result.offload)}")
+        if target != "xdp":
+            lines = result.code.count("\n")
+            print(f"\nGenerated code for `process` (--code shows all {lines:,} lines)")
+            print(result.process_code or "  none: its verdict is a constant")
 
 
 def _print_settings(values: dict[str, Any], assumed: list[str]) -> None:
@@ -56,8 +68,19 @@ def _print_explanation(result: "Explanation") -> None:
     )
     print(f"\nDrops\n  {', '.join(result.drops) or 'none'}")
     print(f"\nWorkers\n{_describe_sharding(result)}")
-    print(f"\nGenerated code for `process` (--code shows all {result.code.count(chr(10)):,} lines)")
-    print(result.process_code or "  none: its verdict is a constant")
+
+
+def _describe_offload(offload: "OffloadSummary") -> str:
+    held = display.table((f"    {name}", what) for name, what in offload.state.items())
+    reasons = [f"    {reason}: {' '.join(lines)}" for reason, lines in offload.on_host.items()]
+    return "\n".join(
+        [
+            f"  The NIC has {display.size(offload.memory_bytes)}:\n{held or '    no state'}",
+            "  A packet goes to the host tier if it is not plain TCP or UDP, if its entry is not",
+            "  resident, or if it comes to one of these lines:",
+            *(reasons or ["    none"]),
+        ]
+    )
 
 
 def _describe_sharding(result: "Explanation") -> str:

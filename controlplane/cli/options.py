@@ -22,7 +22,13 @@ Forwarded = Annotated[
     str | None,
     typer.Option("--output", "-o", metavar="OUT", help="A .pcap or .pcapng of what is forwarded."),
 ]
-Target = Annotated[str, typer.Option(metavar="T", help="Where the NF runs: soft or python.")]
+Target = Annotated[str, typer.Option(metavar="T", help="Where the NF runs: soft, xdp or python.")]
+NicEntries = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", min=0, max=1 << 21, help="The flows that a NIC tier holds; by default 65,536."
+    ),
+]
 Workers = Annotated[
     int, typer.Option(metavar="N", min=1, max=32, help="Cores to split the flows between.")
 ]

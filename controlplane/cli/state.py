@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _GLIMPSE, _JSON_GLIMPSE = 10, 1000
 
 
-def _entries(name: str, help_text: str) -> Any:
+def entries_option(name: str, help_text: str) -> Any:
     return typer.Option(name, metavar="'FIELD=VALUE ...'", help=help_text)
 
 
@@ -28,15 +28,17 @@ def state(
     limit: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="The most entries to show of a table.")
     ] = None,
-    get: Annotated[list[str] | None, _entries("--get", "Show the entry with this key.")] = None,
-    put: Annotated[list[str] | None, _entries("--put", "Insert or replace an entry.")] = None,
-    delete: Annotated[list[str] | None, _entries("--delete", "Delete an entry.")] = None,
+    get: Annotated[
+        list[str] | None, entries_option("--get", "Show the entry with this key.")
+    ] = None,
+    put: Annotated[list[str] | None, entries_option("--put", "Insert or replace an entry.")] = None,
+    delete: Annotated[list[str] | None, entries_option("--delete", "Delete an entry.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Show a deployment's tables, or change their entries."""
     from dataplane import LateenError
 
-    keys, written, deleted = ([*map(_read_entry, texts or [])] for texts in (get, put, delete))
+    keys, written, deleted = ([*map(read_entry, texts or [])] for texts in (get, put, delete))
     if (keys or written or deleted) and table is None:
         raise LateenError(f"name the table too. `lateen state {name}` lists them.")
     if keys and (written or deleted):
@@ -64,7 +66,7 @@ def state(
     print("\n\n".join(parts) or f"{name} has no tables.")
 
 
-def _read_entry(text: str) -> dict[str, str]:
+def read_entry(text: str) -> dict[str, str]:
     from dataplane import LateenError
 
     pairs = [word.split("=") for word in re.findall(r"[^\s,;]+", re.sub(r"\s*=\s*", "=", text))]
@@ -88,6 +90,7 @@ def _look_at(
     limit = 0 if is_overview and info.kind == "register" and info.entries > _GLIMPSE else limit
     order = {field.name: place for place, field in enumerate(info.fields)}
     order["action"] = order.get("value.choice", 0)
+    order["where"] = len(order)
     entries = islice(filter(None, map(table.get, keys)) if keys else table, limit)
     return {
         "name": info.name,

@@ -62,13 +62,18 @@ def _details(deployment: "Deployment") -> str:
         "process": deployment.pid or "none",
         "P4Runtime device": deployment.device_id,
         "state, when full": display.size(deployment.memory_bytes),
+        "load": deployment.overload.level,
     }
+    if residency := deployment.residency:
+        facts["completed on the NIC"] = display.share(counters.on_nic, counters.packets)
+        facts["residency"] = ", ".join(filter(None, (residency.policy, residency.xdp_mode)))
     sections = {
         "routed ports" if deployment.routed else "ports": [
             {key: getattr(port, key) for key in ("role", "interface", "link", "received", "sent")}
             for port in deployment.ports
         ],
         "backends": list(map(asdict, deployment.backends)),
+        "on the NIC": list(map(asdict, residency.shelves)) if residency else [],
         "tables": [
             {key: getattr(table, key) for key in ("name", "kind", "entries", "capacity")}
             for table in deployment.tables

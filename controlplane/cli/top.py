@@ -69,6 +69,8 @@ def _rates(before: "Deployment", after: "Deployment", seconds: float) -> dict[st
         "phase": after.phase,
         "packets_per_second": rate(old.packets, new.packets),
         "dropped_per_second": rate(old.dropped, new.dropped),
+        "on_nic_per_second": rate(old.on_nic, new.on_nic),
+        "load": after.overload.level,
         "sent_bits_per_second": 8 * rate(old_bytes, new_bytes),
         "drops_per_second": {reason: rate for reason, rate in drops.items() if rate},
         "largest_table": largest
@@ -78,14 +80,26 @@ def _rates(before: "Deployment", after: "Deployment", seconds: float) -> dict[st
 
 
 def _as_text(view: list[dict[str, Any]]) -> str:
-    rows = [("name", "phase", "packets/s", "dropped/s", "Mbit/s out", "largest table", "ports")]
+    rows = [
+        (
+            "name",
+            "phase",
+            "packets/s",
+            "on NIC/s",
+            "dropped/s",
+            "Mbit/s out",
+            "largest table",
+            "ports",
+        )
+    ]
     for each in view:
         table = each["largest_table"]
         rows.append(
             (
                 each["name"],
-                each["phase"],
+                each["phase"] if each["load"] == "calm" else each["load"],
                 f"{each['packets_per_second']:,}",
+                f"{each['on_nic_per_second']:,}",
                 f"{each['dropped_per_second']:,}",
                 f"{each['sent_bits_per_second'] / 1e6:,.1f}",
                 "{name}: {entries:,} of {capacity:,}".format(**table) if table else "",
@@ -93,5 +107,5 @@ def _as_text(view: list[dict[str, Any]]) -> str:
             )
         )
         for reason, rate in each["drops_per_second"].items():
-            rows.append((f"  {reason}", "", "", f"{rate:,}", "", "", ""))
-    return display.table(rows, right=(2, 3, 4))
+            rows.append((f"  {reason}", "", "", "", f"{rate:,}", "", "", ""))
+    return display.table(rows, right=(2, 3, 4, 5))

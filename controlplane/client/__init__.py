@@ -2,15 +2,20 @@
 
 from controlplane.addresses import Tls
 from controlplane.client.client import Client
+from controlplane.client.hooks import Capture, HookInfo, Hooks, HookTable, Sampled
 from controlplane.client.results import (
     Backend,
     Change,
     Counters,
     Deployment,
+    Episode,
     Event,
     Field,
     Injected,
+    Overload,
     Port,
+    Residency,
+    Shelf,
     TableInfo,
 )
 from controlplane.client.tables import Table, WriteError
@@ -18,15 +23,24 @@ from controlplane.errors import ControlError
 
 __all__ = [
     "Backend",
+    "Capture",
     "Change",
     "Client",
     "ControlError",
     "Counters",
     "Deployment",
+    "Episode",
     "Event",
     "Field",
+    "HookInfo",
+    "HookTable",
+    "Hooks",
     "Injected",
+    "Overload",
     "Port",
+    "Residency",
+    "Sampled",
+    "Shelf",
     "Table",
     "TableInfo",
     "Tls",

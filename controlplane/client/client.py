@@ -11,8 +11,18 @@ from controlplane.addresses import Tls, default_address
 from controlplane.api import MAX_INJECTED_FRAMES
 from controlplane.api import control_pb2 as pb
 from controlplane.client.connection import Connection
-from controlplane.client.results import Change, Counters, Deployment, Event, Injected, TableInfo
-from controlplane.client.sources import function_of
+from controlplane.client.hooks import Hooks
+from controlplane.client.results import (
+    Change,
+    Counters,
+    Deployment,
+    Event,
+    Injected,
+    Overload,
+    Residency,
+    TableInfo,
+)
+from controlplane.client.sources import function_of, settings_json
 from controlplane.client.tables import Table
 from controlplane.errors import ControlError
 from dataplane import LateenError, Report
@@ -35,6 +45,7 @@ class Client:
     ) -> None:
         self._connection = Connection(address or default_address(), tls)
         self._timeout = timeout
+        self.hooks = Hooks(self._connection, timeout)
 
     def __enter__(self) -> Self:
         return self
@@ -54,14 +65,18 @@ class Client:
         target: str = "soft",
         ports: Mapping[str, str] | None = None,
         routed: bool = False,
+        nic_entries: int | None = None,
+        xdp_mode: str = "",
         timeout: float = _COMPILING_TIMEOUT,
     ) -> Change:
         """`nf` is as on the command line. `ports` has interfaces by their roles."""
         spec = pb.Spec(
             function=function_of(str(nf)),
-            settings_json=_json(settings or {}),
+            settings_json=settings_json(settings or {}),
             target=target,
             wiring=_wiring(ports or {}, routed),
+            nic_entries=nic_entries,
+            xdp_mode=xdp_mode,
         )
         request = pb.DeployRequest(name=name, spec=spec)
         return Change._of(self._connection.call("Deploy", request, pb.Change, timeout))
@@ -76,6 +91,8 @@ class Client:
         target: str | None = None,
         ports: Mapping[str, str] | None = None,
         routed: bool = False,
+        nic_entries: int | None = None,
+        xdp_mode: str | None = None,
         discard_state: bool = False,
         timeout: float = _COMPILING_TIMEOUT,
     ) -> Change:
@@ -85,11 +102,13 @@ class Client:
         request = pb.UpdateRequest(
             name=name,
             function=None if nf is None else function_of(str(nf)),
-            settings_json=None if settings is None else _json(settings),
-            patch_json=_json(changes or {}),
+            settings_json=None if settings is None else settings_json(settings),
+            patch_json=settings_json(changes or {}),
             target=target,
             wiring=None if ports is None else _wiring(ports, routed),
             discard_state=discard_state,
+            nic_entries=nic_entries,
+            xdp_mode=xdp_mode,
         )
         return Change._of(self._connection.call("Update", request, pb.Change, timeout))
 
@@ -140,19 +159,43 @@ class Client:
         request = pb.WatchEventsRequest(deployment=name, past=past, no_wait=not wait)
         return map(Event._of, self._connection.stream("WatchEvents", request, pb.Event))
 
+    def residency(self, name: str, policy: str | None = None) -> Residency:
+        """What the NIC tier holds. With a `policy`, that decides from now on."""
+        if policy is None:
+            answer = self._call(
+                "GetResidency", pb.GetResidencyRequest(deployment=name), pb.Residency
+            )
+        else:
+            request = pb.SetResidencyPolicyRequest(deployment=name, policy=policy)
+            answer = self._call("SetResidencyPolicy", request, pb.Residency)
+        return Residency._of(answer)
+
+    def overload(
+        self,
+        name: str,
+        changes: Mapping[str, Any] | None = None,
+        *,
+        policy: Mapping[str, Any] | None = None,
+    ) -> Overload:
+        """`policy` takes the place of the whole policy, and `changes` of the keys that it names."""
+        if not changes and policy is None:
+            answer = self._call("GetOverload", pb.GetOverloadRequest(deployment=name), pb.Overload)
+        else:
+            whole, patch = (
+                None if policy is None else settings_json(policy),
+                settings_json(changes or {}),
+            )
+            request = pb.SetOverloadPolicyRequest(
+                deployment=name, policy_json=whole, patch_json=patch
+            )
+            answer = self._call("SetOverloadPolicy", request, pb.Overload)
+        return Overload._of(answer)
+
     def _inject(self, request: pb.InjectRequest) -> pb.InjectResponse:
         return self._call("Inject", request, pb.InjectResponse)  # type: ignore[no-any-return]
 
     def _call(self, method: str, request: Any, kind: Any) -> Any:
         return self._connection.call(method, request, kind, self._timeout)
-
-
-def _json(settings: Mapping[str, Any]) -> str:
-    """Addresses, dates and the like go as their text."""
-    try:
-        return json.dumps(dict(settings), default=str)
-    except TypeError:
-        raise LateenError("a setting's key must be text or a number") from None
 
 
 def _wiring(ports: Mapping[str, str], routed: bool) -> pb.Wiring:

@@ -1,9 +1,9 @@
 """Calls to the daemon, whose failures are `ControlError`s."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import grpc
 from google.protobuf.message import Message
@@ -26,6 +26,16 @@ _OPTIONS = (
 )
 
 
+class Stream(Generic[Response]):
+    def __init__(self, responses: Iterator[Response], cancel: Callable[[], object]) -> None:
+        self._responses = responses
+        #: Any thread may call it.
+        self.cancel = cancel
+
+    def __iter__(self) -> Iterator[Response]:
+        return self._responses
+
+
 class Connection:
     def __init__(self, address: str, tls: Tls | None) -> None:
         self._place = addresses.resolve(address, tls)
@@ -45,11 +55,11 @@ class Connection:
         with self._explained():
             return stub(request, timeout=timeout)
 
-    def stream(self, method: str, request: Message, kind: type[Response]) -> Iterator[Response]:
+    def stream(self, method: str, request: Message, kind: type[Response]) -> "Stream[Response]":
         """It returns once the daemon has taken the request."""
         call = self._channel.unary_stream(_SERVICE + method, _serialize, kind.FromString)(request)
         call.initial_metadata()
-        return self._responses(call)
+        return Stream(self._responses(call), call.cancel)
 
     def close(self) -> None:
         self._channel.close()

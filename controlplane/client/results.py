@@ -23,6 +23,7 @@ class Counters:
     dropped: int
     drops: dict[str, int]
     lost_packet_ins: int
+    on_nic: int
 
     @classmethod
     def _of(cls, message: pb.Counters) -> Self:
@@ -72,6 +73,72 @@ class TableInfo:
 
 
 @dataclass(frozen=True)
+class Shelf:
+    table: str
+    capacity: int
+    resident: int
+    pinned: int
+    installs: int
+    evictions: int
+    failed_installs: int
+
+
+@dataclass(frozen=True)
+class Residency:
+    policy: str
+    shelves: list[Shelf]
+    xdp_mode: str
+
+    @classmethod
+    def _of(cls, message: pb.Residency) -> Self:
+        return result_of(cls, message, shelves=[result_of(Shelf, s) for s in message.shelves])
+
+
+Level = Literal["calm", "shedding new flows", "shedding established flows"]
+
+
+def _level(number: "pb.Overload.Level") -> str:
+    return pb.Overload.Level.Name(number or pb.Overload.CALM).lower().replace("_", " ")
+
+
+@dataclass(frozen=True)
+class Episode:
+    start: datetime
+    end: datetime | None
+    worst_level: Level
+    peak_delay_seconds: float
+    shed_new: int
+    shed_established: int
+
+    @classmethod
+    def _of(cls, message: pb.Overload.Episode) -> Self:
+        end = message.end.ToDatetime(UTC) if message.HasField("end") else None
+        start, level = message.start.ToDatetime(UTC), _level(message.worst_level)
+        return result_of(cls, message, start=start, end=end, worst_level=level)
+
+
+@dataclass(frozen=True)
+class Overload:
+    level: Level
+    queue_delay_seconds: float
+    utilisation: float
+    episode_count: int
+    #: None, and no episodes, within a `Deployment`.
+    policy: dict[str, Any] | None
+    episodes: list[Episode]
+
+    @classmethod
+    def _of(cls, message: pb.Overload) -> Self:
+        policy, episodes = (
+            json.loads(message.policy_json or "null"),
+            map(Episode._of, message.episodes),
+        )
+        return result_of(
+            cls, message, level=_level(message.level), policy=policy, episodes=[*episodes]
+        )
+
+
+@dataclass(frozen=True)
 class Deployment:
     name: str
     nf: str
@@ -91,6 +158,9 @@ class Deployment:
     tables: list[TableInfo]
     ports: list[Port]
     backends: list[Backend]
+    #: None without a NIC tier.
+    residency: Residency | None
+    overload: Overload
 
     @classmethod
     def _of(cls, message: pb.Deployment) -> Self:
@@ -103,6 +173,8 @@ class Deployment:
             tables=list(map(TableInfo._of, message.tables)),
             ports=[result_of(Port, port) for port in message.ports],
             backends=[result_of(Backend, backend) for backend in message.backends],
+            residency=Residency._of(message.residency) if message.HasField("residency") else None,
+            overload=Overload._of(message.overload),
         )
 
 

@@ -1,10 +1,12 @@
 """An NF's own files, gathered so that the daemon can keep them. None of them is run here."""
 
 import ast
+import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from controlplane.api import MAX_MESSAGE_SIZE
 from controlplane.api import control_pb2 as pb
@@ -25,6 +27,14 @@ def function_of(text: str, folder: Path = Path()) -> pb.Function:
         names.append(f"{path.name}:{class_name}" if class_name else path.name)
     function.name = ",".join(names)
     return function
+
+
+def settings_json(settings: Mapping[str, Any]) -> str:
+    """Addresses, dates and the like go as their text."""
+    try:
+        return json.dumps(dict(settings), default=str)
+    except TypeError:
+        raise LateenError("a setting's key must be text or a number") from None
 
 
 def _gather(root: Path, name: str, function: pb.Function, seen: set[str]) -> None:

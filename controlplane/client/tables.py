@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from controlplane.api import control_pb2 as pb
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 Entries: TypeAlias = "Iterable[Mapping[str, object]] | NDArray[Any]"
 
 _Write = pb.WriteEntriesRequest
+_Move = pb.MoveEntriesRequest
+#: Under a NIC tier, an entry that is read has this too: "host", "nic" or "pinned".
+WHERE = "where"
 _PACKED_BYTES = 1 << 20
 _FIELDS_AT_ONCE = 20_000
 
@@ -57,11 +60,11 @@ class Table:
 
     def __iter__(self) -> Iterator[dict[str, str]]:
         for page in self._pages(page_size=4096, packed=False):
-            yield from (dict(entry.fields) for entry in page.entries)
+            yield from _texts(page)
 
     def get(self, key: Mapping[str, object]) -> dict[str, str] | None:
         request = pb.ReadEntriesRequest(keys=[_entry(key)])
-        return next((dict(entry.fields) for entry in self._read(request).entries), None)
+        return next(_texts(self._read(request)), None)
 
     @cached_property
     def row_type(self) -> "np.dtype[Any]":
@@ -89,6 +92,21 @@ class Table:
 
     def delete(self, keys: Entries) -> None:
         self._write(_Write.DELETE, keys)
+
+    def pin(self, keys: Iterable[Mapping[str, object]]) -> None:
+        """Keep these entries on the NIC, whatever the policy says."""
+        self._move(_Move.PIN, keys)
+
+    def unpin(self, keys: Iterable[Mapping[str, object]]) -> None:
+        self._move(_Move.UNPIN, keys)
+
+    def evict(self, keys: Iterable[Mapping[str, object]]) -> None:
+        self._move(_Move.EVICT, keys)
+
+    def _move(self, move: "_Move.Move", keys: Any) -> None:
+        request = _Move(move=move, keys=map(_entry, [keys] if isinstance(keys, Mapping) else keys))
+        request.deployment, request.table = self._names
+        self._connection.call("MoveEntries", request, pb.Residency, self._timeout)
 
     def _pages(self, page_size: int, packed: bool) -> Iterator[pb.ReadEntriesResponse]:
         request = pb.ReadEntriesRequest(page_size=page_size, packed=packed)
@@ -141,5 +159,10 @@ class Table:
             yield request, len(request.entries)
 
 
+def _texts(page: pb.ReadEntriesResponse) -> Iterator[dict[str, str]]:
+    for entry, place in zip_longest(page.entries, page.places):
+        yield dict(entry.fields) | ({WHERE: pb.Place.Name(place).lower()} if place else {})
+
+
 def _entry(fields: Mapping[str, object]) -> pb.Entry:
-    return pb.Entry(fields={name: str(value) for name, value in fields.items()})
+    return pb.Entry(fields={name: str(value) for name, value in fields.items() if name != WHERE})

@@ -22,6 +22,8 @@ from controlplane.daemon.version import Version
 from controlplane.errors import ControlError
 from controlplane.p4runtime.arbitration import Controllers
 from dataplane import LateenError
+from dataplane.targets.xdp.attachment import withdraw
+from dataplane.targets.xdp.pins import Pins
 
 Result = TypeVar("Result")
 
@@ -36,11 +38,14 @@ class Host(Protocol):
 
     directory: StateDirectory
     events: Events
+    pins: Pins
     note_phase: Callable[["Deployment"], None]
 
     def check_ports(self, deployment: "Deployment", wiring: pb.Wiring) -> None: ...
 
     def check_memory(self, deployment: "Deployment", size: int) -> None: ...
+
+    def is_observed(self, deployment: str) -> bool: ...
 
 
 class Deployment:
@@ -174,6 +179,9 @@ class Deployment:
     async def _clear_up(self, old: Version | None, new: Version) -> None:
         if self.running is not new:
             await new.discard(survivor=old)
+            spec = self.record.spec
+            kept = [port.interface for port in spec.wiring.ports if spec.target == "xdp"]
+            withdraw(self._host.pins, self.name, but=kept)
             return
         if old:
             await old.discard(survivor=new)
@@ -205,7 +213,7 @@ class Deployment:
                 raise
             self.record, self.running, self._last_status = new.record, new, pb.Deployment()
             try:
-                await new.process.ask("start")
+                await new.process.ask("start", self._host.is_observed(self.name))
             except ControlError as error:
                 new.process.kill(str(error))
                 raise

@@ -36,6 +36,13 @@ def _of_ports(name: str, help_text: str, field: str) -> Family:
     return Family(f"port_{name}", help_text, samples, ("role", "interface"))
 
 
+def _of_shelves(name: str, help_text: str, field: str) -> Family:
+    def samples(deployment: pb.Deployment) -> Iterator[Sample]:
+        return ((shelf.table, getattr(shelf, field)) for shelf in deployment.residency.shelves)
+
+    return Family(f"nic_{name}", help_text, samples, ("table",))
+
+
 _ALWAYS = (
     Family(
         "deployment_info",
@@ -64,6 +71,17 @@ _WHILE_RUNNING = (
         "Packets for the controller that none received.",
         lambda d: [(d.counters.lost_packet_ins,)],
     ),
+    Family("nic_packets_total", "Packets completed on the NIC.", lambda d: [(d.counters.on_nic,)]),
+    _of_shelves("entries", "A table's entries on the NIC.", "resident"),
+    _of_shelves("entries_limit", "The NIC's room for a table's entries.", "capacity"),
+    _of_shelves("installs_total", "Entries moved to the NIC.", "installs"),
+    _of_shelves("evictions_total", "Entries moved off the NIC.", "evictions"),
+    Family(
+        "overload_level",
+        "0 if calm, 1 if shedding new flows, and 2 if shedding established ones too.",
+        lambda d: [(max(d.overload.level - d.overload.CALM, 0),)],
+    ),
+    Family("overload_episodes_total", "Episodes.", lambda d: [(d.overload.episode_count,)]),
     _of_ports("up", "Whether a port's link is up.", "link"),
     _of_ports("received_packets_total", "Frames received.", "received"),
     _of_ports("received_bytes_total", "Bytes received.", "received_bytes"),

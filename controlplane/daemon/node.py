@@ -1,7 +1,9 @@
 """The machine's deployments, and the limits that they share."""
 
 import asyncio
+import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 
 from grpc import StatusCode
@@ -15,7 +17,11 @@ from controlplane.daemon.events import Events
 from controlplane.daemon.receivers import check_interfaces
 from controlplane.daemon.records import Record, StateDirectory
 from controlplane.errors import ControlError
-from dataplane.errors import did_you_mean
+from controlplane.monitor import sites
+from controlplane.monitor.hooks import Hooks
+from dataplane.errors import UnsupportedError, did_you_mean
+from dataplane.targets.xdp.attachment import withdraw
+from dataplane.targets.xdp.pins import Pins
 
 MAX_DEPLOYMENTS = 64
 
@@ -27,6 +33,8 @@ class Node:
         self.directory = directory
         self.events = Events()
         self.note_phase = note_phase
+        self.pins = Pins(directory.path)
+        self.hooks = Hooks(self)
         self._max_memory = max_memory
         self._deployments: dict[str, Deployment] = {}
         self._removals: dict[str, asyncio.Task[None]] = {}
@@ -39,6 +47,11 @@ class Node:
             self._deployments[home.name] = deployment = Deployment(home, record, self)
             self.note_phase(deployment)
             deployment.supervise()
+        # Whatever else is pinned, a daemon that was killed left behind.
+        with suppress(UnsupportedError):
+            for name in set(self.pins.deployments()) - set(self._deployments):
+                self._unpin(name)
+            sites.clear(self.pins)
 
     def find(self, name: str) -> Deployment:
         if name not in self._deployments:
@@ -90,7 +103,13 @@ class Node:
         self.events.publish(name, "removed", "removed")
 
     async def stop(self) -> None:
+        self.hooks.detach_all()
         await asyncio.gather(*(each.stop(keep_state=True) for each in self._deployments.values()))
+        if not self.pins.deployments():
+            self.pins.clear()
+
+    def is_observed(self, deployment: str) -> bool:
+        return self.hooks.observe(deployment)
 
     def check_ports(self, deployment: Deployment, wiring: pb.Wiring) -> None:
         check_interfaces(wiring)
@@ -100,9 +119,9 @@ class Node:
                 message = f"{min(shared)} is a port of `{other.name}` already"
                 raise ControlError(StatusCode.FAILED_PRECONDITION, message)
 
-    def check_memory(self, deployment: Deployment, wanted: int) -> None:
+    def check_memory(self, deployment: Deployment | None, wanted: int) -> None:
         others = (each for each in self._deployments.values() if each is not deployment)
-        free = self._max_memory - sum(each.memory for each in others)
+        free = self._max_memory - self.hooks.memory - sum(each.memory for each in others)
         if wanted > free:
             raise ControlError(
                 StatusCode.RESOURCE_EXHAUSTED,
@@ -110,12 +129,18 @@ class Node:
                 "free. `lateen explain` shows which tables to make smaller.",
             )
 
+    def _unpin(self, name: str) -> None:
+        withdraw(self.pins, name)
+        shutil.rmtree(self.pins.of_deployment(name), ignore_errors=True)
+
     async def _discard(self, deployment: Deployment) -> None:
         """It goes on, whether or not its caller waits."""
 
         async def discard() -> None:
             try:
+                self.hooks.detach_all(deployment.name)
                 await deployment.stop(keep_state=False)
+                self._unpin(deployment.name)
                 await asyncio.to_thread(records.erase, deployment.home)
             finally:
                 del self._removals[deployment.name]

@@ -54,6 +54,39 @@ class ControlService:
     def watch_events(self, request: pb.WatchEventsRequest) -> AsyncIterator[pb.Event]:
         return self._node.events.follow(request)
 
+    async def get_residency(self, request: pb.GetResidencyRequest) -> Any:
+        return await self._node.find(request.deployment).ask("residency")
+
+    async def set_residency_policy(self, request: pb.SetResidencyPolicyRequest) -> Any:
+        return await self._node.find(request.deployment).ask("residency", request.policy)
+
+    async def move_entries(self, request: pb.MoveEntriesRequest) -> Any:
+        return await self._node.find(request.deployment).ask("move", request)
+
+    async def get_overload(self, request: pb.GetOverloadRequest) -> Any:
+        return await self._node.find(request.deployment).ask("overload", True)
+
+    async def set_overload_policy(self, request: pb.SetOverloadPolicyRequest) -> Any:
+        return await self._node.find(request.deployment).ask("set_overload", request)
+
+    async def attach_hook(self, request: pb.AttachHookRequest) -> pb.Hook:
+        return await self._node.hooks.attach(request.name, request.spec)
+
+    async def detach_hook(self, request: pb.DetachHookRequest) -> pb.DetachHookResponse:
+        await self._node.hooks.detach(request.name)
+        return pb.DetachHookResponse()
+
+    async def list_hooks(self, _: pb.ListHooksRequest) -> pb.ListHooksResponse:
+        return pb.ListHooksResponse(hooks=self._node.hooks.describe())
+
+    def read_hook(self, request: pb.ReadHookRequest) -> AsyncIterator[pb.HookEntries]:
+        return self._node.hooks.read(request)
+
+    def capture_packets(
+        self, request: pb.CapturePacketsRequest
+    ) -> AsyncIterator[pb.CapturedPackets]:
+        return self._node.hooks.capture(request)
+
     async def _with_status(self, name: str, change: pb.Change) -> pb.Change:
         change.deployment.CopyFrom(await self._node.find(name).status(detailed=True))
         return change

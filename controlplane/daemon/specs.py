@@ -10,10 +10,12 @@ from controlplane.configuration import parse, patched
 from dataplane import LateenError
 from dataplane.errors import did_you_mean
 from dataplane.ports.live.layout import MAX_PORTS
+from dataplane.targets.tier import DEFAULT_NIC_ENTRIES, MAX_NIC_ENTRIES
+from dataplane.targets.xdp.attachment import MODES
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 MAX_FILES = 256
-TARGETS = ("soft",)
+TARGETS = ("soft", "xdp")
 
 
 def check_name(name: str, what: str = "a deployment's name") -> None:
@@ -35,8 +37,31 @@ def checked(given: pb.Spec) -> pb.Spec:
         raise LateenError(
             f"there is no target `{given.target}`. {did_you_mean(spec.target, TARGETS)}"
         )
+    if spec.target == "xdp":
+        spec.xdp_mode = _one_of(given.xdp_mode, ("", *MODES), "an XDP mode")
+        if given.HasField("nic_entries"):
+            spec.nic_entries = given.nic_entries
+    elif given.xdp_mode or given.HasField("nic_entries"):
+        raise LateenError("--nic-entries and --xdp-mode are for a NIC tier. Add --target xdp.")
+    if spec.nic_entries > MAX_NIC_ENTRIES:
+        raise LateenError(f"--nic-entries is at most {MAX_NIC_ENTRIES:,}")
     _check_function(spec.function)
     _check_wiring(spec.wiring)
+    return spec
+
+
+def checked_hook(given: pb.HookSpec) -> pb.HookSpec:
+    spec = pb.HookSpec()
+    spec.CopyFrom(given)
+    spec.settings_json = json.dumps(_settings(given.settings_json, "settings_json"))
+    if not (spec.deployment or spec.interface):
+        raise LateenError("a hook needs a deployment or an interface")
+    if spec.deployment and spec.at:
+        raise LateenError("--at is for an interface. A deployment's hook sees both of its tiers.")
+    if spec.interface and spec.function.name == "drops":
+        raise LateenError("`drops` counts an NF's drops, so attach it to a deployment")
+    spec.at = "deployment" if spec.deployment else _one_of(spec.at or "tc", ("tc", "xdp"), "--at")
+    _check_function(spec.function)
     return spec
 
 
@@ -47,14 +72,27 @@ def updated(spec: pb.Spec, request: pb.UpdateRequest) -> pb.Spec:
     settings = _settings(newest("settings_json"), "settings_json")
     settings = patched(settings, _settings(request.patch_json, "patch_json"))
     parts = {field: newest(field) for field in ("function", "target", "wiring")}
+    for field in ("nic_entries", "xdp_mode"):
+        # They go with the target that they were for.
+        is_kept = parts["target"].strip().lower() == spec.target
+        if request.HasField(field) or (is_kept and (field == "xdp_mode" or spec.HasField(field))):
+            parts[field] = newest(field)
     return checked(pb.Spec(settings_json=json.dumps(settings), **parts))
 
 
 def are_alike(first: pb.Spec, second: pb.Spec) -> bool:
     def essence(spec: pb.Spec) -> tuple[object, ...]:
-        return spec.function, spec.target, spec.wiring, json.loads(spec.settings_json)
+        entries = spec.nic_entries if spec.HasField("nic_entries") else DEFAULT_NIC_ENTRIES
+        nic = spec.target, spec.xdp_mode, entries
+        return spec.function, nic, spec.wiring, json.loads(spec.settings_json)
 
     return essence(first) == essence(second)
+
+
+def _one_of(given: str, choices: tuple[str, ...], what: str) -> str:
+    if (choice := given.strip().lower()) not in choices:
+        raise LateenError(f"{what} is {' or '.join(filter(None, choices))}, not {given[:80]!r}")
+    return choice
 
 
 def _settings(text: str, field: str) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import socket
 import sys
 import threading
 import traceback
+from contextlib import suppress
 from typing import Any
 
 from grpc import StatusCode
@@ -21,7 +22,6 @@ from dataplane import LateenError
 
 _PR_SET_PDEATHSIG = 1
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_IDLE_SECONDS = 1
 
 
 def main(daemon: int, requests: int, controller: int) -> None:
@@ -44,8 +44,8 @@ def main(daemon: int, requests: int, controller: int) -> None:
     runner = Runner(lambda kind, text: send(channel.EVENT, kind, text), controller)
     incoming = connection.makefile("rb")
     while True:
-        while not select.select([connection], [], [], _IDLE_SECONDS)[0]:
-            runner.idle()
+        while not select.select([connection], [], [], runner.do_chores())[0]:
+            pass
         if not (head := incoming.read(channel.LENGTH.size)):
             return
         method, arguments = pickle.loads(incoming.read(*channel.LENGTH.unpack(head)))
@@ -65,6 +65,8 @@ def _answer(method: Any, arguments: tuple[Any, ...]) -> tuple[str, Any]:
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    # A daemon that is killed resets the connection a moment before the signal for that comes.
+    with suppress(ConnectionError):
+        main(*map(int, sys.argv[1:]))
     # The packet loop is still running, on memory that Python's own exit would free.
     os._exit(0)

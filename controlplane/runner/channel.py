@@ -10,6 +10,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from controlplane.api import control_pb2 as pb
+
 REPLY, ERROR, EVENT = "reply", "error", "event"
 LENGTH = struct.Struct("=Q")
 
@@ -26,6 +28,10 @@ class Handover:
     heads: dict[int, int] = field(default_factory=dict)
     #: The results of health checks, by stage, service and backend.
     health: dict[tuple[str, str, str], Any] = field(default_factory=dict)
+    #: The slots of the entries that its NIC holds, and of those that are pinned, by table.
+    resident: dict[str, Any] = field(default_factory=dict)
+    pinned: dict[str, Any] = field(default_factory=dict)
+    overload: pb.Overload = field(default_factory=pb.Overload)
 
 
 def encode(message: tuple[Any, ...]) -> bytes:

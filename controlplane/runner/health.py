@@ -45,8 +45,15 @@ class _Member:
 
 
 class HealthChecker:
-    def __init__(self, nf: NetworkFunction, tell: Callable[[str, str], None]) -> None:
+    """`on_change` is called once the balancers' registers have changed."""
+
+    def __init__(
+        self, nf: NetworkFunction, tell: Callable[[str, str], None], on_change: Callable[[], None]
+    ) -> None:
         self._tell = tell
+        self._on_change = on_change
+        # A status is not shown until packets follow it.
+        self._changing = threading.Lock()
         self._members = [
             _Member(name, balancer, number, service, backend)
             for name, stage in stages_of(nf).items()
@@ -57,10 +64,11 @@ class HealthChecker:
         self._checked = [member for member in self._members if member.service.health_check]
 
     def backends(self) -> list[pb.Backend]:
-        return [
-            pb.Backend(service=m.key[1], address=m.key[2], status=m.balancer.status[m.number])
-            for m in self._members
-        ]
+        with self._changing:
+            return [
+                pb.Backend(service=m.key[1], address=m.key[2], status=m.balancer.status[m.number])
+                for m in self._members
+            ]
 
     def results(self) -> dict[tuple[str, str, str], Any]:
         return {member.key: member.health for member in self._checked}
@@ -109,8 +117,10 @@ class HealthChecker:
         for member in self._checked:
             if member.status != member.balancer.status[member.number]:
                 changes[member.balancer][member.number] = member.status
-        for balancer, statuses in changes.items():
-            balancer.set_statuses(statuses)
+        with self._changing:
+            for balancer, statuses in changes.items():
+                balancer.set_statuses(statuses)
+            self._on_change()
 
 
 async def _probe(host: str, port: int, check: HealthCheck) -> tuple[Status | None, str]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from grpc import StatusCode
 
@@ -16,6 +17,9 @@ from dataplane.language.chain import stages_of
 from dataplane.targets.soft.durable.engine import DurableEngine
 from dataplane.targets.soft.durable.inheritance import Inheritance
 from dataplane.targets.soft.durable.statefile import DamagedError, State, this_boot
+from dataplane.targets.xdp.attachment import withdraw
+from dataplane.targets.xdp.legacy import Legacy, forget
+from dataplane.targets.xdp.pins import Pins
 
 STATE_FILE = "flows.state"
 
@@ -24,24 +28,32 @@ class Succession:
     def __init__(self, home: Path, scratch: Path, tell: Callable[[str, str], None]) -> None:
         self.new_file = scratch / STATE_FILE
         self._home = home
-        self._file, self._former_file = home / STATE_FILE, home / f"{STATE_FILE}.former"
+        self.file, self._former_file = home / STATE_FILE, home / f"{STATE_FILE}.former"
         self._tell = tell
-        self._former: State | None = None
-        if self._former_file.exists() and not self._file.exists():
-            self._former_file.rename(self._file)
-        self.has_file = self._file.exists()
+        self.former: State | None = None
+        if self._former_file.exists() and not self.file.exists():
+            self._former_file.rename(self.file)
+        self._pins = Pins(home.parents[1])
+        #: What the last version left on its NIC, and the slots of the entries there.
+        self.legacy: Legacy | None = None
+        self.resident: dict[str, Any] = {}
+        self.has_file = self.file.exists()
 
     def seed(self) -> int:
         """Entries may depend on hashes, so a deployment keeps the seed that it first drew."""
         with suppress(DamagedError, FileNotFoundError):
-            return State.read(self._file, check=False).description.seed
+            return State.read(self.file, check=False).description.seed
         return secrets.randbits(62)
 
     def inherit(
         self, engine: DurableEngine, store: Store, *, is_whole: bool, may_lose: bool
     ) -> list[str]:
         """Return what was not kept."""
-        self._former = former = self._read(check=not is_whole)
+        self.former = former = self._read(check=not is_whole)
+        if self._pins.ports_of(self._home.name):
+            self.legacy = Legacy.find(self._pins.of_deployment(self._home.name))
+        if self.legacy and former:
+            self.resident = self.legacy.salvage(former, self.file)
         stages = stages_of(engine.nf)
         for name, bequest in former.description.bequest.items() if former else ():
             if name in stages and bequest is not None:
@@ -70,19 +82,27 @@ class Succession:
         # In two steps, because ext4 writes a file out before it lets it replace another.
         self._former_file.unlink(missing_ok=True)
         with suppress(FileNotFoundError):
-            self._file.rename(self._former_file)
-        self.new_file.rename(self._file)
+            self.file.rename(self._former_file)
+        self.new_file.rename(self.file)
+
+    def withdraw_from_all_but(self, interfaces: list[str]) -> None:
+        """Take the last version's program off the interfaces on which none replaces it."""
+        withdraw(self._pins, self._home.name, but=interfaces)
+        if self.legacy and not interfaces:
+            forget(self._pins.of_deployment(self._home.name))
 
     def tidy(self) -> None:
         """Freeing the old file takes time, so it waits until packets flow again."""
-        self._former = None
+        self.former = self.legacy = None
         self._former_file.unlink(missing_ok=True)
         files.sync(self._home)
 
     def set_aside(self, path: Path, damage: str) -> None:
         kept = files.set_aside(path, self._home.parents[1])
-        if path == self._file:
+        if path == self.file:
             outcome = "Flows start afresh, and what was written through the API is restored."
+        elif path.suffix == ".json":
+            outcome = "The policies are the default ones again."
         else:
             outcome = "The writes that it held from there on cannot be restored."
         self._tell(
@@ -91,9 +111,9 @@ class Succession:
 
     def _read(self, *, check: bool) -> State | None:
         try:
-            return State.read(self._file, check=check)
+            return State.read(self.file, check=check)
         except DamagedError as damage:
-            self.set_aside(self._file, str(damage))
+            self.set_aside(self.file, str(damage))
         except FileNotFoundError:
             pass
         return None

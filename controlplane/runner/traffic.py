@@ -1,4 +1,4 @@
-"""A deployment's packets: those of its ports, those that are injected, and their counts."""
+"""A deployment's packets: those of its ports, and those that are injected."""
 
 import json
 import os
@@ -7,23 +7,28 @@ import socket
 import time
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from grpc import StatusCode
 
 from controlplane.api import control_pb2 as pb
 from controlplane.errors import ControlError
-from controlplane.runner import injection
+from controlplane.runner import counts, injection
 from controlplane.runner.channel import Handover, Tally
+from dataplane import Link
 from dataplane.language.verdicts import TO_CONTROLLER
+from dataplane.native.library import call_directly
+from dataplane.ports.batch import Batch
 from dataplane.ports.live.layout import LOSSES, REFUSED
 from dataplane.ports.live.pump import Program, Pump
 from dataplane.ports.live.sockets import Sockets
+from dataplane.targets.gate.host import Doorkeeper
 from dataplane.targets.soft import arena
 from dataplane.targets.soft.durable.engine import DurableEngine
 
-PORT_COUNTS = ("received", "received_bytes", "sent", "sent_bytes", "left_to_kernel")
-_PACKETS, _FORWARDED, _LOST_PACKET_INS = ("packets",), ("forwarded",), ("lost_packet_ins",)
+if TYPE_CHECKING:
+    from controlplane.runner.offloading import Offloading
+    from dataplane.targets.hooks.showing import Shower
 
 
 class Traffic:
@@ -42,81 +47,95 @@ class Traffic:
             for port, receiver in zip(wiring.ports, receivers, strict=True)
         ]
         self.pump = Pump(ports, controller, routed=wiring.routed)
-        self._network = None
+        self.network = None
+        self._shower: Shower | None = None
         if ports:
             from dataplane.ports.live.network import Network
 
-            self._network = Network(self.pump, lambda name, link: tell("link", f"{name} is {link}"))
+            self.network = Network(self.pump, lambda name, link: tell("link", f"{name} is {link}"))
 
     def warnings(self, settings: dict[str, Any]) -> list[str]:
-        if self._network is None:
+        if self.network is None:
             return []
-        links = zip(self._wiring.ports, self._network.statuses, strict=True)
+        links = zip(self._wiring.ports, self.network.statuses, strict=True)
         named = set(re.findall(r"[0-9a-f.:]+", json.dumps(settings)))
         return [f"{port.interface} is {link}" for port, link in links if link != "up"] + [
             f"{host} is this host's own address, so packets for it go to the kernel, not the NF"
-            for host in sorted(named & self._network.own_addresses)
+            for host in sorted(named & self.network.own_addresses)
         ]
 
-    def start(self, engine: DurableEngine, handover: Handover) -> None:
-        self._engine = engine
-        #: What the packet loop and the NF have not counted themselves.
-        self._tally = handover.tally
-        for number, inode in enumerate(self._inodes):
-            self.pump.panel.ports[number].head = handover.heads.get(inode, 0)
+    def serve(self, engine: DurableEngine, nic: "Offloading | None") -> None:
+        self._engine, self._nic = engine, nic
         reasons = engine.reasons
         self._to_controller = reasons.index(TO_CONTROLLER) + 1 if TO_CONTROLLER in reasons else 0
-        code = map(engine.library.address, ("process", "advance"))
-        spare = engine.address + arena.SPARE
-        program = Program(next(code), next(code), engine.address, spare, self._to_controller)
-        # First, since packets may be waiting already, and need a way out.
-        if self._network:
-            self._network.attach()
-        self.pump.start(program, engine.now)
+        self.doorkeeper = None
+        if self.network:
+            self.doorkeeper = nic.ports.programs.doorkeeper if nic and nic.ports else Doorkeeper()
+
+    def listen(self, handover: Handover) -> None:
+        """Packets gather in the rings."""
+        #: What the packet loop and the NF have not counted themselves.
+        self.tally = handover.tally
         self._clock_read = time.monotonic_ns()
+        for number, inode in enumerate(self._inodes):
+            self.pump.panel.ports[number].head = handover.heads.get(inode, 0)
+        if self.network and self.doorkeeper:
+            self.network.attach()
+            self.doorkeeper.guard(self._engine, self._nic.tier.settling if self._nic else (0, 0))
+            self.doorkeeper.lobby.clock_offset[0] = self._engine.now - time.monotonic_ns()
+
+    def start(self) -> None:
+        if door := self.doorkeeper:
+            code = door.process, door.advance, door.review
+            spare = self._engine.address + arena.SPARE
+            program = Program(*code, door.address, spare, self._to_controller)
+            self.pump.start(program, door.lobby.clock_offset[0])
 
     def pause(self) -> Handover:
         self.pump.pause()
+        if self.doorkeeper:
+            self.doorkeeper.stand_down()
         heads = {inode: self.pump.panel.ports[n].head for n, inode in enumerate(self._inodes)}
-        return Handover(self._counts(), heads)
+        return Handover(self._host_counts(), heads)
 
     def resume(self) -> None:
         self.pump.resume()
 
+    def show_packets_to(self, shower: "Shower | None") -> None:
+        self.pump.show_packets_to(*((shower.function, shower.address) if shower else (0, 0)))
+        self._shower = shower
+
     def keep_time(self) -> None:
         """Without ports, the clock follows injected packets, and runs on while none come."""
-        if self._network is None:
+        if self.network is None and time.monotonic_ns() - self._clock_read > 10**9:
             before, self._clock_read = self._clock_read, time.monotonic_ns()
             self._engine.advance(self._engine.now + self._clock_read - before)
 
+    def counts(self) -> Tally:
+        return self._host_counts() + (self._nic.live_counts() if self._nic else Tally())
+
     def status(self) -> pb.Deployment:
-        counts = self._counts()
-        if time.monotonic_ns() - self._clock_read > 10**9:
-            self.keep_time()
-        drops = {path[1]: count for path, count in counts.items() if path[0] == "drops" and count}
-        status = pb.Deployment(
-            counters=pb.Counters(
-                packets=counts[_PACKETS],
-                forwarded=counts[_FORWARDED],
-                dropped=sum(drops.values()),
-                drops=drops,
-                lost_packet_ins=counts[_LOST_PACKET_INS],
-            )
-        )
-        links = self._network.statuses if self._network else []
-        for port, link in zip(self._wiring.ports, links, strict=True):
-            own = {name: counts["ports", port.interface, name] for name in PORT_COUNTS}
-            status.ports.add(role=port.role, interface=port.interface, link=link, **own)
-        return status
+        self.keep_time()
+        links = self.network.statuses if self.network else []
+        return counts.describe(self.counts(), self._wiring.ports, links)
 
     def inject(self, request: pb.InjectRequest) -> pb.InjectResponse:
-        batch = injection.batch_of(request, None if self._network else self._engine.now)
-        with self.pump.held():
-            self._engine.process(batch)
+        batch = injection.batch_of(request, None if self.network else self._engine.now)
+        on_nic = Tally()
+        if self._nic and not self.network:
+            on_nic = self._nic.replay(batch)
+            self._show(batch)
+        else:
+            with self.pump.held():
+                self._engine.process(batch)
+                self._show(batch)
         self._clock_read = time.monotonic_ns()
         response = injection.response_to(batch, self._engine.reasons, request.verdicts_only)
-        self._tally[_PACKETS] += batch.count
-        self._tally[_FORWARDED] += batch.count - injection.count_dropped(batch)
+        response.on_nic = on_nic[counts.ON_NIC]
+        forwarded = batch.count - injection.count_dropped(batch)
+        self.tally.update(
+            on_nic + Counter({counts.PACKETS: batch.count, counts.FORWARDED: forwarded})
+        )
         for frame in injection.frames_with(batch, self._to_controller or -1):
             self._send_to_controller(frame)
         return response
@@ -132,32 +151,40 @@ class Traffic:
                 self._send_to_controller(response.frames[0])
             return
         sockets = self.pump.sockets[port - 1]
-        self._tally[_PACKETS] += 1
+        self.tally[counts.PACKETS] += 1
         try:
             sockets.sender.send(frame, socket.MSG_DONTWAIT)
         except OSError as error:
-            self._tally["drops", LOSSES[REFUSED]] += 1
+            self.tally["drops", LOSSES[REFUSED]] += 1
             raise ControlError(StatusCode.ABORTED, f"cannot send: {error.strerror}") from None
         sent = ("ports", sockets.interface, "sent"), ("ports", sockets.interface, "sent_bytes")
-        self._tally.update({_FORWARDED: 1, sent[0]: 1, sent[1]: len(frame)})
+        self.tally.update({counts.FORWARDED: 1, sent[0]: 1, sent[1]: len(frame)})
+
+    def _show(self, batch: Batch) -> None:
+        """A hook takes every frame for Ethernet's."""
+        if shower := self._shower:
+            for each in filter(lambda each: each.link == Link.ETHERNET, batch):
+                call_directly(
+                    shower.function, shower.address, each.address, each.captured, each.verdict
+                )
 
     def _send_to_controller(self, frame: bytes) -> None:
         try:
             self._controller.send(b"\0" + frame[:0xFFFF], socket.MSG_DONTWAIT)
         except OSError:
-            self._tally[_LOST_PACKET_INS] += 1
+            self.tally[counts.LOST_PACKET_INS] += 1
 
-    def _counts(self) -> Tally:
-        counts: Tally = Counter(self._tally)
+    def _host_counts(self) -> Tally:
         panel = self.pump.panel
         with self.pump.held():
             packets, forwarded, losses = self.pump.counts()
-            drops = self._engine.drops()
+            shed = self.doorkeeper.drops() if self.doorkeeper else {}
+            tally = counts.of_drops(losses, shed, self._engine.drops())
             ports = [type(port).from_buffer_copy(port) for port in panel.ports[: panel.port_count]]
-        counts.update({_PACKETS: packets, _FORWARDED: forwarded})
-        counts[_LOST_PACKET_INS] += panel.unsent_to_controller
-        for reason, count in (*losses.items(), *drops.items()):
-            counts["drops", reason] += count
+        tally.update({counts.PACKETS: packets, counts.FORWARDED: forwarded})
+        tally[counts.LOST_PACKET_INS] += panel.unsent_to_controller
         for port, own in zip(self._wiring.ports, ports, strict=True):
-            counts.update({("ports", port.interface, n): getattr(own, n) for n in PORT_COUNTS})
-        return counts
+            tally.update(
+                {("ports", port.interface, n): getattr(own, n) for n in counts.PORT_COUNTS}
+            )
+        return tally + self.tally

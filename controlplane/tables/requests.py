@@ -1,7 +1,8 @@
 """Answering the API's requests to read and write entries."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 from grpc import StatusCode
@@ -42,17 +43,21 @@ def describe(store: Store, *, detailed: bool) -> list[pb.Table]:
     return tables
 
 
-def read(store: Store, request: pb.ReadEntriesRequest) -> pb.ReadEntriesResponse:
+def read(
+    store: Store, request: pb.ReadEntriesRequest, places_of: Callable[[str, Rows], list[Any]] | None
+) -> pb.ReadEntriesResponse:
     view, response = store.view(request.table), pb.ReadEntriesResponse()
     schema = view.schema
     if request.keys:
-        rows = view.find(_rows_of(schema, request.keys, keys_only=True))
+        rows = view.find(rows_of(schema, request.keys, keys_only=True))
     else:
         longest_text = sum(len(field.name) + 16 + field.kind.width // 2 for field in schema.fields)
         most = _PAGE_BYTES // (schema.row.itemsize if request.packed else longest_text)
         start = place_of(request.page_token)
         rows, following = view.page(start, min(request.page_size or _USUAL_PAGE, most))
         response.next_page_token = "" if following is None else page_token(following)
+    if places_of and view.kind == "exact":
+        response.places.extend(places_of(request.table, rows))
     if request.packed:
         response.packed = rows.tobytes()
     else:
@@ -69,7 +74,7 @@ def write(store: Store, request: pb.WriteEntriesRequest) -> pb.WriteEntriesRespo
     if request.packed:
         rows = schema.read_packed(request.packed)
     else:
-        rows = _rows_of(schema, request.entries, keys_only=verb == verbs.DELETE)
+        rows = rows_of(schema, request.entries, keys_only=verb == verbs.DELETE)
     outcomes = store.write(request.table, verb, rows)
     response = pb.WriteEntriesResponse(written=int((outcomes <= verbs.DONE_TO_FLOW).sum()))
     for outcome, (code, message) in FAILURES.items():
@@ -98,7 +103,7 @@ def place_of(token: str) -> int:
     return int(place)
 
 
-def _rows_of(schema: Schema, texts: Iterable[pb.Entry], *, keys_only: bool) -> Rows:
+def rows_of(schema: Schema, texts: Iterable[pb.Entry], *, keys_only: bool) -> Rows:
     reader, entries = TextReader(schema, keys_only=keys_only), []
     try:
         for text in texts:

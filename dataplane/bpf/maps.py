@@ -12,13 +12,12 @@ from typing import Self
 from dataplane.bpf.syscall import (
     Command,
     Handle,
-    UnsupportedError,
     address_of,
     bpf,
     object_name,
     packed,
 )
-from dataplane.errors import LateenError
+from dataplane.errors import LateenError, UnsupportedError
 from dataplane.native.memory import Memory
 
 # From linux/bpf.h.
@@ -93,6 +92,9 @@ class Hashed(Map):
                 is_last = True
             count, previous = memoryview(request).cast("I")[8], address_of(cursor)
             yield keys[: count * self.key_size], values[: count * self.value_size]
+
+    def put(self, key: bytes, value: bytes) -> None:
+        self._element(Command.MAP_UPDATE_ELEM, key, bytearray(value))
 
     def delete(self, key: bytes) -> None:
         with suppress(FileNotFoundError):

@@ -1,5 +1,6 @@
 """Loading a BPF object file's one program, running it, and attaching it."""
 
+import ctypes
 import errno
 import re
 import struct
@@ -11,18 +12,17 @@ from dataplane.bpf.maps import Block, Map
 from dataplane.bpf.syscall import (
     Command,
     Handle,
-    UnsupportedError,
     address_of,
     bpf,
     check_privileges,
     object_name,
     packed,
 )
-from dataplane.errors import LateenError
+from dataplane.errors import LateenError, UnsupportedError
 
 _PSEUDO_MAP_FD, _PSEUDO_MAP_VALUE = 1, 2
 _SHT_REL, _SHF_EXECINSTR = 9, 4
-_LOG_SIZE = 1 << 20
+_LOG_SIZE, _MOST_METADATA = 1 << 20, 32
 
 
 class Kind(IntEnum):
@@ -73,14 +73,20 @@ class Program(Handle):
         except OSError as error:
             raise _refusal(log.rstrip(b"\0").decode(errors="replace"), error) from None
 
-    def run(self, frame: bytes, repeat: int = 1) -> tuple[int, bytes, int]:
-        """On a frame, attached to nothing: its result, the frame, and nanoseconds for each run."""
-        data, size = bytearray(frame), len(frame)
-        place = address_of(data)
-        request = packed("4I2Q2I", self.descriptor, 0, size, size, place, place, repeat, 0)
+    def run_at(self, address: int, size: int) -> int:
+        """On the frame at an address, attached to nothing. Return its result."""
+        # The output begins with any metadata that the program has put before the frame.
+        output = bytearray(size + _MOST_METADATA)
+        buffers = size, len(output), address, address_of(output)
+        bpf(Command.PROG_TEST_RUN, request := packed("I4x2I2Q", self.descriptor, *buffers))
+        result, end = struct.unpack_from("4xI4xI", request)
+        ctypes.memmove(address, address_of(output) + end - size, size)
+        return int(result)
+
+    def repeat(self, frame: bytes, times: int) -> None:
+        data = bytearray(frame)
+        request = packed("I4xI4xQ8xI4x", self.descriptor, len(data), address_of(data), times)
         bpf(Command.PROG_TEST_RUN, request)
-        words = memoryview(request).cast("I")
-        return words[1], bytes(data), words[9]
 
 
 class Link(Handle):

@@ -9,7 +9,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, Self
 
-from dataplane.errors import LateenError
+from dataplane.errors import UnsupportedError
 
 #: Every architecture since x86-64 shares one table of system calls.
 NUMBER = 321 if platform.machine() == "x86_64" else 280
@@ -33,10 +33,6 @@ class Command(IntEnum):
     MAP_LOOKUP_BATCH = 24
     LINK_CREATE = 28
     LINK_DETACH = 34
-
-
-class UnsupportedError(LateenError):
-    """This process, or this kernel, cannot run BPF. The text says what it lacks."""
 
 
 def bpf(command: Command, attributes: bytearray) -> int:

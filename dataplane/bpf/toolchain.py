@@ -16,11 +16,11 @@ def build(source: str, generate: Callable[[], str]) -> bytes:
     """`source` is any text that determines what `generate` returns."""
     key = cache.key_for("bpf", source, environment())
     if (code := cache.read(key)) is None:
-        cache.write(key, code := _compile(generate()))
+        cache.write(key, code := compile_text(generate()))
     return code
 
 
-def _compile(text: str) -> bytes:
+def compile_text(text: str) -> bytes:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     # Likewise for a deep stack, which the verifier refuses more gently.

@@ -44,9 +44,13 @@ class NetworkFunction:
     def _title(self) -> str:
         return type(self).__name__
 
+    @property
+    def _takes_packet(self) -> Any:
+        return self.process
+
     def packet_class(self) -> type[Packet]:
         """The parser to use: the `Packet` subclass that annotates `process`, if one does."""
-        for declared in inspect.get_annotations(self.process, eval_str=True).values():
+        for declared in inspect.get_annotations(self._takes_packet, eval_str=True).values():
             if isinstance(declared, type) and issubclass(declared, Packet):
                 return declared
         return Packet

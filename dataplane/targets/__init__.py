@@ -6,7 +6,15 @@ from dataplane.language.function import NetworkFunction
 from dataplane.targets.engine import Engine
 from dataplane.targets.tier import DEFAULT_NIC_ENTRIES
 
-TARGETS = ("python", "soft", "xdp")
+HOST_ONLY = ("python", "soft")
+TARGETS = (*HOST_ONLY, "xdp")
+
+
+def target_named(given: str) -> str:
+    name = given.strip().lower()
+    if name not in TARGETS:
+        raise LateenError(f"there is no target `{given}`. {did_you_mean(name, TARGETS)}")
+    return name
 
 
 def start(
@@ -18,9 +26,7 @@ def start(
     nic_entries: int = DEFAULT_NIC_ENTRIES,
 ) -> Engine:
     """Compile an NF for a target. Its state then belongs to the engine that is returned."""
-    name = target.strip().lower()
-    if name not in TARGETS:
-        raise LateenError(f"there is no target `{target}`. {did_you_mean(name, TARGETS)}")
+    name = target_named(target)
     program = compile_nf(nf, allow_debugging=name == "python")
     # Each target's imports take time, so only the one in use is loaded.
     if name == "python":

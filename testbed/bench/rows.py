@@ -4,10 +4,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from dataplane import LateenError
+from dataplane.bpf.syscall import check_privileges
 
 
 class UnavailableError(LateenError):
     """A benchmark that this user has no right to run."""
+
+
+def needing_bpf() -> None:
+    try:
+        check_privileges()
+    except LateenError as error:
+        raise UnavailableError(str(error)) from None
 
 
 @dataclass(frozen=True)
@@ -20,16 +28,18 @@ class Row:
     lower_is_better: bool = False
     #: The `passthrough` NF's rate on the same packets.
     limit: float | None = None
+    kind: str = "measured"
 
     @property
     def ratio(self) -> float:
         """Above 1, Lateen is ahead."""
-        return self.peer / self.ours if self.lower_is_better else self.ours / self.peer
+        above, below = (self.peer, self.ours) if self.lower_is_better else (self.ours, self.peer)
+        return above / max(below, 1e-9)
 
     def as_json(self) -> dict[str, Any]:
         numbers = {"ours": self.ours, "peer": self.peer, "ratio": self.ratio}
         if self.limit is not None:
             numbers |= {"limit": self.limit, "share_of_limit": self.ours / self.limit}
         rounded = {name: round(value, 4) for name, value in numbers.items()}
-        labels = {"peer_name": self.peer_name, "unit": self.unit, "kind": "measured"}
+        labels = {"peer_name": self.peer_name, "unit": self.unit, "kind": self.kind}
         return {"case": self.case, **rounded, **labels}

@@ -40,9 +40,9 @@ def rate_during(delivered: Callable[[], tuple[int, float]], work: Callable[[], o
 
 
 class Wire:
-    """With nftables as its NAT, or else with Lateen's, deployed as `nat`."""
+    """With nftables as its NAT, or else with Lateen's, deployed as `nat`. `xdp` is a mode."""
 
-    def __init__(self, lab: Lab, *, nftables: bool) -> None:
+    def __init__(self, lab: Lab, *, nftables: bool, xdp: str = "") -> None:
         programs.require("nft", "setpriv")
         if not namespaces.can_make_namespaces():
             raise UnavailableError(
@@ -58,7 +58,17 @@ class Wire:
             self.middle.run(["nft", "-f", "-"], stdin=_RULES)
         else:
             self.client = Daemon(lab.cleanup, self.middle).client
-            self.client.deploy("nat", "nat", {"public": PUBLIC}, ports=network.ports, routed=True)
+            if xdp == "native":
+                network.allow_native_xdp()
+            self.client.deploy(
+                "nat",
+                "nat",
+                {"public": PUBLIC},
+                target="xdp" if xdp else "soft",
+                ports=network.ports,
+                routed=True,
+                xdp_mode=xdp,
+            )
         hosts = IPv4Network("10.0.0.128/25")
         traffic = Traffic(packets=16 * FLOWS, flows=FLOWS, protocol="udp", size=60, src=hosts)
         (batch,) = traffic.batches()

@@ -21,6 +21,9 @@ BENCHMARKS = {
     "startup": "startup:run",
     "live": "live:run",
     "control": "control:run",
+    "xdp": "xdp:run",
+    "residency": "residency:run",
+    "overload": "overload:run",
 }
 
 
@@ -53,7 +56,7 @@ def bench(
         return
     lines = [
         (
-            row.case,
+            row.case + f" ({row.kind})" * (row.kind != "measured"),
             f"{row.ours:.{2 + (row.ours < 1)}f}",
             f"{row.peer:.{2 + (row.peer < 1)}f}",
             row.unit,
@@ -63,7 +66,15 @@ def bench(
         )
         for row in rows
     ]
-    heading = ("case (measured)", "ours", "peer", "unit", "peer's name", "ratio", "")
+    heading = (
+        "case (measured, unless it says not)",
+        "ours",
+        "peer",
+        "unit",
+        "peer's name",
+        "ratio",
+        "",
+    )
     if any(row.limit for row in rows):
         heading = (*heading[:-1], "passthrough limit")
     print(display.table([heading, *lines], right=(1, 2, 5)))

@@ -33,4 +33,6 @@ def inject(
         log.warning("%s", warning)
     fates = display.fates(summary.packets, summary.drops, forwarded_to=output)
     text = f"{name} on {engine.target}: {summary.seconds:.3f} s (measured)\n{fates}"
+    if engine.target != "soft":
+        text += f"\n  completed on the NIC: {display.share(summary.on_nic, summary.packets)}"
     display.print_result(summary.as_json() if as_json else text, stdout_is_taken=output == "-")

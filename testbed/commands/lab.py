@@ -14,19 +14,20 @@ lab = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
 )
+Target = Annotated[str, typer.Option(metavar="T", help="soft, or xdp, which needs root.")]
 Seconds = Annotated[int, typer.Option(metavar="N", min=1, max=600, help="How long iperf3 runs.")]
 
 
 @lab.command()
-def natlb(seconds: Seconds = 2, as_json: options.Json = False) -> None:
+def natlb(seconds: Seconds = 2, target: Target = "soft", as_json: options.Json = False) -> None:
     """Run curl, iperf3 and ping from two clients to two servers, through a routed natlb."""
-    _play("natlb", seconds, as_json)
+    _play("natlb", seconds, target, as_json)
 
 
 @lab.command()
-def nat(seconds: Seconds = 2, as_json: options.Json = False) -> None:
+def nat(seconds: Seconds = 2, target: Target = "soft", as_json: options.Json = False) -> None:
     """Run curl, iperf3 and ping through a nat that is a bump in the wire."""
-    _play("nat", seconds, as_json)
+    _play("nat", seconds, target, as_json)
 
 
 @lab.command()
@@ -45,6 +46,7 @@ def replay(
     seconds: Annotated[
         float, typer.Option(metavar="N", min=0, max=86400, help="Send for no longer than this.")
     ] = 600,
+    target: Target = "soft",
     as_json: options.Json = False,
 ) -> None:
     """Send a capture onto a link, through an NF. By default it keeps its recorded pace."""
@@ -65,20 +67,25 @@ def replay(
     programs.require("setpriv", "unshare")
     namespaces.become_root_of_own_namespace()
     settings = configuration.gather(config_file, assignments or [])
-    result = replay_on_link(nf, settings, capture, **dict(pace), seconds=seconds)
+    result = replay_on_link(nf, settings, capture, **dict(pace), seconds=seconds, target=target)
     for warning in result["warnings"]:
         log.warning("%s", warning)
     display.print_result(result if as_json else _replay_text(nf, result))
 
 
-def _play(name: str, seconds: int, as_json: bool) -> None:
+def _play(name: str, seconds: int, target: str, as_json: bool) -> None:
     from testbed.lab import namespaces, programs, scenes
 
-    programs.require("curl", "iperf3", "ping", "setpriv", "unshare")
+    programs.require("curl", "iperf3", "ping", "ethtool", "setpriv", "unshare")
     namespaces.become_root_of_own_namespace()
     with namespaces.Lab() as own:
-        result = scenes.play(own, getattr(scenes, name)(own), seconds)
+        result = scenes.play(own, getattr(scenes, name)(own), seconds, target.strip().lower())
     display.print_result(result if as_json else _scene_text(result))
+
+
+def _on_nic(counters: dict[str, Any]) -> str:
+    share = display.share(counters["on_nic"], counters["packets"])
+    return f"\n  completed on the NIC: {share}" * bool(counters["on_nic"])
 
 
 def _scene_text(result: dict[str, Any]) -> str:
@@ -91,7 +98,8 @@ def _scene_text(result: dict[str, Any]) -> str:
             f"ping: {ping['answered']} of {ping['sent']} answered, "
             f"median {ping['median_ms']:.3f} ms (measured)",
             f"{result['nf']}, {'routed' if result['routed'] else 'as a bump in the wire'}\n"
-            + display.fates(counters["packets"], counters["drops"]),
+            + display.fates(counters["packets"], counters["drops"])
+            + _on_nic(counters),
         ]
     )
 
@@ -102,7 +110,7 @@ def _replay_text(nf: str, result: dict[str, Any]) -> str:
         [
             f"Sent {result['sent']:,} packets in {result['seconds']:.3f} s{rate} (measured)",
             *(f"  {count:,} not sent: {reason}" for reason, count in result["unsent"].items()),
-            f"\n{nf}\n{display.fates(result['packets'], result['drops'])}",
+            f"\n{nf}\n{display.fates(result['packets'], result['drops'])}{_on_nic(result)}",
             f"\nThe far end received {result['received']:,}.",
         ]
     )

@@ -44,6 +44,11 @@ def replay(
     ] = None,
     target: options.Target = "soft",
     workers: options.Workers = 1,
+    nic_entries: options.NicEntries = None,
+    policy: Annotated[
+        str | None,
+        typer.Option(metavar="P", help="What the NIC holds: benefit, lru or first-come."),
+    ] = None,
     two_way: Annotated[
         bool, typer.Option("--two-way", help="Address each reply to what the NF sent.")
     ] = False,
@@ -63,7 +68,15 @@ def replay(
     captures = captures or (["-"] if _input_is_piped() else [])
     written = [file for file in (output, dropped, report) if file]
     size = check_files(captures, written, read_too=config_file)
-    session = Session(recipe.build(), target, seed, workers, two_way=two_way)
+    session = Session(
+        recipe.build(),
+        target,
+        seed,
+        workers,
+        two_way=two_way,
+        nic_entries=nic_entries,
+        policy=policy,
+    )
     outputs = Outputs(output, dropped, report, trace or ())
     with display.progress_bar(name, size or None) as progress:
         outcome = session.play(name, captures or [_sample()], outputs, size or 0, progress)
@@ -90,6 +103,7 @@ def _sample() -> Any:
 def _document(outcome: "Outcome", workers: int) -> dict[str, Any]:
     return outcome.summary.as_json() | {
         "workers": workers,
+        "residency": outcome.shelves,
         "report": outcome.report,
         "traces": [{"packet": number} | asdict(way) for number, way in outcome.traces.items()],
     }
@@ -107,6 +121,10 @@ def _text(title: str, outcome: "Outcome", outputs: "Outputs") -> str:
     )
     heading = f"{title}: {summary.seconds:.3f} s, {rate:.3g} million packets/s (measured)"
     parts.append(f"{heading}\n{fates}")
+    if outcome.shelves is not None:
+        held = [shelf for shelf in outcome.shelves if shelf["installs"]]
+        on_nic = f"completed on the NIC: {display.share(summary.on_nic, summary.packets)}"
+        parts.append(f"{on_nic}\n{display.records(held)}" if held else on_nic)
     parts += (f"{name}\n{display.records(rows)}" for name, rows in outcome.report.items() if rows)
     parts += [f"The report is in {outputs.page}"] * bool(outputs.page)
     return "\n\n".join(parts)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from controlplane.client import Client, ControlError
 from dataplane import LateenError
+from dataplane.targets.xdp.pins import Pins
 from testbed.lab.namespaces import Host, start
 
 _PATIENCE = 60
@@ -23,6 +24,7 @@ class Daemon:
         self._cleanup, self._host, self._options = cleanup, host, options
         self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="lateen-")))
         self.state = self.folder / "state"
+        cleanup.callback(Pins(self.state).clear)
         self.address = f"unix:{self.folder}/lateen.sock"
         self.client = cleanup.enter_context(Client(self.address))
         self.start()

@@ -23,6 +23,7 @@ def replay_on_link(
     speed: float,
     rate: int | None,
     seconds: float,
+    target: str,
 ) -> dict[str, Any]:
     with CaptureReader(capture) as reader, Lab() as lab:
         network = topologies.star(lab, ["sender", "receiver"], quiet=True)
@@ -30,7 +31,7 @@ def replay_on_link(
             end.set_link("eth0", mtu=_MTU)
             network.middle.set_link(name, mtu=_MTU)
         client = Daemon(lab.cleanup, network.middle).client
-        client.deploy(nf, "lab", settings, ports=network.ports)
+        client.deploy(nf, "lab", settings, target=target, ports=network.ports)
         transmitter = Transmitter(network.ends["sender"])
         with transmitter.socket:
             took = transmitter.play(reader.batches(), speed=speed, rate=rate, seconds=seconds)

@@ -50,17 +50,27 @@ def nat(lab: Lab) -> Scene:
     return Scene("nat", {"public": PUBLIC}, network, False, server, server)
 
 
-def play(lab: Lab, scene: Scene, seconds: int) -> dict[str, Any]:
+def play(lab: Lab, scene: Scene, seconds: int, target: str = "soft") -> dict[str, Any]:
     hosts = scene.network.ends
     clients = [host for name, host in hosts.items() if name.startswith("client")]
     servers = [host for host in hosts.values() if host not in clients]
     for server in servers:
         programs.serve_http(server, 80, lab.cleanup)
+    if target == "xdp":
+        # XDP leaves a packet to the host unless it is whole, as it would be from a wire.
+        scene.network.set_offloads("tx", "off")
     client = Daemon(lab.cleanup, scene.network.middle).client
     log.info(
         "Deploying %s between %s. The first time, that compiles it.", scene.nf, ", ".join(hosts)
     )
-    client.deploy(scene.nf, "lab", scene.settings, ports=scene.network.ports, routed=scene.routed)
+    client.deploy(
+        scene.nf,
+        "lab",
+        scene.settings,
+        target=target,
+        ports=scene.network.ports,
+        routed=scene.routed,
+    )
     log.info("Running curl, iperf3 and ping.")
     answers = Counter(
         (host.name, *programs.curl(host, f"http://{scene.service}/"))

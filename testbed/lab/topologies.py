@@ -15,6 +15,15 @@ class Network:
     def ports(self) -> dict[str, str]:
         return {name: name for name in self.ends}
 
+    def set_offloads(self, *features: str) -> None:
+        """On the end hosts, as `ethtool -K` takes them."""
+        for end in self.ends.values():
+            end.run(["ethtool", "-K", "eth0", *features])
+
+    def allow_native_xdp(self) -> None:
+        """A veth takes what XDP redirects to it only while it has GRO on."""
+        self.set_offloads("gro", "on")
+
 
 def star(lab: Lab, names: list[str], *, quiet: bool = False) -> Network:
     """Without addresses. If `quiet`, the hosts send nothing of their own."""

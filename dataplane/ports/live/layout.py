@@ -97,7 +97,9 @@ class Panel(ctypes.Structure):
         # A C function for the loop to call between bursts.
         ("errand", WORD),
         ("arguments", WORD * 6),
-        *words("process advance arena spare_word spare"),
+        *words("process advance review arena spare_word spare"),
+        # A C function that is shown each packet, with its verdict or minus one less its loss.
+        *words("observer observer_context last_loss"),
         *words("now clock_offset controller controller_verdict unsent_to_controller"),
         *words("port_count is_routed routes route_count"),
         *words("count large pieces pieces_used"),

@@ -15,7 +15,7 @@ from pyroute2 import IPRoute, NetlinkError
 from pyroute2.netlink import rtnl
 
 from dataplane.language.bits import address
-from dataplane.ports.live.layout import Neighbour
+from dataplane.ports.live.layout import Neighbour, Route
 from dataplane.ports.live.pump import Pump
 from dataplane.ports.live.routes import Link, halves, route_table
 
@@ -45,9 +45,11 @@ class Network:
         self.own_addresses: set[str] = set()
         self._links: dict[int, Link] = {}
         self._is_attached = False
-        self._lock = threading.Lock()
+        #: Under a NIC tier, it is called after each change.
+        self._follower: Callable[[], None] | None = None
+        self._lock, self._informing = threading.Lock(), threading.Lock()
         # The loop reads these, so each must live until the next has taken its place.
-        self._routes: object = None
+        self._routes: ctypes.Array[Route] | None = None
         self._neighbours: dict[int, ctypes.Array[Neighbour]] = {}
         self._stale: list[tuple[Neighbour, int, str]] = []
         # Their messages go unread: any news is a reason to ask again for the whole truth.
@@ -62,6 +64,25 @@ class Network:
         with self._lock:
             self._is_attached = True
             self._attach(self._links)
+
+    def keep_informed(self, follower: Callable[[], None]) -> None:
+        with self._informing:
+            self._follower = follower
+            follower()
+
+    def indexes(self) -> dict[int, int]:
+        """Each interface's index, by the number of its port."""
+        return {link.number: index for index, link in self._links.items()}
+
+    def routes(self) -> "ctypes.Array[Route] | None":
+        return self._routes
+
+    def neighbours(self) -> list[dict[int, int]]:
+        """For each port, MAC addresses by IP address."""
+        return [
+            {row.high << 64 | row.low: int.from_bytes(row.mac[:6]) for row in table[1:]}
+            for table in self._neighbours.values()
+        ]
 
     def _watch(self, ready: Future[None]) -> None:
         try:
@@ -83,6 +104,9 @@ class Network:
                     self._refresh(netlink)
                 elif news:
                     self._refresh_neighbours(netlink)
+                with self._informing:
+                    if self._follower and (news or is_behind):
+                        self._follower()
                 is_behind = False
             except (NetlinkError, OSError):
                 # A dump fails if its table changes meanwhile.
@@ -172,7 +196,8 @@ class Network:
     def _confirm_neighbours(self, netlink: Any) -> None:
         """The kernel checks on a stale neighbour only once it hears that it is in use."""
         for row, index, host in self._stale:
-            if row.was_used:
+            # A NIC does not say which it uses.
+            if row.was_used or self._follower:
                 row.was_used = False
                 family = socket.AF_INET6 if ":" in host else socket.AF_INET
                 netlink.neigh(

@@ -7,7 +7,6 @@ errand that it runs between two bursts, so the packets' path needs no lock.
 import ctypes
 import os
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from socket import AF_INET, AF_INET6
@@ -28,6 +27,8 @@ class Program(NamedTuple):
 
     process: int
     advance: int
+    #: Called between bursts, with the time, the oldest waiting frame's age and the frames taken.
+    review: int
     arena: int
     spare_word: int
     #: The code of the verdict that sends a packet to the controller, or 0.
@@ -56,13 +57,17 @@ class Pump:
             self._wire_up(number)
         threading.Thread(target=self._run, name="packets", daemon=True).start()
 
-    def start(self, program: Program, now: int) -> None:
-        """Forward, with the NF's clock going on from `now`."""
+    def start(self, program: Program, clock_offset: int) -> None:
+        """Forward, with the NF's clock so far ahead of the monotonic one."""
         with self.held():
             for name, value in program._asdict().items():
                 setattr(self.panel, name, value)
-            self.panel.clock_offset = now - time.monotonic_ns()
+            self.panel.clock_offset = clock_offset
             self.panel.is_forwarding = True
+
+    def show_packets_to(self, function: int, context: int) -> None:
+        with self.held():
+            self.panel.observer, self.panel.observer_context = function, context
 
     def pause(self) -> None:
         """Packets gather in the rings."""

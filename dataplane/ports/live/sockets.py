@@ -13,19 +13,20 @@ _SOL_PACKET, _ETH_P_ALL, _TPACKET_V2, _MR_PROMISC = 263, 3, 1, 1
 _ADD_MEMBERSHIP, _RX_RING, _STATISTICS, _COPY_THRESH, _VERSION = 1, 5, 6, 7, 10
 _VNET_HDR, _IGNORE_OUTGOING = 15, 23
 _SNDBUFFORCE, _RCVBUFFORCE = 32, 33
-_ARPHRD_ETHER = 1
+_ARPHRD_ETHER, _ARPHRD_LOOPBACK = 1, 772
 
 _BLOCK_SIZE = 1 << 16
 RING_SIZE = FRAME_SIZE * FRAMES
 
 
-def check_interface(name: str) -> None:
+def check_interface(name: str, *, loopback_too: bool = False) -> None:
     names = [known for _, known in socket.if_nameindex()]
     if name not in names:
         raise LateenError(f"there is no interface `{name}`. {did_you_mean(name, names)}")
     with _packet_socket() as probe:
         probe.bind((name, 0))
-        if probe.getsockname()[3] != _ARPHRD_ETHER:
+        kind = probe.getsockname()[3]
+        if kind != _ARPHRD_ETHER and not (loopback_too and kind == _ARPHRD_LOOPBACK):
             raise LateenError(f"`{name}` is not an Ethernet interface")
 
 

@@ -21,6 +21,7 @@ class ArenaContents:
     def __init__(
         self, table: ir.Table, geometry: Geometry, memory: Memory, add_staged: Callable[[], int]
     ) -> None:
+        self._table = table
         self._geometry = geometry
         self._memory = memory
         self._words = memory.view.cast("Q")
@@ -38,7 +39,7 @@ class ArenaContents:
         """By reading every slot, which is quick enough for a trace."""
         import numpy as np
 
-        geometry, wanted = self._geometry, np.array(self._words_of(key), np.uint64)
+        geometry, wanted = self._geometry, np.array(key_words(self._table, key), np.uint64)
         shape = self._slot_count, geometry.stride // 8
         slots = np.ndarray(shape, np.uint64, self._memory.view, geometry.entries)
         keys = slots[:, side * len(wanted) : (side + 1) * len(wanted)]
@@ -46,7 +47,7 @@ class ArenaContents:
 
     def add(self, keys: tuple[Any, ...], value: Any) -> bool:
         for side, key in enumerate(keys):
-            words = self._words_of(key)
+            words = key_words(self._table, key)
             for place, word in enumerate(words, STAGED_KEY // 8 + side * len(words)):
                 self._words[place] = word
         entry = self._add_staged()
@@ -68,17 +69,19 @@ class ArenaContents:
                 value = self._value.read(self._memory.view, entry + geometry.value)
                 yield tuple(map(self._read_key, firsts)), value
 
-    def _words_of(self, key: Any) -> list[int]:
-        words = [0] * self._geometry.key_words
-        for leaf, number in zip(self._key.leaves, self._key.split(key), strict=True):
-            words[self._parts[leaf].word] |= _stored(leaf, number) << self._parts[leaf].shift
-        return words
-
     def _read_key(self, first: int) -> Any:
         return self._key.join(
             _stored(leaf, self._words[first + part.word] >> part.shift & (1 << leaf.width) - 1)
             for leaf, part in self._parts.items()
         )
+
+
+def key_words(table: ir.Table, key: Any) -> list[int]:
+    parts = key_parts(table)
+    words = [0] * (1 + max(part.word for part in parts.values()))
+    for (leaf, part), number in zip(parts.items(), layout_of(table._key).split(key), strict=True):
+        words[part.word] |= _stored(leaf, number) << part.shift
+    return words
 
 
 def _stored(leaf: Leaf, number: int) -> int:

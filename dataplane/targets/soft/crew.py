@@ -81,7 +81,7 @@ class CrewEngine(SoftEngine):
         """Run a batch on each worker at once, as a NIC that steers packets would supply them."""
         calls = []
         for worker, (memory, batch) in enumerate(zip(self.arenas, queues, strict=True)):
-            self._lend_spare(batch, worker)
+            self.lend_spare(batch, worker)
             calls.append((memory.address, batch.table.address, batch.count, batch.time_shift))
         self._together(self._process, calls)
         self._add_up_tallies()
@@ -97,7 +97,7 @@ class CrewEngine(SoftEngine):
 
     def _prepare(self, batch: Batch) -> None:
         for worker in range(self.workers):
-            self._lend_spare(batch, worker)
+            self.lend_spare(batch, worker)
         # Python code writes to the first worker's copy.
         for register in self._settable:
             if register._written:

@@ -49,7 +49,7 @@ class SoftEngine(Engine):
         self._move_state_in()
 
     def process(self, batch: Batch) -> None:
-        self._lend_spare(batch, 0)
+        self.lend_spare(batch, 0)
         self._process(self.arenas[0].address, batch.table.address, batch.count, batch.time_shift)
 
     def advance(self, time: int) -> None:
@@ -78,7 +78,7 @@ class SoftEngine(Engine):
     def _allocate(self, size: int) -> Memory:
         return Memory(size)
 
-    def _lend_spare(self, batch: Batch, worker: int) -> None:
+    def lend_spare(self, batch: Batch, worker: int) -> None:
         if self.resizes:
             self._words[worker][arena.SPARE // 8] = batch.spare(worker)
 

@@ -37,6 +37,15 @@ class XdpTier:
             shelf.watch()
         self.mirror()
 
+    @property
+    def settling(self) -> tuple[int, int]:
+        """The function that the host must call after each burst, and its argument."""
+        return self._library.address("settle"), self.address
+
+    def thaw(self) -> None:
+        """A successor that froze the NIC has failed."""
+        self._memory.view.cast("Q")[memory.IS_FROZEN // 8] = 0
+
     def mirror(self) -> None:
         """Give the NIC the registers that have been written from Python."""
         copies = []

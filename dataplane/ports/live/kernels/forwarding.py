@@ -26,7 +26,7 @@ from dataplane.ports.batch import (
     WIRE,
 )
 from dataplane.ports.live.kernels.icmp import answer_too_big, write_fragment
-from dataplane.ports.live.kernels.panel import add, libc, lose, port_at
+from dataplane.ports.live.kernels.panel import add, libc, lose, port_at, show
 from dataplane.ports.live.kernels.routing import (
     address_frame,
     count_hop,
@@ -98,6 +98,7 @@ def _forward(m: int) -> None:
         descriptor = descriptors + DESCRIPTOR_SIZE * row
         frame, size = load64(descriptor, ADDRESS), load32(descriptor, CAPTURED)
         verdict, origin = load16(descriptor, VERDICT), load32(descriptor, ORIGIN)
+        store64(m, PANEL.last_loss, verdict)
         if verdict:
             if verdict == load64(m, PANEL.controller_verdict):
                 _send_to_controller(m, origin, frame, size)
@@ -107,6 +108,7 @@ def _forward(m: int) -> None:
             # What the NF has addressed to its sender goes back.
             is_answer = mac_at(frame) == load64(m, PANEL.senders + 8 * row)
             _bridge(m, origin if is_answer else 1 - origin, frame, size)
+        show(m, frame, size, load64(m, PANEL.last_loss))
     for number in range(load64(m, PANEL.port_count)):
         flush(m, port_at(m, number))
     store64(m, PANEL.count, 0)

@@ -2,9 +2,10 @@
 
 from select import POLLERR, POLLIN
 from socket import SO_ERROR, SOL_SOCKET
-from time import CLOCK_MONOTONIC
+from time import CLOCK_MONOTONIC, CLOCK_REALTIME
 
 from dataplane.language.bits import SECOND
+from dataplane.native.arithmetic import larger
 from dataplane.native.intrinsics import (
     call,
     load16,
@@ -16,7 +17,7 @@ from dataplane.native.intrinsics import (
 )
 from dataplane.native.marks import inline, native
 from dataplane.ports.live.kernels.panel import libc, port_at
-from dataplane.ports.live.kernels.receiving import serve
+from dataplane.ports.live.kernels.receiving import oldest_arrival, serve
 from dataplane.ports.live.layout import PANEL, PORT
 
 # Waking takes longer than this, so after a packet the loop looks for the next one for so long.
@@ -27,11 +28,16 @@ _SLEEP_MILLISECONDS = 100
 
 @native
 def run(m: int) -> None:
-    busy_until = 0
+    busy_until = taken = 0
     while True:
         synchronise()
         ports = load64(m, PANEL.port_count) if load64(m, PANEL.is_forwarding) else 0
-        now, taken = _read_clock(m), 0
+        now = _read_clock(m, CLOCK_MONOTONIC) + load64(m, PANEL.clock_offset)
+        store64(m, PANEL.now, now)
+        if ports:
+            oldest = _longest_wait(m, ports)
+            call(load64(m, PANEL.review), load64(m, PANEL.arena), now, oldest, taken, 0, 0)
+        taken = 0
         for number in range(ports):
             taken += serve(m, number)
         if taken:
@@ -62,11 +68,20 @@ def hold(m: int, release: int) -> int:
 
 
 @inline
-def _read_clock(m: int) -> int:
-    libc(m, PANEL.clock_gettime, CLOCK_MONOTONIC, m + PANEL.scratch, 0, 0, 0, 0)
-    now = load64(m, PANEL.scratch) * SECOND + load64(m, PANEL.scratch + 8)
-    store64(m, PANEL.now, now + load64(m, PANEL.clock_offset))
-    return load64(m, PANEL.now)
+def _read_clock(m: int, clock: int) -> int:
+    libc(m, PANEL.clock_gettime, clock, m + PANEL.scratch, 0, 0, 0, 0)
+    return load64(m, PANEL.scratch) * SECOND + load64(m, PANEL.scratch + 8)
+
+
+@inline
+def _longest_wait(m: int, ports: int) -> int:
+    """0 only if no frame is waiting."""
+    longest = 0
+    for number in range(ports):
+        arrival = oldest_arrival(port_at(m, number))
+        if arrival:
+            longest = larger(larger(longest, 1), _read_clock(m, CLOCK_REALTIME) - arrival)
+    return longest
 
 
 @inline

@@ -13,6 +13,13 @@ def add(base: int, offset: int, amount: int) -> None:
 @inline
 def lose(m: int, loss: int) -> None:
     add(m, PANEL.losses + 8 * loss, 1)
+    store64(m, PANEL.last_loss, -1 - loss)
+
+
+@inline
+def show(m: int, frame: int, size: int, fate: int) -> None:
+    if load64(m, PANEL.observer):
+        call(load64(m, PANEL.observer), load64(m, PANEL.observer_context), frame, size, fate, 0, 0)
 
 
 @inline

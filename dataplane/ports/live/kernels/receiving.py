@@ -3,6 +3,7 @@
 from errno import ENETDOWN
 from socket import PACKET_HOST
 
+from dataplane.language.bits import SECOND
 from dataplane.native.arithmetic import smaller
 from dataplane.native.intrinsics import (
     load8,
@@ -30,7 +31,7 @@ from dataplane.ports.live.kernels.offloads import (
     mend_tunnel,
     segmented_protocol,
 )
-from dataplane.ports.live.kernels.panel import add, libc, lose, port_at
+from dataplane.ports.live.kernels.panel import add, libc, lose, port_at, show
 from dataplane.ports.live.kernels.routing import is_sound, route_for, ttl_at
 from dataplane.ports.live.kernels.sending import DONT_WAIT
 from dataplane.ports.live.kernels.wire import ETHERNET, VLAN, find_ip, write16
@@ -52,12 +53,23 @@ from dataplane.ports.live.layout import (
 
 # Within `tpacket2_hdr`, and the `sockaddr_ll` that follows it.
 _STATUS, _LENGTH, _CAPTURED, _MAC, _VLAN_TCI, _VLAN_TPID, _PACKET_TYPE = 0, 4, 8, 12, 24, 26, 42
+_SECONDS, _NANOSECONDS = 16, 20
 _IS_OURS, _IS_IN_SOCKET, _HAS_TAG, _HAS_TPID = 1, 2, 16, 64
 
 
 @inline
 def _slot_at(port: int, distance: int) -> int:
     return load64(port, PORT.ring) + FRAME_SIZE * (load64(port, PORT.head) + distance & FRAMES - 1)
+
+
+@inline
+def oldest_arrival(port: int) -> int:
+    """When the first waiting frame came, by the time of day, or 0."""
+    slot = _slot_at(port, 0)
+    if load32(slot, _STATUS) & _IS_OURS == 0:
+        return 0
+    synchronise()
+    return load32(slot, _SECONDS) * SECOND + load32(slot, _NANOSECONDS)
 
 
 @native
@@ -89,7 +101,7 @@ def _take(m: int, number: int, slot: int) -> None:
     if load32(slot, _STATUS) & _IS_IN_SOCKET:
         frame, captured = load64(m, PANEL.large) + NOTE_SIZE, _receive_large(m, port)
     if captured != size:
-        _refuse(m, RECEIVE_QUEUE_FULL)
+        _refuse(m, RECEIVE_QUEUE_FULL, frame, captured)
         return
     if load64(m, PANEL.is_routed) and not _is_passing_through(m, slot, frame, size):
         add(port, PORT.left_to_kernel, 1)
@@ -132,7 +144,7 @@ def _segment(m: int, number: int, slot: int, frame: int, size: int) -> None:
     ip, header, payload = find_headers(note, frame, outer, end) if outer else (0, 0, 0)
     step = load16(note, SEGMENT_SIZE)
     if ip == 0 or step == 0 or payload == end or smaller(payload + step, end) - outer > 0xFFFF:
-        _refuse(m, NOT_SEGMENTED)
+        _refuse(m, NOT_SEGMENTED, frame, size)
         return
     for offset in range(0, end - payload, step):
         part = smaller(step, end - payload - offset)
@@ -164,11 +176,11 @@ def _offer(m: int, number: int, slot: int, frame: int, size: int) -> None:
     if load64(m, PANEL.is_routed):
         ip = frame + ETHERNET
         if not is_sound(ip, frame + size):
-            _refuse(m, NOT_ROUTABLE)
+            _refuse(m, NOT_ROUTABLE, frame, size)
             return
         if load8(ttl_at(ip), 0) <= 1:
             answer_expired(m, port_at(m, number), frame, ip, frame + size)
-            _refuse(m, TTL_EXPIRED)
+            _refuse(m, TTL_EXPIRED, frame, size)
             return
     elif status & _HAS_TAG:
         move_memory(frame - TAG, frame, 12)
@@ -179,7 +191,8 @@ def _offer(m: int, number: int, slot: int, frame: int, size: int) -> None:
 
 
 @inline
-def _refuse(m: int, loss: int) -> None:
+def _refuse(m: int, loss: int, frame: int, size: int) -> None:
     """Count a packet that never reaches the NF."""
     add(m, PANEL.packets, 1)
     lose(m, loss)
+    show(m, frame, size, load64(m, PANEL.last_loss))

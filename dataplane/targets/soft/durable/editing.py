@@ -14,6 +14,7 @@ from dataplane.native.intrinsics import (
     move_memory,
     prefetch,
     store8,
+    store64,
 )
 from dataplane.native.marks import inline, native
 from dataplane.targets.soft.arena import COUNT, FOUND, NOW, STAGED_KEY, Geometry
@@ -66,6 +67,9 @@ def _apply(s: int, t: Geometry, verb: int, slot: int, advance: int) -> int:
     entry = find(s, t, 0, slot, hash_at(s, t, slot))
     if entry == 0:
         return _insert(s, t, slot) if verb == verbs.PUT else MISSING
+    if verb == verbs.LOCATE:
+        store64(slot, 0, (entry - s - t.entries) // t.stride)
+        return DONE
     notify(s, t, FOUND, entry)
     if verb == verbs.FIND:
         move_memory(slot, entry, t.stride)

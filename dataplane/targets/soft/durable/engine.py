@@ -81,6 +81,13 @@ class DurableEngine(SoftEngine):
             self.call(self._editor.address("edit"), self.address, geometry.ctypes.data, *arguments)
         return outcomes
 
+    def locate(self, table: ir.Table, keys: Slots) -> NDArray[np.uint32]:
+        """The number of each entry's slot, or 0."""
+        found = keys.copy()
+        outcomes = self.edit(table, verbs.LOCATE, found)
+        is_found = (outcomes == verbs.DONE) & (self.formats[table].idle_times(keys) > 0)
+        return np.where(is_found, found[:, 0], 0).astype(np.uint32)
+
     def slots_used(self, table: ir.Table) -> int:
         return int(self.state.words[(self.arena.tables[table].header + arena.SLOTS_USED) // 8]) + 1
 

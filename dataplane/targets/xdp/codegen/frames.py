@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from dataplane.bpf.assembly import Assembly, Value
+from dataplane.bpf.assembly import Assembly, Helper, Value
 
 # Within `struct xdp_md`.
 DATA, DATA_END, DATA_META, INGRESS_INDEX = 0, 4, 8, 12
@@ -99,3 +99,41 @@ class XdpFrame:
     def _is_short(self, place: str, size: int) -> str:
         reach = self._asm.hidden(self._asm.at(place, size), "ptr")
         return self._asm.get(f"icmp ugt ptr {reach}, {self._end}")
+
+
+class CopiedFrame:
+    """A copy of a packet's first bytes, at XDP or tc. The verifier reads it easily.
+
+    `room` is a power of two, and `copy` has eight bytes more.
+    """
+
+    def __init__(
+        self, asm: Assembly, time: Callable[[], Value], copy: str, room: int, *, at_tc: bool = False
+    ) -> None:
+        self.time = time
+        self._asm, self._copy, self._room = asm, copy, room
+        self._load = Helper.SKB_LOAD_BYTES if at_tc else Helper.XDP_LOAD_BYTES
+        if at_tc:
+            self._size = asm.load(asm.CONTEXT, 0, 4)
+        else:
+            self._size = asm.helper(Helper.XDP_GET_BUFF_LEN, f"ptr {asm.CONTEXT}")
+        self.length: Value = self._size
+        self.captured_length = self.copy_to(copy, room)
+
+    def copy_to(self, place: str, room: int) -> Value:
+        """Return how many bytes that was. A frame has at least one."""
+        asm = self._asm
+        last = asm.op("sub", asm.extreme("umin", self._size, room), 1)
+        size = asm.op("add", asm.confined(last, room), 1)
+        asm.helper(self._load, f"ptr {asm.CONTEXT}", 0, f"ptr {place}", size)
+        return size
+
+    def read(self, offset: Value, size: int) -> Value:
+        asm = self._asm
+        value = load_big_endian(asm, asm.at(self._copy, asm.confined(offset, self._room)), size)
+        # All ones if the last byte is within the copy: a branch would double the verifier's work.
+        excess = asm.op("sub", asm.op("add", offset, size - 1), self.captured_length)
+        return asm.op("and", value, asm.hidden(asm.op("ashr", asm.hidden(excess), 63)))
+
+    def write(self, offset: Value, size: int, value: Value) -> None:
+        """No program that has such a frame changes its packet."""

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from dataplane.bpf.assembly import Assembly, Value
+from dataplane.bpf.programs import RefusedError
 from dataplane.compiler import ir
 from dataplane.language.layout import Leaf
 from dataplane.language.packets.numbers import Link
 from dataplane.language.state.register import Register
 from dataplane.targets.xdp.codegen import arithmetic
+
+_LONGEST_HEADER = 60
 
 
 class Frame(Protocol):
@@ -50,6 +53,7 @@ class Lowering:
         self.frame = frame
         self.places = places
         self._variables: dict[object, str] = {}
+        self._cells: dict[ir.Cell, str] = {}
         self._calls: list[_Call] = []
         self._inputs: dict[ir.Cell, Value] = {
             program.inputs.length: frame.length,
@@ -68,8 +72,22 @@ class Lowering:
             self._variables[thing] = self.asm.variable(zeroed=True)
         return self._variables[thing]
 
-    def cell(self, cell: ir.Cell) -> str:
-        return self.variable(cell)
+    def keep_cells_in(self, place: str, room: int) -> None:
+        """The full parser's cells would overflow the stack, and the verifier would track them."""
+        functions = ir.reachable([self.program.parse, self.program.run])
+        nodes = (node for function in functions for node in ir.nodes(function.body))
+        cells = dict.fromkeys(node.cell for node in nodes if isinstance(node, ir.SetCell))
+        if len(cells) > room:
+            raise RefusedError(f"its parser has over {room} variables")
+        for number, cell in enumerate(cells):
+            self._cells[cell] = self.asm.at(place, 8 * number)
+            self.asm.store(0, self._cells[cell])
+
+    def _load_cell(self, cell: ir.Cell) -> Value:
+        return self.asm.load(self._cells.get(cell) or self.variable(cell))
+
+    def _store_cell(self, cell: ir.Cell, value: Value) -> None:
+        self.asm.store(value, self._cells.get(cell) or self.variable(cell))
 
     def assign(self, target: ir.Var, value: Value) -> None:
         self.asm.store(value, self.variable(target))
@@ -93,7 +111,7 @@ class Lowering:
                 self._assign_all(call.results, node.values[: len(call.results)])
                 asm.jump(call.end)
             case ir.SetCell():
-                asm.store(self.value(node.value), self.cell(node.cell))
+                self._store_cell(node.cell, self.value(node.value))
             case ir.WriteHeader():
                 start, value = self.value(node.start), self.value(node.value)
                 with self._within(node.header, start, node.size):
@@ -188,9 +206,11 @@ class Lowering:
             case ir.ReadCell() if node.cell in self._inputs:
                 return self._inputs[node.cell]
             case ir.ReadCell():
-                return asm.load(self.cell(node.cell))
+                return self._load_cell(node.cell)
             case ir.ReadHeader():
                 return self._read_header(node)
+            case ir.SumWords():
+                return self._sum_of_header(self.value(node.start), self.value(node.count))
             case ir.ReadRegister() if isinstance(self.places[node.state], int):
                 return self.places[node.state]
             case ir.ReadRegister():
@@ -203,7 +223,8 @@ class Lowering:
             return self.asm.expect(self.truth(node.value), node.usually)
         if isinstance(node, ir.Compare):
             return arithmetic.compare(self.asm, node, self.value(node.left), self.value(node.right))
-        return self.asm.test("ne", self.value(node))
+        value = self.value(node)
+        return str(value != 0).lower() if isinstance(value, int) else self.asm.test("ne", value)
 
     def _either(self, condition: ir.Expr, if_true: ir.Expr, if_false: ir.Expr) -> Value:
         result, at = ir.Var("chosen"), self.program.run.at
@@ -218,10 +239,20 @@ class Lowering:
             self.asm.store(self.frame.read(self._offset(node.header, start), node.size), result)
         return self.asm.load(result)
 
+    def _sum_of_header(self, start: Value, count: Value) -> Value:
+        """Only the parser's sums come here, and they are of an IPv4 header."""
+        asm = self.asm
+        total: Value = 0
+        for offset in range(0, _LONGEST_HEADER, 2):
+            is_within = asm.hidden(asm.op("ashr", asm.hidden(asm.op("sub", offset, count)), 63))
+            word = self.frame.read(asm.op("add", start, offset), 2)
+            total = asm.op("add", total, asm.op("and", word, is_within))
+        return total
+
     def _within(self, header: ir.Header, start: Value, size: int) -> AbstractContextManager[None]:
         asm = self.asm
-        fits = asm.test("sle", asm.op("add", start, size), asm.load(self.cell(header.room)))
+        fits = asm.test("sle", asm.op("add", start, size), self._load_cell(header.room))
         return asm.when(asm.both(asm.test("sge", start), fits))
 
     def _offset(self, header: ir.Header, start: Value) -> Value:
-        return self.asm.op("add", self.asm.load(self.cell(header.start)), start)
+        return self.asm.op("add", self._load_cell(header.start), start)

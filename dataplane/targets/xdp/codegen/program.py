@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataplane.bpf.assembly import Assembly, Value
 from dataplane.bpf.programs import Action
 from dataplane.compiler import ir
+from dataplane.compiler.access import expiring_tables
 from dataplane.compiler.offload import Offload
 from dataplane.compiler.variants import variant_for
 from dataplane.language.packets.common_frames import Shortcut
@@ -22,6 +23,7 @@ class ProgramWriter:
         self.asm = asm = Assembly()
         self.memory = asm.symbol("memory")
         self.had_entry = asm.variable(zeroed=True)
+        self.has_idle_times = not set(expiring_tables(program)).isdisjoint(layout.shelves)
         self._verdict = asm.variable()
         self._to_host, self._done = asm.label(), asm.label()
 
@@ -30,7 +32,8 @@ class ProgramWriter:
         self.frame = self.begin()
         self._epochs = [(place, asm.load(place, shared=True)) for place in self.epochs()]
         asm.keep_order()
-        families = {family: variant_for(self.program, family) for _, family, _ in shortcuts}
+        names = dict.fromkeys(shortcut.family for shortcut in shortcuts)
+        families = {family: variant_for(self.program, family) for family in names}
         for parse, shortcut in self.program.shortcuts.items():
             if shortcut in shortcuts:
                 self._attempt(parse, shortcut, families[shortcut.family])
@@ -45,8 +48,8 @@ class ProgramWriter:
         self.frame.require(shortcut.size, another_kind)
         attempt = Attempt(asm, self.program, self.frame, self._offload, self._layout)
         asm.leave_if(asm.test("eq", attempt.result_of(parse)), another_kind)
-        self.arrive(shortcut, self._to_host)
         undo = self.frame.claim(attempt.to_host)
+        self.arrive(shortcut, attempt.to_host)
         verdict = attempt.result_of(run)
         asm.store(verdict, self._verdict)
         self.leave(shortcut, verdict, attempt.to_host)

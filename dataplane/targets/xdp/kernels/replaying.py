@@ -1,10 +1,10 @@
 """A replay: each packet goes to the program in the kernel, and then to the host if it must."""
 
 from dataplane.bpf.programs import Action
-from dataplane.bpf.syscall import Command
+from dataplane.bpf.running import LONGEST, run_on
 from dataplane.language.packets.common_frames import SHORTCUTS
 from dataplane.language.packets.numbers import Link
-from dataplane.native.intrinsics import call, load16, load32, load64, store16, store32, store64
+from dataplane.native.intrinsics import call, load16, load32, load64, store16, store64
 from dataplane.native.marks import inline, native
 from dataplane.ports import batch
 from dataplane.targets.soft.arena import NOW
@@ -13,11 +13,8 @@ from dataplane.targets.xdp.books import NIC
 from dataplane.targets.xdp.kernels.ownership import settle
 from dataplane.targets.xdp.memory import LENGTH, TIME, VERDICT
 
-_ETHERNET, _PASS, _TEST_RUN = int(Link.ETHERNET), int(Action.PASS), int(Command.PROG_TEST_RUN)
-# The most is what a page has left, beside the kernel's headroom and its own notes.
-_SHORTEST, _LONGEST = min(shortcut.size for shortcut in SHORTCUTS), 3000
-# Within the request.
-_RESULT, _SIZE_IN, _SIZE_OUT, _DATA_IN, _DATA_OUT, _REQUEST_SIZE = 4, 8, 12, 16, 24, 40
+_ETHERNET, _PASS = int(Link.ETHERNET), int(Action.PASS)
+_SHORTEST = min(shortcut.size for shortcut in SHORTCUTS)
 _ADDRESS, _CAPTURED, _LINK, _TIME = batch.ADDRESS, batch.CAPTURED, batch.LINK, batch.TIME
 _VERDICT, _STEP = batch.VERDICT, batch.DESCRIPTOR_SIZE
 
@@ -48,20 +45,16 @@ def _is_review_due(n: int, now: int) -> bool:
 
 @inline
 def _completes_on_nic(n: int, descriptor: int, now: int) -> bool:
-    size, memory, request = load32(descriptor, _CAPTURED), load64(n, NIC.memory), n + NIC.request
-    if load16(descriptor, _LINK) != _ETHERNET or not _SHORTEST <= size <= _LONGEST:
+    size, memory = load32(descriptor, _CAPTURED), load64(n, NIC.memory)
+    if load16(descriptor, _LINK) != _ETHERNET or not _SHORTEST <= size <= LONGEST:
         return False
     store64(memory, TIME, now)
     store64(memory, LENGTH, length_on_arrival(descriptor))
-    store32(request, _SIZE_IN, size)
-    store32(request, _SIZE_OUT, size)
-    store64(request, _DATA_IN, load64(descriptor, _ADDRESS))
-    store64(request, _DATA_OUT, load64(descriptor, _ADDRESS))
-    number = load64(n, NIC.syscall_number)
-    if call(load64(n, NIC.syscall), number, _TEST_RUN, request, _REQUEST_SIZE, 0, 0) < 0:
+    frame = load64(descriptor, _ADDRESS)
+    action = run_on(load64(n, NIC.syscall), n + NIC.request, frame, size, frame)
+    if action < 0:
         store64(n, NIC.failure, 1)
-        return False
-    if load32(request, _RESULT) == _PASS:
+    if action < 0 or action == _PASS:
         return False
     verdict, counts = load64(memory, VERDICT), load64(n, NIC.verdicts)
     store16(descriptor, _VERDICT, verdict)

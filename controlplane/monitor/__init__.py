@@ -1,0 +1,1 @@
+"""Hooks on interfaces and deployments: attaching them, reading them, and their samples."""

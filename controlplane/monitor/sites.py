@@ -1,0 +1,90 @@
+"""Putting a hook where it runs, and taking it away again."""
+
+import errno
+import socket
+from collections.abc import Callable
+
+from grpc import StatusCode
+
+from controlplane.errors import ControlError
+from dataplane.bpf.maps import Jumps
+from dataplane.bpf.programs import Kind, Link, Point
+from dataplane.errors import UnsupportedError
+from dataplane.targets.hooks.loading import LoadedHook
+from dataplane.targets.xdp import stations
+from dataplane.targets.xdp.attachment import Attachment
+from dataplane.targets.xdp.pins import Pins
+from dataplane.targets.xdp.stations import Stations
+
+Detach = Callable[[], None]
+
+#: BPF_F_BEFORE. A program that came first might end the packet's way.
+_FIRST = 1 << 3
+
+
+def at_tc(hook: LoadedHook, interface: str) -> Detach:
+    links = []
+    for point in (Point.TC_INGRESS, Point.TC_EGRESS):
+        program = hook.program(Kind.TC, {}, is_outgoing=point == Point.TC_EGRESS)
+        try:
+            links.append(Link.create(program, socket.if_nametoindex(interface), point, _FIRST))
+        except OSError as error:
+            if error.errno == errno.EINVAL:
+                raise UnsupportedError(
+                    "a hook at tc needs tcx, of Linux 6.6. Use --at xdp."
+                ) from None
+            raise
+
+    def detach() -> None:
+        for link in links:
+            link.detach()
+
+    return detach
+
+
+def at_xdp(hook: LoadedHook, pins: Pins, interface: str) -> Detach:
+    pins.prepare()
+    attachment = Attachment(pins, interface)
+    place = _free_place(attachment.stations, interface)
+    try:
+        maps = {"stations": attachment.stations}
+        attachment.stations[place] = hook.program(Kind.XDP, dict(maps), place=place)
+        # Going native could reset the link, which watching it must not.
+        attachment.attach(attachment.mode or "generic")
+    except Exception:
+        attachment.vacate([place])
+        raise
+    return lambda: Attachment(pins, interface).vacate([place])
+
+
+def on_deployment(hook: LoadedHook, pins: Pins, name: str) -> Detach:
+    pins.prepare()
+    shared = Stations(pins.of_deployment(name))
+    place = _free_place(shared.jumps, name)
+    shared.jumps[place] = hook.program(Kind.XDP, shared.maps, place=place)
+    shared.note_hooks()
+
+    def detach() -> None:
+        del shared.jumps[place]
+        shared.note_hooks()
+
+    return detach
+
+
+def clear(pins: Pins) -> None:
+    """Hooks that a daemon left when it was killed."""
+    for interface in pins.interfaces():
+        Attachment(pins, interface).vacate(stations.HOOKS)
+    for name in pins.deployments():
+        shared = Stations(pins.of_deployment(name))
+        for place in stations.HOOKS:
+            del shared.jumps[place]
+        shared.note_hooks()
+
+
+def _free_place(jumps: Jumps, subject: str) -> int:
+    for place in stations.HOOKS:
+        if place not in jumps:
+            return place
+    message = f"{subject} has {stations.MAX_HOOKS} such hooks, which is the most"
+    raise ControlError(StatusCode.RESOURCE_EXHAUSTED, message)

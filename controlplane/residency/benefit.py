@@ -1,0 +1,75 @@
+"""Residency by measured benefit: the packets that an entry has had lately.
+
+The clock is the count of lookups, so the policy behaves alike at any rate. The packet that creates
+an entry counts for nothing, so a scan neither enters the NIC nor ages what is there.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from controlplane.residency.policies import NOTHING, Moves, News, Policy, lowest
+from dataplane.targets.tier import Shelf, Slots
+
+#: A packet's weight falls to 1/e after this many lookups for each place on the shelf.
+MEMORY = 200
+#: To take a place, an entry needs this multiple of its holder's score, and this much more.
+MARGIN, LEAD = 1.1, 2.0
+#: A holder's score fades fast once it has been silent for this many of its usual gaps.
+PATIENCE = 4.0
+#: The budget: one replacement for so many lookups.
+LOOKUPS_FOR_A_MOVE = 16
+_HEAVIEST = 1e25
+
+
+class Benefit(Policy):
+    def __init__(self, shelf: Shelf) -> None:
+        super().__init__(shelf)
+        self._memory = MEMORY * max(shelf.capacity, 1)
+        # Scores never decay. Instead each packet weighs more than the last.
+        self._scores, self._weight = np.zeros(shelf.size + 1, np.float32), 1.0
+        self._clock, self._last_used = 0, np.zeros(shelf.size + 1, np.int64)
+        self._budget = 0.0
+
+    def decide(self, news: News) -> Moves:
+        self._take_in(news)
+        scores, weight = self._scores, self._weight
+        candidates = news.found[~self.shelf.holds(news.found)]
+        if len(candidates) == 0:
+            return Moves(NOTHING, NOTHING)
+        worth = self._worth_of(news.residents)
+        if news.room == 0:
+            least = worth.min(initial=np.inf)
+            candidates = candidates[scores[candidates] > MARGIN * least + LEAD * weight]
+        candidates = np.unique(candidates)
+        best = candidates[lowest(-scores[candidates], news.room + int(self._budget))]
+        challengers = best[news.room :][: len(worth)]
+        weakest = lowest(worth, len(challengers))
+        wins = int((scores[challengers] > MARGIN * worth[weakest] + LEAD * weight).sum())
+        self._budget -= wins
+        losers = news.residents[weakest[:wins]]
+        scores[losers] = worth[weakest[:wins]]
+        return Moves(losers, best[: news.room + wins])
+
+    def _take_in(self, news: News) -> None:
+        lookups = len(news.found) + int(news.completed.sum())
+        self._clock += lookups
+        self._budget = min(self._budget + lookups / LOOKUPS_FOR_A_MOVE, self.shelf.capacity)
+        if self._weight > _HEAVIEST:
+            self._scores /= self._weight
+            self._weight = 1.0
+        self._weight *= math.exp(min(lookups / self._memory, 5))
+        is_active = news.completed > 0
+        active = news.residents[is_active]
+        self._scores[news.created] = 0
+        self._scores[active] += news.completed[is_active] * np.float32(self._weight)
+        np.add.at(self._scores, news.found, np.float32(self._weight))
+        self._last_used[active] = self._last_used[news.found] = self._clock
+
+    def _worth_of(self, residents: Slots) -> NDArray[Any]:
+        scores = self._scores[residents]
+        silence = (self._clock - self._last_used[residents]).astype(np.float32)
+        missed = scores * silence * (1 / (self._weight * min(self._clock, self._memory)))
+        return scores * np.exp(np.minimum(PATIENCE - missed, 0))

@@ -1,0 +1,93 @@
+"""A NIC tier's program on a deployment's interfaces."""
+
+import socket
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from controlplane.api import control_pb2 as pb
+from controlplane.runner.nic import Nic
+from dataplane import LateenError
+from dataplane.ports.live import features
+from dataplane.ports.live.network import Network
+from dataplane.ports.live.pump import Pump
+from dataplane.targets.gate.lobby import MAX_HOPS, Interface
+from dataplane.targets.xdp import hops, legacy, stations
+from dataplane.targets.xdp.attachment import Attachment
+from dataplane.targets.xdp.pins import Pins
+from dataplane.targets.xdp.ports import PortPrograms
+
+
+class NicPorts:
+    """Making it does all that can fail, and changes no packet's way."""
+
+    def __init__(
+        self, nic: Nic, spec: pb.Spec, pins: Pins, name: str, tell: Callable[[str, str], None]
+    ) -> None:
+        pins.prepare()
+        self._nic, self._spec, self._pins, self._tell = nic, spec, pins, tell
+        self._folder = pins.of_deployment(name)
+        self._interfaces = [port.interface for port in spec.wiring.ports]
+        self.programs = PortPrograms(nic.design, nic.block, self._folder)
+        self._has_room_for_hops = True
+        for interface in self._interfaces:
+            pins.port_note(name, interface).mkdir(parents=True, exist_ok=True)
+        is_native = features.can_redirect_natively(filter(_exists, self._interfaces))
+        self.mode = spec.xdp_mode or ("native" if is_native else "generic")
+        self._is_doubtful = self.mode == "native" and not is_native
+        try:
+            self._attach()
+        except LateenError:
+            if spec.xdp_mode or self.mode == "generic":
+                raise
+            self.mode = "generic"
+            self._attach()
+
+    def warnings(self) -> list[str]:
+        found = [
+            f"{name} strips VLAN tags before XDP sees them. If it gets tagged frames, run: "
+            f"ethtool -K {name} rxvlan off"
+            for name in self._interfaces
+            if features.strips_vlan_tags(name) and features.driver_of(name) != "veth"
+        ]
+        if self._is_doubtful:
+            found.append(
+                "a port's driver does not say that it can send what native XDP redirects, so "
+                "packets may vanish. A veth can once its peer has GRO on: ethtool -K PEER gro on"
+            )
+        return found
+
+    def take_over(self, network: Network, pump: Pump, state_file: Path) -> None:
+        """One atomic step on each interface puts the program in place of the last version's."""
+        network.keep_informed(partial(self._follow, network, pump))
+        design, tally = self._nic.design, self.programs.tally
+        legacy.bequeath(self._folder, design, self._nic.block, tally, state_file, self._interfaces)
+        self.programs.open_gate()
+        for interface in self._interfaces:
+            Attachment(self._pins, interface).stations[stations.LAST] = self.programs.program
+
+    def _attach(self) -> None:
+        for interface in filter(_exists, self._interfaces):
+            Attachment(self._pins, interface).attach(self.mode)
+
+    def _follow(self, network: Network, pump: Pump) -> None:
+        indexes, routes = network.indexes(), network.routes()
+        interfaces = [
+            Interface(indexes.get(number, 0), port.mtu * port.is_up, int.from_bytes(port.mac[:6]))
+            for number, port in enumerate(pump.panel.ports[: len(self._interfaces)])
+        ]
+        table = None if routes is None else hops.hop_table(routes, network.neighbours())
+        fits = hops.publish(self.programs.doorkeeper.lobby, interfaces, table)
+        if self._has_room_for_hops and not fits:
+            problem = f"routes and neighbours make over {MAX_HOPS:,} ranges of addresses"
+            self._tell("link", f"every packet goes to the host tier: {problem}")
+        self._has_room_for_hops = fits
+        try:
+            # An interface that has come back has no program.
+            self._attach()
+        except LateenError as error:
+            self._tell("link", f"a port's packets go to the host tier: {error}")
+
+
+def _exists(interface: str) -> bool:
+    return interface in (name for _, name in socket.if_nameindex())

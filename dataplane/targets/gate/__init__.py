@@ -1,0 +1,1 @@
+"""Overload: the gate that packets pass on their way to the host tier."""

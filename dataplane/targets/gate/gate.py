@@ -1,0 +1,141 @@
+"""Which packets the host tier takes when it cannot take them all.
+
+Each packet has a *patience*: the longest queue that it may join. Those with the least are shed
+first, and only as many as keep the queue that short, so the host stays busy and nothing oscillates.
+The gate is written in the language, so that one text serves the NIC and the host.
+"""
+
+from dataplane.language.bits import u8, u32
+from dataplane.language.function import NetworkFunction
+from dataplane.language.packets.numbers import TcpFlag
+from dataplane.language.packets.packet import Packet
+from dataplane.language.state.register import Register
+from dataplane.language.verdicts import Verdict, drop, forward
+from dataplane.ports.live.layout import BURST
+from dataplane.targets.gate.lobby import MAX_CLASSES, THIS_HOST, Level, Lobby, Priority
+
+NEW_FLOW, ESTABLISHED_FLOW = "overload: new flow", "overload: established flow"
+REASONS = NEW_FLOW, ESTABLISHED_FLOW
+#: Patience, in multiples of the target delay. New flows have up to 1.5.
+_INVITED, _MOVING, ESTABLISHED = 2, 4, 10
+#: Added to the mark of a packet that opens a flow, and so cannot show it to be established.
+_OPENS = 1
+
+
+class Gate(NetworkFunction):
+    def __init__(self) -> None:
+        self.lobby = Lobby()
+
+    def judge(self, packet: Packet, mark: int, has_entry: bool) -> Verdict:
+        lobby = self.lobby
+        if lobby.level[0] == Level.CALM or not packet.ip.valid or self.is_for_this_host(packet):
+            return forward()
+        opens = opens_a_connection(packet)
+        if not opens and (has_entry or lobby.is_known(mark, packet.time)):
+            if lobby.level[0] < Level.ESTABLISHED_FLOWS:
+                return forward()
+            # A flow whose entry is on the NIC is done with the host once it has nothing queued.
+            is_moving = has_entry and self.is_only_held_back()
+            patience = _MOVING if is_moving else ESTABLISHED + 2 * self.priority_of(packet)
+            if lobby.wait() <= patience * lobby.target[0]:
+                return forward()
+            lobby.shed_at[Level.ESTABLISHED_FLOWS] = packet.time
+            return drop(ESTABLISHED_FLOW)
+        if not opens and lobby.is_invited(mark):
+            if lobby.wait() <= _INVITED * lobby.target[0]:
+                return forward()
+        elif self.admits_opening(packet):
+            return forward()
+        lobby.shed_at[Level.NEW_FLOWS] = packet.time
+        return drop(NEW_FLOW)
+
+    def admits_opening(self, packet: Packet) -> bool:
+        """Within a priority, a source that has opened fewer flows has more patience."""
+        lobby, source = self.lobby, packet.ip.src
+        modesty = 17 - lobby.openings(source, packet.time).bit_length()
+        if lobby.wait() > (17 * self.priority_of(packet) + modesty) * lobby.target[0] // 34:
+            return False
+        lobby.count_opening(source, packet.time)
+        return True
+
+    def priority_of(self, packet: Packet) -> int:
+        for number in range(MAX_CLASSES):
+            if number >= self.lobby.class_count[0]:
+                break
+            rule = self.lobby.classes[number]
+            dscp = packet.ipv4.dscp if packet.ipv4.valid else packet.ipv6.dscp
+            if (
+                rule.first_protocol <= packet.ip.protocol <= rule.last_protocol
+                and rule.first_dscp <= dscp <= rule.last_dscp
+                and rule.first_src <= packet.ip.src <= rule.last_src
+                and rule.first_dst <= packet.ip.dst <= rule.last_dst
+                and (
+                    rule.first_port <= packet.dst_port <= rule.last_port
+                    or rule.first_port <= packet.src_port <= rule.last_port
+                )
+            ):
+                return rule.priority
+        return Priority.NORMAL
+
+    def is_for_this_host(self, packet: Packet) -> bool:
+        return False
+
+    def is_only_held_back(self) -> bool:
+        return False
+
+
+class NicGate(Gate):
+    """It sees what the NF's program has given up, before that joins the queue."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # It is told these three, and tells the last two.
+        self.has_entry, self.is_held_back = Register(bool), Register(bool)
+        self.index = Register(u32)
+        self.port, self.ticket = Register(u8), Register(u32)
+
+    def process(self, packet: Packet) -> Verdict:
+        self.port[0] = self.lobby.port_with(self.index[0])
+        mark = self.lobby.mark_of(packet.flow)
+        verdict = self.judge(packet, mark, self.has_entry[0])
+        if verdict.forwarded:
+            self.ticket[0] = self.lobby.take_ticket(mark)
+        return verdict
+
+    def is_for_this_host(self, packet: Packet) -> bool:
+        return self.lobby.is_routed[0] and self.lobby.hop_to(packet.ip.dst).port == THIS_HOST
+
+    def is_only_held_back(self) -> bool:
+        return self.is_held_back[0]
+
+
+class HostGate(Gate):
+    """It sees each burst as it arrives, and then what the NF has forwarded of it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.has_nic = Register(bool)
+
+    def process(self, packet: Packet) -> Verdict:
+        lobby, row = self.lobby, self.lobby.row[0] % BURST
+        lobby.row[0] = row + 1
+        if lobby.is_leaving[0]:
+            self.learn(packet, lobby.marks[row])
+            return forward()
+        mark = lobby.mark_of(packet.flow)
+        lobby.marks[row] = mark | _OPENS * opens_a_connection(packet)
+        return forward() if self.has_nic[0] else self.judge(packet, mark, False)
+
+    def learn(self, packet: Packet, noted: int) -> None:
+        lobby, mark = self.lobby, noted & ~_OPENS
+        is_known = lobby.is_known(mark, packet.time)
+        if noted & _OPENS or not (is_known or lobby.is_invited(mark)):
+            lobby.invite(mark)
+        else:
+            lobby.know(mark, packet.time)
+        if not is_known:
+            lobby.invite(lobby.mark_of(packet.flow.reversed()))
+
+
+def opens_a_connection(packet: Packet) -> bool:
+    return packet.tcp_flags & (TcpFlag.SYN | TcpFlag.ACK) == TcpFlag.SYN

@@ -1,0 +1,135 @@
+"""Telling overload from a burst or a pause: the host is busy, and a long queue is not shrinking."""
+
+from dataplane.language.bits import MILLISECOND, SECOND
+from dataplane.native.arithmetic import larger, smaller
+from dataplane.native.intrinsics import (
+    divide,
+    load8,
+    load32,
+    load64,
+    store8,
+    store32,
+    store64,
+    synchronise,
+)
+from dataplane.native.marks import inline, native
+from dataplane.ports.live.layout import FRAMES
+from dataplane.targets.gate.books import DESK
+from dataplane.targets.gate.gate import ESTABLISHED
+from dataplane.targets.gate.lobby import Level
+
+_CALM, _NEW_FLOWS, _ESTABLISHED_FLOWS = map(int, Level)
+#: How long a queue must stand, and for how long nothing must be shed before a level is left.
+STRETCH, RECOVERY = 20 * MILLISECOND, SECOND
+#: A packet that has its ticket is in a ring within this time, or else lost.
+_TRANSIT = 2 * MILLISECOND
+_COST_SAMPLE = 5 * MILLISECOND
+_LONGEST_DELAY = 4 * SECOND
+
+
+@native
+def review(d: int, now: int, oldest: int, taken: int) -> int:
+    """Between bursts, with the age of the oldest waiting frame, and the frames taken last time."""
+    busy = now - load64(d, DESK.reviewed_at) if taken else 0
+    store64(d, DESK.reviewed_at, now)
+    _add(d, DESK.busy, busy)
+    delay = smaller(oldest, _LONGEST_DELAY)
+    if load64(d, DESK.nic):
+        delay = _follow_tickets(d, now, oldest, taken) * _cost(d, busy, taken)
+    else:
+        store32(load64(d, DESK.delay), 0, delay)
+    store64(d, DESK.queue_delay, delay)
+    level = load8(load64(d, DESK.level), 0)
+    if level:
+        store64(d, DESK.peak_delay, larger(load64(d, DESK.peak_delay), delay))
+    limit = load32(load64(d, DESK.target), 0) * (ESTABLISHED if level else 1)
+    if not load64(d, DESK.is_enabled):
+        _enter(d, now, level, _CALM)
+    elif level < _ESTABLISHED_FLOWS and _is_standing(d, now, delay, limit):
+        _enter(d, now, level, level + 1)
+    elif level and delay < limit and now - _last_shed(d, level) > RECOVERY:
+        _enter(d, now, level, level - 1)
+    return 0
+
+
+@inline
+def _is_standing(d: int, now: int, delay: int, limit: int) -> bool:
+    length = now - load64(d, DESK.stretch_start)
+    if delay > limit and load64(d, DESK.stretch_delay) and length < STRETCH:
+        return False
+    is_standing = False
+    if delay > limit and load64(d, DESK.stretch_delay):
+        is_busy = 10 * (load64(d, DESK.busy) - load64(d, DESK.stretch_busy)) >= 9 * length
+        is_standing = is_busy and delay + length // 16 >= load64(d, DESK.stretch_delay)
+    store64(d, DESK.stretch_start, now)
+    store64(d, DESK.stretch_delay, delay if delay > limit else 0)
+    store64(d, DESK.stretch_busy, load64(d, DESK.busy))
+    return is_standing
+
+
+@inline
+def _last_shed(d: int, level: int) -> int:
+    times = load64(d, DESK.shed_at)
+    return larger(load64(times, 8 * level), load64(times, 8 * _ESTABLISHED_FLOWS))
+
+
+@inline
+def _enter(d: int, now: int, before: int, level: int) -> None:
+    if level > before:
+        store64(load64(d, DESK.shed_at), 8 * level, now)
+        if before == _CALM:
+            store64(d, DESK.started_at, now)
+            store64(d, DESK.peak_delay, load64(d, DESK.queue_delay))
+            store64(d, DESK.worst_level, 0)
+            _add(d, DESK.episodes, 1)
+        store64(d, DESK.worst_level, larger(load64(d, DESK.worst_level), level))
+    elif before and level == _CALM:
+        store64(d, DESK.ended_at, now)
+    if level != before:
+        store8(load64(d, DESK.level), 0, level)
+
+
+@inline
+def _follow_tickets(d: int, now: int, oldest: int, taken: int) -> int:
+    """Tell the NIC how far the host has come. Return the length of the queue."""
+    synchronise()
+    handed, count = load64(load64(d, DESK.handed), 0), load64(load64(d, DESK.taken), 0) + taken
+    drained = load64(load64(d, DESK.drained), 0)
+    if oldest == 0 and count >= handed:
+        count = drained = handed
+    if now - oldest > load64(d, DESK.ticket_time) + _TRANSIT:
+        drained = larger(drained, load64(d, DESK.ticket))
+        store64(d, DESK.ticket, handed)
+        store64(d, DESK.ticket_time, now)
+    # Frames that found the rings full have tickets too.
+    count = larger(larger(count, drained), handed - 2 * FRAMES)
+    _publish(load64(d, DESK.taken), count)
+    _publish(load64(d, DESK.drained), drained)
+    return larger(handed - count, 0)
+
+
+@inline
+def _cost(d: int, busy: int, taken: int) -> int:
+    """The host's time for a frame. One long pause must not make the queue seem long."""
+    _add(d, DESK.work_time, busy)
+    _add(d, DESK.work_count, taken)
+    cost = load32(load64(d, DESK.cost), 0)
+    if load64(d, DESK.work_time) >= _COST_SAMPLE:
+        sample = smaller(divide(load64(d, DESK.work_time), load64(d, DESK.work_count)), SECOND)
+        cost = (3 * cost + smaller(sample, 4 * cost)) // 4 if cost else sample
+        store32(load64(d, DESK.cost), 0, cost)
+        store64(d, DESK.work_time, 0)
+        store64(d, DESK.work_count, 0)
+    return cost
+
+
+@inline
+def _publish(place: int, value: int) -> None:
+    """A needless store would take the line from the NIC's cores."""
+    if load64(place, 0) != value:
+        store64(place, 0, value)
+
+
+@inline
+def _add(d: int, field: int, amount: int) -> None:
+    store64(d, field, load64(d, field) + amount)

@@ -1,0 +1,178 @@
+"""What the gate knows. Under XDP, the host and the programs in the kernel share this memory."""
+
+from enum import IntEnum
+
+from dataplane.language.bits import Address, u8, u16, u32, u48, u64
+from dataplane.language.packets.flows import Flow
+from dataplane.language.records import Record
+from dataplane.language.state.register import Register
+from dataplane.ports.live.layout import BURST, MAX_PORTS
+
+MAX_CLASSES, MAX_HOPS = 64, 4096
+_FENCES, _KNOWN, _INVITED, _SOURCES = 1 << 17, 1 << 22, 1 << 18, 1 << 14
+# In powers of two nanoseconds: 69 s, of which a flow is known for eight; and 0.13 s.
+_AGE, _AGES_KNOWN, _WINDOW = 36, 8, 27
+_MIXER = 0x9E3779B97F4A7C15
+
+
+class Level(IntEnum):
+    CALM = 0
+    NEW_FLOWS = 1
+    ESTABLISHED_FLOWS = 2
+
+
+class Priority(IntEnum):
+    LOW = 0
+    NORMAL = 1
+    HIGH = 2
+
+
+class TrafficClass(Record):
+    """Ranges, with both ends included. The ports hold if either of the packet's is within them."""
+
+    first_src: Address
+    last_src: Address
+    first_dst: Address
+    last_dst: Address
+    first_port: u16
+    last_port: u16
+    first_protocol: u8
+    last_protocol: u8
+    first_dscp: u8
+    last_dscp: u8
+    priority: u8
+
+
+class Interface(Record):
+    index: u32
+    #: 0 while the link is down.
+    mtu: u32
+    mac: u48
+
+
+#: In place of a hop's port: only the host tier can tell what to do, or the host itself is meant.
+ASK_THE_HOST, THIS_HOST = MAX_PORTS, MAX_PORTS + 1
+
+
+class Hop(Record):
+    port: u8
+    mtu: u32
+    mac: u48
+
+
+class Lobby:
+    def __init__(self) -> None:
+        self.salt = Register(u64)
+        # In nanoseconds, a packet would wait for `delay`, and for `cost` behind each in the queue.
+        self.level, self.target = Register(u8), Register(u32)
+        self.delay, self.cost = Register(u32), Register(u32)
+        self.classes, self.class_count = Register(TrafficClass, MAX_CLASSES), Register(u8)
+        #: When a packet was last shed at each level.
+        self.shed_at = Register(u64, len(Level))
+
+        # Each packet that a NIC hands over takes a ticket. The host has taken as many as `taken`,
+        # and is done with every ticket up to `drained`.
+        self.handed, self.taken, self.drained = Register(u64), Register(u64), Register(u64)
+        self.tickets = Register(u64)
+        self._fences = Register(u64, _FENCES)
+
+        self._known = Register(u8, _KNOWN)
+        self._invited = Register(u32, _INVITED)
+        self._openings = Register(u32, _SOURCES)
+        # The host's notes on a burst.
+        self.is_leaving, self.row, self.marks = Register(bool), Register(u8), Register(u64, BURST)
+
+        # The NIC's view of the ports. `epoch` is odd while it changes.
+        self.epoch, self.clock, self.clock_offset = Register(u64), Register(u64), Register(u64)
+        self.is_routed, self.interfaces = Register(bool), Register(Interface, MAX_PORTS)
+        self.hop_count, self.hop_starts = Register(u64), Register(Address, MAX_HOPS)
+        self.hops = Register(Hop, MAX_HOPS)
+
+    def mark_of(self, flow: Flow) -> int:
+        """A hash of one direction of a flow. It is even, and not 0."""
+        ports = flow.src_port << 24 | flow.dst_port << 8 | flow.protocol
+        return _stirred(self._mixed(self._mixed(self.salt[0], flow.src), flow.dst) ^ ports) & ~1 | 2
+
+    def _mixed(self, state: int, host: int) -> int:
+        return _stirred(_stirred(state ^ u64(host >> 64)) ^ u64(host))
+
+    # A flow is *invited* by its first forwarded packet, or by one that it would answer. Its next
+    # makes it *known*. A flood cannot push a known flow out, as it is noted in a Bloom filter.
+
+    def is_known(self, mark: int, now: int) -> bool:
+        first, second = self._known[(mark >> 2) % _KNOWN], self._known[(mark >> 24) % _KNOWN]
+        return _is_recent(first, now) and _is_recent(second, now)
+
+    def know(self, mark: int, now: int) -> None:
+        self._known[(mark >> 2) % _KNOWN] = self._known[(mark >> 24) % _KNOWN] = _stamp(now)
+
+    def is_invited(self, mark: int) -> bool:
+        return self._invited[(mark >> 2) % _INVITED] == mark >> 32
+
+    def invite(self, mark: int) -> None:
+        self._invited[(mark >> 2) % _INVITED] = mark >> 32
+
+    def openings(self, source: int, now: int) -> int:
+        """How many new flows this source has been allowed lately."""
+        noted = self._openings[self._source_cell(source)]
+        return u16(noted) if noted >> 16 == u16(now >> _WINDOW) else 0
+
+    def count_opening(self, source: int, now: int) -> None:
+        count = min(self.openings(source, now) + 1, 0xFFFF)
+        self._openings[self._source_cell(source)] = u16(now >> _WINDOW) << 16 | count
+
+    def _source_cell(self, source: int) -> int:
+        # An IPv6 host can choose any address in its /64.
+        network = u64(source >> 64) or u64(source)
+        return _stirred(_stirred(self.salt[0] ^ network)) % _SOURCES
+
+    # A fence has the last ticket of a flow's packets, and a tag. If two flows meet at one, the tag
+    # is 0, and it holds for every flow there.
+
+    def is_queued(self, mark: int) -> bool:
+        """Whether an earlier packet of this flow may still be waiting for the host."""
+        fence = self._fences[(mark >> 2) % _FENCES]
+        return fence >> 16 > self.drained[0] and (u16(fence) == 0 or u16(fence) == mark >> 48)
+
+    def take_ticket(self, mark: int) -> int:
+        ticket, fence, tag = self.tickets[0], self._fences[(mark >> 2) % _FENCES], mark >> 48
+        if fence >> 16 > self.drained[0] and u16(fence) != tag:
+            tag = 0
+        self._fences[(mark >> 2) % _FENCES] = ticket << 16 | tag
+        return ticket
+
+    def wait(self) -> int:
+        """How long a packet would wait for the host."""
+        queued = u32(max(u48(self.handed[0]) - u48(self.taken[0]), 0))
+        return self.delay[0] + min(queued, 1 << 20) * self.cost[0]
+
+    def port_with(self, index: int) -> int:
+        """The number of the port with this interface's index, or MAX_PORTS."""
+        for number in range(MAX_PORTS):
+            if self.interfaces[number].index == index:
+                return number
+        return MAX_PORTS
+
+    def hop_to(self, destination: int) -> Hop:
+        first, count = 0, self.hop_count[0]
+        for _ in range(MAX_HOPS.bit_length() - 1):
+            if count <= 1:
+                break
+            middle = u64(first + (count >> 1))
+            if self.hop_starts[middle % MAX_HOPS] <= destination:
+                first = middle
+            count = u64(count - (count >> 1))
+        return self.hops[first % MAX_HOPS]
+
+
+def _stirred(value: int) -> int:
+    value = u64(value * _MIXER)
+    return value ^ value >> 32
+
+
+def _stamp(now: int) -> int:
+    return 0x80 | u8(now >> _AGE)
+
+
+def _is_recent(stamp: int, now: int) -> bool:
+    return stamp != 0 and _stamp(now) - stamp & 0x7F < _AGES_KNOWN

@@ -1,0 +1,1 @@
+"""Hooks, as BPF programs at XDP or tc."""

@@ -1,0 +1,171 @@
+"""The programs for live ports: an NF's, and the gate's."""
+
+from collections.abc import Mapping
+
+from dataplane.bpf.assembly import Assembly, Helper, Value
+from dataplane.bpf.programs import Action
+from dataplane.compiler import ir
+from dataplane.compiler.offload import Offload
+from dataplane.compiler.pipeline import compile_nf
+from dataplane.compiler.variants import variant_for
+from dataplane.language.hooks import reason_number
+from dataplane.language.packets.common_frames import Shortcut
+from dataplane.language.verdicts import TO_CONTROLLER
+from dataplane.ports.live.layout import MAX_PORTS
+from dataplane.targets.gate.gate import REASONS, NicGate
+from dataplane.targets.gate.host import lobby_layout
+from dataplane.targets.xdp import stations
+from dataplane.targets.xdp.codegen import frames
+from dataplane.targets.xdp.codegen.frames import XdpFrame
+from dataplane.targets.xdp.codegen.lowering import Lowering
+from dataplane.targets.xdp.codegen.program import ProgramWriter
+from dataplane.targets.xdp.memory import NicLayout
+from dataplane.targets.xdp.wiring import Wiring
+
+_PASS, _DROP = int(Action.PASS), int(Action.DROP)
+
+
+class LiveWriter(ProgramWriter):
+    def __init__(self, program: ir.Program, offload: Offload, layout: NicLayout) -> None:
+        super().__init__(program, offload, layout)
+        self._wiring = compile_nf(Wiring())
+        self._variants: dict[str, ir.Function] = {}
+        self._own = _own_variables(self.asm, self._wiring)
+
+    def begin(self) -> XdpFrame:
+        asm, now = self.asm, self.asm.variable(zeroed=True)
+
+        def time() -> Value:
+            with asm.when(asm.test("eq", asm.load(now))):
+                asm.store(_clock(asm, Helper.KTIME_GET_NS), now)
+            return asm.load(now)
+
+        asm.store(asm.load(asm.CONTEXT, frames.INGRESS_INDEX, 4), self._own["index"])
+        return XdpFrame(asm, time)
+
+    def rough_time(self) -> Value:
+        return _clock(self.asm, Helper.KTIME_GET_COARSE_NS) if self.has_idle_times else 0
+
+    def epochs(self) -> list[str]:
+        return [*super().epochs(), _in_lobby(self.asm, "epoch")]
+
+    def arrive(self, shortcut: Shortcut, to_host: str) -> None:
+        self._run_wiring(shortcut, 0, to_host)
+
+    def leave(self, shortcut: Shortcut, verdict: Value, to_host: str) -> None:
+        asm, reasons = self.asm, self.program.reasons
+        asm.leave_if(asm.test("ne", asm.load(self._own["is_held_back"])), to_host)
+        if TO_CONTROLLER in reasons:
+            asm.leave_if(asm.test("eq", verdict, reasons.index(TO_CONTROLLER) + 1), to_host)
+        with asm.when(asm.expect(asm.test("eq", verdict), True)):
+            self._run_wiring(shortcut, 1, to_host)
+
+    def hand_over(self) -> None:
+        asm, note = self.asm, self.asm.own_words("note", _PASS)
+        asm.store(asm.load(self.had_entry), note, stations.HAS_ENTRY)
+        asm.store(asm.load(self._own["is_held_back"]), note, stations.IS_HELD_BACK)
+        asm.go_on_to("stations", stations.GATE)
+        asm.finish(_PASS)
+
+    def finish(self, verdict: Value) -> None:
+        asm, action, reasons = self.asm, self.asm.variable(), self.program.reasons
+        size, origin = self.frame.captured_length, asm.load(self._own["origin"])
+        tally = asm.own_words("tally", _DROP)
+        _count_at_port(asm, tally, origin, stations.RECEIVED, size)
+        asm.store(_DROP, action)
+        with asm.when(asm.test("ne", verdict)):
+            code = asm.confined(verdict, len(reasons) + 1)
+            asm.add_to(asm.at(tally, stations.VERDICTS), asm.op("shl", code, 3), 1)
+        with asm.when(asm.expect(asm.test("eq", verdict), True)):
+            _count_at_port(asm, tally, asm.load(self._own["port"]), stations.SENT, size)
+            asm.store(asm.helper(Helper.REDIRECT, asm.load(self._own["way_out"]), 0), action)
+        _finish_observed(asm, asm.load(action), verdict, reasons)
+
+    def _run_wiring(self, shortcut: Shortcut, is_leaving: int, to_host: str) -> None:
+        asm, wiring = self.asm, self._wiring
+        if shortcut.family not in self._variants:
+            self._variants[shortcut.family] = variant_for(wiring, shortcut.family)
+        places = _places(asm, wiring, {**self._own, "is_leaving": is_leaving})
+        lowering = Lowering(asm, wiring, self.frame, places)
+        (parse,) = (function for function, kind in wiring.shortcuts.items() if kind == shortcut)
+        asm.leave_if(asm.test("eq", lowering.result_of(parse)), to_host)
+        asm.leave_if(asm.test("ne", lowering.result_of(self._variants[shortcut.family])), to_host)
+
+
+class _GateLowering(Lowering):
+    def value(self, node: ir.Expr) -> Value:
+        if isinstance(node, ir.ReadRegister) and node.state is self.program.states["lobby.tickets"]:
+            return self.asm.op("add", self.asm.add_atomically(_in_lobby(self.asm, "handed"), 1), 1)
+        return super().value(node)
+
+
+def gate_source() -> str:
+    asm, program = Assembly(), compile_nf(NicGate())
+    own, note = _own_variables(asm, program), asm.own_words("note", _PASS)
+    asm.store(asm.load(asm.CONTEXT, frames.INGRESS_INDEX, 4), own["index"])
+    asm.store(asm.load(note, stations.HAS_ENTRY), own["has_entry"])
+    asm.store(asm.load(note, stations.IS_HELD_BACK), own["is_held_back"])
+    now = _clock(asm, Helper.KTIME_GET_COARSE_NS)
+    frame = frames.CopiedFrame(asm, lambda: now, asm.at(note, stations.SCRATCH), stations.GLIMPSE)
+    lowering = _GateLowering(asm, program, frame, _places(asm, program, own))
+    lowering.keep_cells_in(asm.at(note, stations.CELLS), stations.MOST_CELLS)
+    lowering.result_of(program.parse)
+    verdict = lowering.result_of(program.run)
+    with asm.when(asm.test("eq", verdict)):
+        # Packets whose metadata differ are not merged by GRO, so each ticket is one frame.
+        asm.helper(Helper.XDP_ADJUST_META, f"ptr {asm.CONTEXT}", -4)
+        meta, data = (frames.context_pointer(asm, each) for each in (frames.DATA_META, frames.DATA))
+        with asm.when(asm.get(f"icmp ule ptr {asm.hidden(asm.at(meta, 4), 'ptr')}, {data}")):
+            asm.store(asm.load(own["ticket"]), meta, 0, 4)
+        asm.finish(_PASS)
+    tally = asm.own_words("tally", _DROP)
+    _count_at_port(asm, tally, asm.load(own["port"]), stations.RECEIVED, frame.length)
+    for number, reason in enumerate(REASONS):
+        with asm.when(asm.test("eq", verdict, program.reasons.index(reason) + 1)):
+            asm.add_to(tally, stations.SHED + 8 * number, 1)
+    _finish_observed(asm, _DROP, verdict, program.reasons)
+    return asm.text()
+
+
+def _finish_observed(asm: Assembly, action: Value, verdict: Value, reasons: list[str]) -> None:
+    is_observed = asm.test("ne", asm.load(asm.symbol("told"), stations.IS_OBSERVED))
+    with asm.when(asm.expect(is_observed, False)):
+        note = asm.own_words("note", _DROP)
+        asm.store(action, note, stations.ACTION)
+        for field in (stations.REASON, stations.LENGTH):
+            asm.store(0, note, field)
+        for code, reason in enumerate(reasons, 1):
+            with asm.when(asm.test("eq", verdict, code)):
+                asm.store(reason_number(reason), note, stations.REASON)
+        asm.go_on_to("stations", stations.HOOKS)
+    asm.finish(action)
+
+
+def _count_at_port(asm: Assembly, tally: str, port: Value, field: int, size: Value) -> None:
+    counts = asm.at(tally, asm.op("mul", asm.confined(port, MAX_PORTS), stations.PORT_SIZE))
+    asm.add_to(counts, field, 1)
+    asm.add_to(counts, field + 8, size)
+
+
+def _clock(asm: Assembly, helper: Helper) -> Value:
+    """The lobby's clock is set only to run in virtual time."""
+    now = asm.variable()
+    asm.store(asm.load(_in_lobby(asm, "clock")), now)
+    with asm.when(asm.expect(asm.test("eq", asm.load(now)), True)):
+        asm.store(asm.op("add", asm.helper(helper), asm.load(_in_lobby(asm, "clock_offset"))), now)
+    return asm.load(now)
+
+
+def _in_lobby(asm: Assembly, register: str) -> str:
+    return asm.at(asm.symbol("lobby"), lobby_layout().offsets[f"lobby.{register}"])
+
+
+def _own_variables(asm: Assembly, program: ir.Program) -> dict[str, str]:
+    return {path: asm.variable(zeroed=True) for path in program.states if "." not in path}
+
+
+def _places(asm: Assembly, program: ir.Program, own: Mapping[str, Value]) -> dict[object, Value]:
+    return {
+        state: own[path] if path in own else _in_lobby(asm, path.removeprefix("lobby."))
+        for path, state in program.states.items()
+    }
