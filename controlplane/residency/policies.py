@@ -39,7 +39,8 @@ class Policy(ABC):
     def newcomers(self, slots: Slots) -> Slots:
         """Those that are not resident, each where it first comes."""
         slots = slots[~self.shelf.holds(slots)]
-        return slots.take(np.sort(np.unique(slots, return_index=True)[1]))
+        firsts: NDArray[np.intp] = np.sort(np.unique(slots, return_index=True)[1])
+        return np.take(slots, firsts)
 
 
 class FirstCome(Policy):

@@ -59,6 +59,7 @@ class NicPorts:
 
     def take_over(self, network: Network, pump: Pump, state_file: Path) -> None:
         """One atomic step on each interface puts the program in place of the last version's."""
+        pump.panel.counts_before_gro = self.mode == "native"
         network.keep_informed(partial(self._follow, network, pump))
         design, tally = self._nic.design, self.programs.tally
         legacy.bequeath(self._folder, design, self._nic.block, tally, state_file, self._interfaces)

@@ -1,6 +1,5 @@
 """Loading a BPF object file's one program, running it, and attaching it."""
 
-import ctypes
 import errno
 import re
 import struct
@@ -22,7 +21,9 @@ from dataplane.errors import LateenError, UnsupportedError
 
 _PSEUDO_MAP_FD, _PSEUDO_MAP_VALUE = 1, 2
 _SHT_REL, _SHF_EXECINSTR = 9, 4
-_LOG_SIZE, _MOST_METADATA = 1 << 20, 32
+_LOG_SIZE = 1 << 20
+#: In bytes. Some kernels allow more, but a program should load on all.
+_STACK = 512
 
 
 class Kind(IntEnum):
@@ -56,6 +57,9 @@ class Program(Handle):
         check_privileges()
         code, licence = _linked(elf, maps), bytearray(1)
 
+        if _stack_depth(code) > _STACK:
+            raise RefusedError(f"it needs more than BPF's {_STACK} bytes of stack")
+
         def attempt(log: bytearray | None) -> int:
             logging = (1, len(log), address_of(log)) if log else (0, 0, 0)
             fields = kind, len(code) // 8, address_of(code), address_of(licence), *logging
@@ -71,17 +75,13 @@ class Program(Handle):
         try:
             return cls(attempt(log))
         except OSError as error:
-            raise _refusal(log.rstrip(b"\0").decode(errors="replace"), error) from None
+            raise _refusal(log.partition(b"\0")[0].decode(errors="replace"), error) from None
 
     def run_at(self, address: int, size: int) -> int:
         """On the frame at an address, attached to nothing. Return its result."""
-        # The output begins with any metadata that the program has put before the frame.
-        output = bytearray(size + _MOST_METADATA)
-        buffers = size, len(output), address, address_of(output)
-        bpf(Command.PROG_TEST_RUN, request := packed("I4x2I2Q", self.descriptor, *buffers))
-        result, end = struct.unpack_from("4xI4xI", request)
-        ctypes.memmove(address, address_of(output) + end - size, size)
-        return int(result)
+        request = packed("I4x2I2Q", self.descriptor, size, size, address, address)
+        bpf(Command.PROG_TEST_RUN, request)
+        return memoryview(request).cast("I")[1]
 
     def repeat(self, frame: bytes, times: int) -> None:
         data = bytearray(frame)
@@ -137,10 +137,24 @@ def _linked(elf: bytes, maps: Mapping[str, Map]) -> bytearray:
     return code
 
 
+def _stack_depth(code: bytearray) -> int:
+    """The furthest that a load or store reaches below the frame pointer, r10."""
+    instructions = struct.iter_unpack("<BBh4x", code)
+    loads, stores = (1,), (2, 3)
+    return max(
+        (
+            -offset
+            for opcode, registers, offset in instructions
+            if opcode & 7 in (loads * (registers >> 4 == 10) + stores * (registers & 15 == 10))
+        ),
+        default=0,
+    )
+
+
 def _refusal(log: str, error: OSError) -> LateenError:
-    if helper := re.search(r"(?:unknown func|invalid func|cannot use helper) \w*#(\d+)", log):
+    if helper := re.search(r"(?:unknown func|invalid func|cannot use helper) (\w*#\d+)", log):
         return UnsupportedError(
-            f"this kernel lacks BPF helper {helper[1]}. Lateen's BPF needs Linux 5.18 or later."
+            f"this kernel does not offer the BPF helper {helper[1]}. Linux has it since 5.18."
         )
     lines = [line for line in log.splitlines() if not line.startswith(("processed ", "verif"))]
     if error.errno == errno.E2BIG or not lines:

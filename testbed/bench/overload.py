@@ -1,4 +1,4 @@
-"""`bench overload`: what established flows keep when more is offered than the host tier can take."""
+"""`bench overload`: what established flows keep when the host tier is offered too much."""
 
 import logging
 from collections.abc import Iterator

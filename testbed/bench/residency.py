@@ -80,7 +80,7 @@ def zipf(exponent: float, count: int, phases: int = 4) -> Load:
     living, unborn, parts = np.arange(count), count, []
     for _ in range(phases):
         living, heirs = random.permutation(living), unborn + np.arange(count)
-        deaths = random.integers(length / _CHURN, size=count)
+        deaths = random.integers(int(length / _CHURN), size=count)
         ranks = np.searchsorted(popularity, random.random(length) * popularity[-1])
         flows = np.where(np.arange(length) < deaths[ranks], living[ranks], heirs[ranks])
         living, unborn = np.where(deaths < length, heirs, living), unborn + count

@@ -81,7 +81,7 @@ def _make(name: str) -> NetworkFunction:
 
 
 def _resident(nf: NetworkFunction, requests: Flows) -> tuple[VirtualNode, Flows, Flows]:
-    """Open the flows and install them. Return those that the NIC completes, and what they become."""
+    """Open and install the flows. Return those that the NIC completes, and what they become."""
     node = VirtualNode(nf, 1e9, OverloadPolicy(), DEFAULT_NIC_ENTRIES)
     assert node.nic is not None and node.residency is not None
 
@@ -101,7 +101,7 @@ def _resident(nf: NetworkFunction, requests: Flows) -> tuple[VirtualNode, Flows,
     stay = [[run_at(f.ctypes.data, FRAME_SIZE) == Action.REDIRECT for f in each] for each in both]
     node.door.lobby.drained[0] = node.door.lobby.handed[0]
     node.door.lobby.clock[0] = 0
-    kept = np.flatnonzero(np.logical_and(*stay))
+    kept = np.flatnonzero(np.all(stay, axis=0))
     return node, requests[kept], sent[kept]
 
 

@@ -106,6 +106,8 @@ class Panel(ctypes.Structure):
         # An ICMP error that is waiting to cross the NF, and the limit on the rate of such errors.
         *words("answer_size answer_port answers_paid_until"),
         *words("packets forwarded"),
+        # Whether frames were counted before GRO merged them, and how many fewer it has made them.
+        *words("counts_before_gro merged"),
         ("losses", WORD * len(LOSSES)),
         ("descriptors", Descriptor * BURST),
         # For each packet of the burst, the MAC address that it came from.

@@ -89,17 +89,17 @@ class NicGate(Gate):
 
     def __init__(self) -> None:
         super().__init__()
-        # It is told these three, and tells the last two.
+        # It is told these three, and tells the port.
         self.has_entry, self.is_held_back = Register(bool), Register(bool)
         self.index = Register(u32)
-        self.port, self.ticket = Register(u8), Register(u32)
+        self.port = Register(u8)
 
     def process(self, packet: Packet) -> Verdict:
         self.port[0] = self.lobby.port_with(self.index[0])
         mark = self.lobby.mark_of(packet.flow)
         verdict = self.judge(packet, mark, self.has_entry[0])
         if verdict.forwarded:
-            self.ticket[0] = self.lobby.take_ticket(mark)
+            self.lobby.take_ticket(mark)
         return verdict
 
     def is_for_this_host(self, packet: Packet) -> bool:

@@ -73,6 +73,7 @@ class Lobby:
         # Each packet that a NIC hands over takes a ticket. The host has taken as many as `taken`,
         # and is done with every ticket up to `drained`.
         self.handed, self.taken, self.drained = Register(u64), Register(u64), Register(u64)
+        #: Each read of it is an atomic step of `handed`.
         self.tickets = Register(u64)
         self._fences = Register(u64, _FENCES)
 
@@ -134,12 +135,11 @@ class Lobby:
         fence = self._fences[(mark >> 2) % _FENCES]
         return fence >> 16 > self.drained[0] and (u16(fence) == 0 or u16(fence) == mark >> 48)
 
-    def take_ticket(self, mark: int) -> int:
+    def take_ticket(self, mark: int) -> None:
         ticket, fence, tag = self.tickets[0], self._fences[(mark >> 2) % _FENCES], mark >> 48
         if fence >> 16 > self.drained[0] and u16(fence) != tag:
             tag = 0
         self._fences[(mark >> 2) % _FENCES] = ticket << 16 | tag
-        return ticket
 
     def wait(self) -> int:
         """How long a packet would wait for the host."""

@@ -74,7 +74,7 @@ def oldest_arrival(port: int) -> int:
 
 @native
 def serve(m: int, number: int) -> int:
-    """Forward a burst from one port. Return how many of the ring's frames that took."""
+    """Forward a burst from one port. Return how many frames that took."""
     port, ready = port_at(m, number), 0
     while ready < BURST and load32(_slot_at(port, ready), _STATUS) & _IS_OURS:
         prefetch(_slot_at(port, ready) + 64)
@@ -89,7 +89,9 @@ def serve(m: int, number: int) -> int:
     for distance in range(ready):
         store32(_slot_at(port, distance), _STATUS, 0)
     add(port, PORT.head, ready)
-    return ready
+    merged = load64(m, PANEL.merged) * load64(m, PANEL.counts_before_gro)
+    store64(m, PANEL.merged, 0)
+    return ready + merged
 
 
 @inline
@@ -146,6 +148,7 @@ def _segment(m: int, number: int, slot: int, frame: int, size: int) -> None:
     if ip == 0 or step == 0 or payload == end or smaller(payload + step, end) - outer > 0xFFFF:
         _refuse(m, NOT_SEGMENTED, frame, size)
         return
+    add(m, PANEL.merged, (end - payload - 1) // step)
     for offset in range(0, end - payload, step):
         part = smaller(step, end - payload - offset)
         length = payload - frame + part

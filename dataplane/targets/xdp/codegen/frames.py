@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataplane.bpf.assembly import Assembly, Helper, Value
 
 # Within `struct xdp_md`.
-DATA, DATA_END, DATA_META, INGRESS_INDEX = 0, 4, 8, 12
+DATA, DATA_END, INGRESS_INDEX = 0, 4, 12
 #: The verifier follows a packet's pointer for 64 KiB, less what is read there.
 LONGEST_FRAME = 1 << 14
 

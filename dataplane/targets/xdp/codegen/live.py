@@ -112,11 +112,6 @@ def gate_source() -> str:
     lowering.result_of(program.parse)
     verdict = lowering.result_of(program.run)
     with asm.when(asm.test("eq", verdict)):
-        # Packets whose metadata differ are not merged by GRO, so each ticket is one frame.
-        asm.helper(Helper.XDP_ADJUST_META, f"ptr {asm.CONTEXT}", -4)
-        meta, data = (frames.context_pointer(asm, each) for each in (frames.DATA_META, frames.DATA))
-        with asm.when(asm.get(f"icmp ule ptr {asm.hidden(asm.at(meta, 4), 'ptr')}, {data}")):
-            asm.store(asm.load(own["ticket"]), meta, 0, 4)
         asm.finish(_PASS)
     tally = asm.own_words("tally", _DROP)
     _count_at_port(asm, tally, asm.load(own["port"]), stations.RECEIVED, frame.length)

@@ -84,10 +84,14 @@ class Lowering:
             self.asm.store(0, self._cells[cell])
 
     def _load_cell(self, cell: ir.Cell) -> Value:
-        return self.asm.load(self._cells.get(cell) or self.variable(cell))
+        return self.asm.load(
+            self._cells.get(cell) or self.variable(cell), shared=cell in self._cells
+        )
 
     def _store_cell(self, cell: ir.Cell, value: Value) -> None:
-        self.asm.store(value, self._cells.get(cell) or self.variable(cell))
+        self.asm.store(
+            value, self._cells.get(cell) or self.variable(cell), shared=cell in self._cells
+        )
 
     def assign(self, target: ir.Var, value: Value) -> None:
         self.asm.store(value, self.variable(target))
@@ -246,7 +250,8 @@ class Lowering:
         for offset in range(0, _LONGEST_HEADER, 2):
             is_within = asm.hidden(asm.op("ashr", asm.hidden(asm.op("sub", offset, count)), 63))
             word = self.frame.read(asm.op("add", start, offset), 2)
-            total = asm.op("add", total, asm.op("and", word, is_within))
+            total = asm.hidden(asm.op("add", total, asm.op("and", word, is_within)))
+            asm.keep_order()
         return total
 
     def _within(self, header: ir.Header, start: Value, size: int) -> AbstractContextManager[None]:
