@@ -1,7 +1,7 @@
 """A deployment with ports, in virtual time.
 
 Its programs, its gate and its residency are the real ones. Only the host's queue is modelled: each
-packet takes the host a fixed time, and one that it sheds takes a fiftieth of that.
+packet takes the host a fixed time, and one that it sheds takes `SHEDDING_COST`.
 """
 
 from collections import Counter, deque
@@ -25,7 +25,8 @@ from dataplane.targets.xdp.design import Design
 from dataplane.targets.xdp.ports import PortPrograms
 from dataplane.targets.xdp.tier import XdpTier
 
-SHEDDING_COST = 0.02
+#: In nanoseconds: about what taking a frame from a ring and judging it were measured to cost.
+SHEDDING_COST = 60
 _REVIEWS = 20 * MILLISECOND
 # A test run's packets come from the loopback interface.
 _PORTS = [Interface(1, 9000, 0), Interface(2, 9000, 0)]
@@ -112,7 +113,7 @@ class VirtualNode:
         verdicts = burst["verdict"].tolist()
         self.forwarded += (n for n, verdict in zip(numbers, verdicts, strict=True) if not verdict)
         shed = sum(verdict > len(self.host.reasons) for verdict in verdicts)
-        self._now += round(self._cost * (len(numbers) - shed + SHEDDING_COST * shed))
+        self._now += round(self._cost * (len(numbers) - shed) + SHEDDING_COST * shed)
 
     def rest(self, until: int) -> None:
         """With an empty queue."""

@@ -135,6 +135,12 @@ class Assembly:
             self._entry.append(f"  store [{words} x i64] zeroinitializer, ptr {name}")
         return name
 
+    def flag(self) -> str:
+        """A zeroed word to use as `shared`, so that it costs the other paths nothing."""
+        name = self.variable()
+        self._entry.append(f"  store volatile i64 0, ptr {name}")
+        return name
+
     def at(self, place: str, offset: Value) -> str:
         return self.get(f"getelementptr i8, ptr {place}, i64 {offset}") if offset else place
 

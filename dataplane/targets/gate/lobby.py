@@ -9,6 +9,8 @@ from dataplane.language.state.register import Register
 from dataplane.ports.live.layout import BURST, MAX_PORTS
 
 MAX_CLASSES, MAX_HOPS = 64, 4096
+#: Of two ports whose interfaces' indexes differ by a multiple of this, one has no NIC tier.
+INDEXES = 1 << 16
 _FENCES, _KNOWN, _INVITED, _SOURCES = 1 << 17, 1 << 22, 1 << 18, 1 << 14
 # In powers of two nanoseconds: 69 s, of which a flow is known for eight; and 0.13 s.
 _AGE, _AGES_KNOWN, _WINDOW = 36, 8, 27
@@ -86,6 +88,7 @@ class Lobby:
         # The NIC's view of the ports. `epoch` is odd while it changes.
         self.epoch, self.clock, self.clock_offset = Register(u64), Register(u64), Register(u64)
         self.is_routed, self.interfaces = Register(bool), Register(Interface, MAX_PORTS)
+        self.ports = Register(u8, INDEXES)
         self.hop_count, self.hop_starts = Register(u64), Register(Address, MAX_HOPS)
         self.hops = Register(Hop, MAX_HOPS)
 
@@ -108,10 +111,15 @@ class Lobby:
         self._known[(mark >> 2) % _KNOWN] = self._known[(mark >> 24) % _KNOWN] = _stamp(now)
 
     def is_invited(self, mark: int) -> bool:
-        return self._invited[(mark >> 2) % _INVITED] == mark >> 32
+        first, second = (
+            self._invited[(mark >> 2) % _INVITED],
+            self._invited[(mark >> 20) % _INVITED],
+        )
+        return first == mark >> 32 or second == mark >> 32
 
     def invite(self, mark: int) -> None:
-        self._invited[(mark >> 2) % _INVITED] = mark >> 32
+        """In two places, or two flows that share one would keep displacing each other."""
+        self._invited[(mark >> 2) % _INVITED] = self._invited[(mark >> 20) % _INVITED] = mark >> 32
 
     def openings(self, source: int, now: int) -> int:
         """How many new flows this source has been allowed lately."""
@@ -148,10 +156,8 @@ class Lobby:
 
     def port_with(self, index: int) -> int:
         """The number of the port with this interface's index, or MAX_PORTS."""
-        for number in range(MAX_PORTS):
-            if self.interfaces[number].index == index:
-                return number
-        return MAX_PORTS
+        number = self.ports[index % INDEXES] % MAX_PORTS
+        return number if self.interfaces[number].index == index else MAX_PORTS
 
     def hop_to(self, destination: int) -> Hop:
         first, count = 0, self.hop_count[0]

@@ -5,7 +5,15 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from dataplane.ports.live import layout
-from dataplane.targets.gate.lobby import ASK_THE_HOST, MAX_HOPS, THIS_HOST, Hop, Interface, Lobby
+from dataplane.targets.gate.lobby import (
+    ASK_THE_HOST,
+    INDEXES,
+    MAX_HOPS,
+    THIS_HOST,
+    Hop,
+    Interface,
+    Lobby,
+)
 
 _UNKNOWN = Hop(ASK_THE_HOST, 0, 0)
 
@@ -44,6 +52,11 @@ def publish(lobby: Lobby, interfaces: Sequence[Interface], hops: dict[int, Hop] 
         )
         for number, value in enumerate(values)
         if register[number] != value
+    ]
+    changes += [
+        (lobby.ports, port.index % INDEXES, number)
+        for number, port in enumerate(interfaces)
+        if lobby.ports[port.index % INDEXES] != number
     ]
     if changes or lobby.epoch[0] & 1:
         lobby.epoch[0] |= 1

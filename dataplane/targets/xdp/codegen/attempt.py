@@ -20,14 +20,21 @@ class _Addition(NamedTuple):
 
 class Attempt(Lowering):
     def __init__(
-        self, asm: Assembly, program: ir.Program, frame: Frame, offload: Offload, layout: NicLayout
+        self,
+        asm: Assembly,
+        program: ir.Program,
+        frame: Frame,
+        offload: Offload,
+        layout: NicLayout,
+        had_entry: str,
     ) -> None:
+        """`had_entry` is a flag to set when a lookup finds one."""
         memory = asm.symbol("memory")
         places = {register: asm.at(memory, start) for register, start in layout.registers.items()}
         super().__init__(asm, program, frame, places)
-        #: Jump here to give the packet up, and call `abandon` there.
+        #: Jump here to give the packet up.
         self.to_host = asm.label()
-        self._offload = offload
+        self._offload, self._had_entry = offload, had_entry
         self._additions: list[_Addition] = []
         self._shelves = {
             table: ShelfUse(asm, table, shelf, self.to_host, is_mutable=table in offload.mutable)
@@ -39,8 +46,15 @@ class Attempt(Lowering):
         for addition in self._additions:
             is_due = asm.test("ne", asm.load(addition.position))
             asm.leave_if(asm.both(is_due, is_frozen(asm)), self.to_host)
+        onward, unlocking = asm.label(), asm.label()
         for shelf in self._shelves.values():
-            shelf.secure()
+            shelf.secure(unlocking)
+        asm.jump(onward)
+        asm.start(unlocking)
+        for shelf in self._shelves.values():
+            shelf.abandon()
+        asm.jump(self.to_host)
+        asm.start(onward)
         for shelf in self._shelves.values():
             shelf.commit(now)
         for register, index, amounts in self._additions:
@@ -51,22 +65,15 @@ class Attempt(Lowering):
                 for word in range(0, register._layout.stride, 8):
                     asm.add_atomically(asm.at(place, word), asm.load(amounts, word))
 
-    def abandon(self) -> Value:
-        """Whether the packet had found an entry."""
-        self.asm.start(self.to_host)
-        found: Value = 0
-        for shelf in self._shelves.values():
-            shelf.abandon()
-            found = self.asm.choose(shelf.has_entry(), 1, found)
-        return found
-
     def statement(self, node: ir.Stmt) -> None:
         if self._gives_up_at(node):
             return
         match node:
             case ir.Lookup():
                 key = [*map(self.value, node.key)]
-                self.assign(node.targets[0], self._shelves[node.state].look_up(node, key))
+                self.assign(
+                    node.targets[0], self._shelves[node.state].look_up(node, key, self._had_entry)
+                )
             case ir.WriteEntry():
                 place = self._shelves[node.state].value()
                 for leaf, value in zip(node.leaves, node.values, strict=True):

@@ -59,40 +59,47 @@ class XdpFrame:
         def copy(source: str, target: str) -> None:
             for offset, piece in pieces(size):
                 # As shared, the copy stays on the stack, and leaves the registers to the NF.
-                value = asm.load(source, offset, piece, shared=source == saved)
-                asm.store(value, target, offset, piece, shared=target == saved)
+                value = asm.load(source, offset, piece, shared=True)
+                asm.store(value, target, offset, piece, shared=True)
 
         copy(self.data, saved)
         return lambda: copy(saved, self.data)
 
     def read(self, offset: Value, size: int) -> Value:
         asm, result = self._asm, self._asm.variable()
-        sure, unsure, after = asm.label(), asm.label(), asm.label()
         asm.store(0, result)
-        asm.branch(self._is_sure(offset, size), sure, unsure)
-        asm.start(sure)
-        asm.store(load_big_endian(asm, asm.at(self.data, offset), size), result)
-        asm.jump(after)
-        asm.start(unsure)
-        place = asm.hidden(asm.at(self.data, asm.confined(offset, LONGEST_FRAME)), "ptr")
-        asm.leave_if(asm.test("uge", offset, LONGEST_FRAME), after)
-        asm.leave_if(self._is_short(place, size), after)
-        asm.store(load_big_endian(asm, place, size), result)
-        asm.start(after)
+        self._reach(
+            offset, size, lambda place: asm.store(load_big_endian(asm, place, size), result)
+        )
         return asm.load(result)
 
     def write(self, offset: Value, size: int, value: Value) -> None:
-        asm, sure = self._asm, self._asm.label()
-        asm.branch(self._is_sure(offset, size), sure, self._elsewhere)
+        asm, stored = self._asm, self._asm.swapped(value, size)
+
+        def store(place: str) -> None:
+            for start, piece in pieces(size):
+                asm.store(asm.op("lshr", stored, 8 * start), place, start, piece)
+
+        asm.leave_if(asm.test("ugt", offset, self._sure - size), self._elsewhere)
+        self._reach(offset, size, store)
+
+    def _reach(self, offset: Value, size: int, access: Callable[[str], None]) -> None:
+        """Nothing happens past the packet's end."""
+        asm = self._asm
+        sure, unsure, after = asm.label(), asm.label(), asm.label()
+        asm.branch(self._is_sure(offset, size), sure, unsure)
         asm.start(sure)
-        place, stored = asm.at(self.data, offset), asm.swapped(value, size)
-        for start, piece in pieces(size):
-            asm.store(asm.op("lshr", stored, 8 * start), place, start, piece)
+        access(asm.at(self.data, offset))
+        asm.jump(after)
+        asm.start(unsure)
+        asm.leave_if(asm.test("uge", offset, LONGEST_FRAME), after)
+        place = asm.hidden(asm.at(self.data, asm.confined(offset, LONGEST_FRAME)), "ptr")
+        asm.leave_if(self._is_short(place, size), after)
+        access(place)
+        asm.start(after)
 
     def _is_sure(self, offset: Value, size: int) -> str:
         asm = self._asm
-        if size > self._sure:
-            return "false"
         is_fixed = asm.get(f"call i1 @llvm.is.constant.i64(i64 {offset})")
         return asm.both(is_fixed, asm.test("ule", offset, self._sure - size))
 

@@ -7,7 +7,6 @@ from dataplane.bpf.programs import Action
 from dataplane.compiler import ir
 from dataplane.compiler.offload import Offload
 from dataplane.compiler.pipeline import compile_nf
-from dataplane.compiler.variants import variant_for
 from dataplane.language.hooks import reason_number
 from dataplane.language.packets.common_frames import Shortcut
 from dataplane.language.verdicts import TO_CONTROLLER
@@ -29,8 +28,8 @@ class LiveWriter(ProgramWriter):
     def __init__(self, program: ir.Program, offload: Offload, layout: NicLayout) -> None:
         super().__init__(program, offload, layout)
         self._wiring = compile_nf(Wiring())
-        self._variants: dict[str, ir.Function] = {}
         self._own = _own_variables(self.asm, self._wiring)
+        self._is_held_back = self.asm.flag()
 
     def begin(self) -> XdpFrame:
         asm, now = self.asm, self.asm.variable(zeroed=True)
@@ -54,7 +53,9 @@ class LiveWriter(ProgramWriter):
 
     def leave(self, shortcut: Shortcut, verdict: Value, to_host: str) -> None:
         asm, reasons = self.asm, self.program.reasons
-        asm.leave_if(asm.test("ne", asm.load(self._own["is_held_back"])), to_host)
+        with asm.when(asm.expect(asm.test("ne", asm.load(self._own["is_held_back"])), False)):
+            asm.store(1, self._is_held_back, shared=True)
+            asm.jump(to_host)
         if TO_CONTROLLER in reasons:
             asm.leave_if(asm.test("eq", verdict, reasons.index(TO_CONTROLLER) + 1), to_host)
         with asm.when(asm.expect(asm.test("eq", verdict), True)):
@@ -62,8 +63,8 @@ class LiveWriter(ProgramWriter):
 
     def hand_over(self) -> None:
         asm, note = self.asm, self.asm.own_words("note", _PASS)
-        asm.store(asm.load(self.had_entry), note, stations.HAS_ENTRY)
-        asm.store(asm.load(self._own["is_held_back"]), note, stations.IS_HELD_BACK)
+        asm.store(asm.load(self.had_entry, shared=True), note, stations.HAS_ENTRY)
+        asm.store(asm.load(self._is_held_back, shared=True), note, stations.IS_HELD_BACK)
         asm.go_on_to("stations", stations.GATE)
         asm.finish(_PASS)
 
@@ -82,14 +83,15 @@ class LiveWriter(ProgramWriter):
         _finish_observed(asm, asm.load(action), verdict, reasons)
 
     def _run_wiring(self, shortcut: Shortcut, is_leaving: int, to_host: str) -> None:
-        asm, wiring = self.asm, self._wiring
-        if shortcut.family not in self._variants:
-            self._variants[shortcut.family] = variant_for(wiring, shortcut.family)
-        places = _places(asm, wiring, {**self._own, "is_leaving": is_leaving})
-        lowering = Lowering(asm, wiring, self.frame, places)
-        (parse,) = (function for function, kind in wiring.shortcuts.items() if kind == shortcut)
-        asm.leave_if(asm.test("eq", lowering.result_of(parse)), to_host)
-        asm.leave_if(asm.test("ne", lowering.result_of(self._variants[shortcut.family])), to_host)
+        asm, is_ipv6 = self.asm, shortcut.family == "ipv6"
+        fixed = {"frame.start": shortcut.size - 40 - 20 * is_ipv6, "frame.is_ipv6": int(is_ipv6)}
+        places = _places(asm, self._wiring, {**self._own, **fixed, "is_leaving": is_leaving})
+        lowering = Lowering(asm, self._wiring, self.frame, places)
+        lowering.skip_the_parser()
+        # BPF has few registers, and reading a field again costs less than keeping it.
+        asm.keep_order()
+        asm.leave_if(asm.test("ne", lowering.result_of(self._wiring.run)), to_host)
+        asm.keep_order()
 
 
 class _GateLowering(Lowering):

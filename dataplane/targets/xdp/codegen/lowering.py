@@ -72,6 +72,13 @@ class Lowering:
             self._variables[thing] = self.asm.variable(zeroed=True)
         return self._variables[thing]
 
+    def skip_the_parser(self) -> None:
+        """For a program that only reads and writes bytes by their offsets."""
+        for function in ir.reachable([self.program.run]):
+            for node in ir.nodes(function.body):
+                if isinstance(node, ir.ReadHeader) and node.header.name == "bytes":
+                    return self._store_cell(node.header.room, self.frame.captured_length)
+
     def keep_cells_in(self, place: str, room: int) -> None:
         """The full parser's cells would overflow the stack, and the verifier would track them."""
         functions = ir.reachable([self.program.parse, self.program.run])

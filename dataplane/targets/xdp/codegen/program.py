@@ -22,7 +22,7 @@ class ProgramWriter:
         self.program, self._offload, self._layout = program, offload, layout
         self.asm = asm = Assembly()
         self.memory = asm.symbol("memory")
-        self.had_entry = asm.variable(zeroed=True)
+        self.had_entry = asm.flag()
         self.has_idle_times = not set(expiring_tables(program)).isdisjoint(layout.shelves)
         self._verdict = asm.variable()
         self._to_host, self._done = asm.label(), asm.label()
@@ -46,7 +46,9 @@ class ProgramWriter:
     def _attempt(self, parse: ir.Function, shortcut: Shortcut, run: ir.Function) -> None:
         asm, another_kind = self.asm, self.asm.label()
         self.frame.require(shortcut.size, another_kind)
-        attempt = Attempt(asm, self.program, self.frame, self._offload, self._layout)
+        attempt = Attempt(
+            asm, self.program, self.frame, self._offload, self._layout, self.had_entry
+        )
         asm.leave_if(asm.test("eq", attempt.result_of(parse)), another_kind)
         undo = self.frame.claim(attempt.to_host)
         self.arrive(shortcut, attempt.to_host)
@@ -59,7 +61,7 @@ class ProgramWriter:
             asm.leave_if(asm.get(f"xor i1 {is_sound}, true"), attempt.to_host)
         attempt.commit(self.rough_time())
         asm.jump(self._done)
-        asm.store(attempt.abandon(), self.had_entry)
+        asm.start(attempt.to_host)
         undo()
         asm.jump(self._to_host)
         asm.start(another_kind)

@@ -36,7 +36,7 @@ class ShelfUse:
     def count(self) -> Value:
         return self._asm.load(self._memory, self._shelf.host_count)
 
-    def look_up(self, node: ir.Lookup, leaves: list[Value]) -> Value:
+    def look_up(self, node: ir.Lookup, leaves: list[Value], had_entry: str) -> Value:
         """1 if the entry is here, and 0 if the host has none either."""
         asm, shelf, result = self._asm, self._shelf, self._asm.variable()
         missed, after = asm.label(), asm.label()
@@ -48,6 +48,7 @@ class ShelfUse:
         asm.leave_if(asm.test("ne", asm.op("and", version, 1)), missed)
         for number, word in enumerate(key, node.side * len(key)):
             asm.leave_if(asm.test("ne", asm.load(entry, memory.KEYS + 8 * number), word), missed)
+        asm.store(1, had_entry, shared=True)
         self._hold(entry, version)
         if node.refresh:
             asm.store(1, self._is_refreshed)
@@ -68,19 +69,19 @@ class ShelfUse:
     def value(self) -> str:
         return self._copy or self._asm.at(self._held(), self._shelf.value)
 
-    def secure(self) -> None:
+    def secure(self, failed: str) -> None:
         """Make sure that the entry is as it was, and lock it if the packet has changed it."""
         asm = self._asm
         with asm.when(self.has_entry()):
             entry, version, after = self._held(), asm.load(self._version), asm.label()
             with asm.when(asm.expect(self._is_changed(), False)):
-                asm.leave_if(is_frozen(asm), self._to_host)
+                asm.leave_if(is_frozen(asm), failed)
                 is_ours = asm.replace(entry, version, asm.op("add", version, 1))
-                asm.leave_if(asm.get(f"xor i1 {is_ours}, true"), self._to_host)
+                asm.leave_if(asm.get(f"xor i1 {is_ours}, true"), failed)
                 asm.store(1, self._is_locked)
                 asm.jump(after)
             asm.keep_order()
-            asm.leave_if(asm.test("ne", asm.load(entry, shared=True), version), self._to_host)
+            asm.leave_if(asm.test("ne", asm.load(entry, shared=True), version), failed)
             asm.start(after)
 
     def commit(self, now: Value) -> None:
