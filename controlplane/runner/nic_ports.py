@@ -28,7 +28,9 @@ class NicPorts:
         self._nic, self._spec, self._pins, self._tell = nic, spec, pins, tell
         self._folder = pins.of_deployment(name)
         self._interfaces = [port.interface for port in spec.wiring.ports]
-        self.programs = PortPrograms(nic.design, nic.block, self._folder)
+        self.programs = PortPrograms(
+            nic.design, nic.block, self._folder, is_routed=spec.wiring.routed
+        )
         self._has_room_for_hops = True
         for interface in self._interfaces:
             pins.port_note(name, interface).mkdir(parents=True, exist_ok=True)

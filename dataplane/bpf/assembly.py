@@ -124,9 +124,11 @@ class Assembly:
 
     # Memory. Places are pointers.
 
-    def symbol(self, name: str) -> str:
-        self._symbols[f"@{name}"] = None
-        return f"@{name}"
+    def symbol(self, name: str, offset: int = 0) -> str:
+        """A map, or a part of one. LLVM takes parts that begin apart not to overlap."""
+        symbol = f"@{name}${offset}".removesuffix("$0")
+        self._symbols[symbol] = None
+        return symbol
 
     def variable(self, words: int = 1, *, zeroed: bool = False) -> str:
         name = f"%s{next(self._numbers)}"

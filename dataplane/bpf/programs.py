@@ -21,6 +21,7 @@ from dataplane.errors import LateenError, UnsupportedError
 
 _PSEUDO_MAP_FD, _PSEUDO_MAP_VALUE = 1, 2
 _SHT_REL, _SHF_EXECINSTR = 9, 4
+_LIVE_FRAMES = 2
 _LOG_SIZE = 1 << 20
 #: In bytes. Some kernels allow more, but a program should load on all.
 _STACK = 512
@@ -53,7 +54,7 @@ class RefusedError(LateenError):
 class Program(Handle):
     @classmethod
     def load(cls, name: str, elf: bytes, maps: Mapping[str, Map], kind: Kind = Kind.XDP) -> Self:
-        """Each undefined symbol names one of the maps. A `Block`'s stands for its first byte."""
+        """Each undefined symbol names one of the maps. `name$8` is a `Block`'s ninth byte."""
         check_privileges()
         code, licence = _linked(elf, maps), bytearray(1)
 
@@ -83,9 +84,11 @@ class Program(Handle):
         bpf(Command.PROG_TEST_RUN, request)
         return memoryview(request).cast("I")[1]
 
-    def repeat(self, frame: bytes, times: int) -> None:
+    def repeat(self, frame: bytes, times: int, *, is_live: bool = False) -> None:
+        """If it `is_live`, the kernel does with each frame what the program says."""
         data = bytearray(frame)
-        request = packed("I4xI4xQ8xI4x", self.descriptor, len(data), address_of(data), times)
+        fields = len(data), address_of(data), times, _LIVE_FRAMES * is_live
+        request = packed("I4xI4xQ8xI28xI8x", self.descriptor, *fields)
         bpf(Command.PROG_TEST_RUN, request)
 
 
@@ -130,10 +133,11 @@ def _linked(elf: bytes, maps: Mapping[str, Map]) -> bytearray:
         symbols, names = content(sections[table.link]), content(sections[sections[table.link].link])
         for place, symbol in struct.iter_unpack("<Q4xI", content(table)):
             (start,) = struct.unpack_from("<I", symbols, 24 * symbol)
-            target = maps[names[start : names.index(0, start)].decode()]
+            name, _, offset = names[start : names.index(0, start)].decode().partition("$")
+            target, (addend,) = maps[name], struct.unpack_from("<i", code, place + 4)
             code[place + 1] |= (_PSEUDO_MAP_VALUE if type(target) is Block else _PSEUDO_MAP_FD) << 4
-            code[place + 12 : place + 16] = code[place + 4 : place + 8]
             struct.pack_into("<i", code, place + 4, target.descriptor)
+            struct.pack_into("<i", code, place + 12, addend + int(offset or 0))
     return code
 
 

@@ -51,7 +51,7 @@ class Wire:
             )
         self._lab = lab
         network = topologies.routed(lab, {"client": "10.0.0", "server": "198.51.100"}, quiet=True)
-        self.middle, self._client, self._server = network.middle, *network.ends.values()
+        self.middle, self.sender, self.server = network.middle, *network.ends.values()
         self.middle.add_route("198.18.0.0/15", "server", via="198.51.100.2")
         if nftables:
             self.middle.sysctl("ipv4/ip_forward", 1)
@@ -70,9 +70,10 @@ class Wire:
                 xdp_mode=xdp,
             )
         hosts = IPv4Network("10.0.0.128/25")
-        traffic = Traffic(packets=16 * FLOWS, flows=FLOWS, protocol="udp", size=60, src=hosts)
+        traffic = Traffic(packets=16 * FLOWS, flows=FLOWS, protocol="udp", size=64, src=hosts)
         (batch,) = traffic.batches()
         frames.frame_array(batch)[:, :6] = np.frombuffer(self.middle.mac("client"), np.uint8)
+        self.trace = frames.frame_array(batch)
         self._messages = Messages(batch)
         self._transmitter().send(self._messages, 0, 1)
         time.sleep(0.1)
@@ -105,12 +106,12 @@ class Wire:
 
     def delivered(self) -> tuple[int, float]:
         """The packets that have reached the server, and the time."""
-        return received_by(self._server), time.perf_counter()
+        return received_by(self.server), time.perf_counter()
 
     def latencies(self, count: int, gap: float) -> NDArray[np.float64]:
         """Microseconds from before each packet is sent to the server's timestamp on it."""
         transmitter, delays = self._transmitter(), np.empty(count)
-        with self._server.entered():
+        with self.server.entered():
             listener = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(_IP))
         with listener:
             listener.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
@@ -127,6 +128,6 @@ class Wire:
         return delays
 
     def _transmitter(self) -> Transmitter:
-        transmitter = Transmitter(self._client)
+        transmitter = Transmitter(self.sender)
         self._lab.cleanup.enter_context(transmitter.socket)
         return transmitter

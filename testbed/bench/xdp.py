@@ -12,20 +12,18 @@ import numpy as np
 
 from controlplane.overload import OverloadPolicy
 from dataplane import NetworkFunction, TcpFlag, ip
-from dataplane.bpf import toolchain
-from dataplane.bpf.assembly import Assembly
-from dataplane.bpf.maps import Block, Hashed, Jumps, PerCpu
+from dataplane.bpf.maps import Hashed, PerCpu
 from dataplane.bpf.programs import Action, Program
 from dataplane.targets.tier import DEFAULT_NIC_ENTRIES
-from dataplane.targets.xdp.codegen.frames import XdpFrame
 from nf.lb import Lb
 from nf.nat import Nat
 from testbed import frames
 from testbed.bench import efficiency
 from testbed.bench.ring import FRAME_SIZE, trace_of
 from testbed.bench.rows import Row, needing_bpf
-from testbed.frames import Column, Flows
+from testbed.frames import Flows
 from testbed.lab import programs
+from testbed.lab.feeder import Feeder
 from testbed.traffic import START, Traffic
 from testbed.virtual import VirtualNode
 
@@ -33,7 +31,7 @@ log = logging.getLogger("lateen")
 
 FLOW_COUNTS = (1 << 10, 1 << 15)
 _OURS = "203.0.113.1"
-_TRACE_LENGTH, _RUN_LENGTH, _ROUNDS, _REPEATS = 1 << 17, 32, 15, 1 << 20
+_TRACE_LENGTH, _RUN_LENGTH, _ROUNDS, _REPEATS = 1 << 17, 32, 101, 1 << 17
 
 
 def run(quick: bool) -> Iterator[Row]:
@@ -61,9 +59,9 @@ def _measure(name: str, count: int, rounds: int) -> Row:
             action = program.run_at(frame.ctypes.data, FRAME_SIZE)
             if action != Action.REDIRECT or not np.array_equal(frame, wanted):
                 raise AssertionError("a frame was translated wrongly")
-    feeder, cores = _Feeder(trace), os.sched_getaffinity(0)
+    feeder, cores = Feeder(trace), os.sched_getaffinity(0)
     os.sched_setaffinity(0, {max(cores)})
-    times = [[feeder.time(program) for program in (*contenders, None)] for _ in range(rounds)]
+    times = [[_time(feeder, program) for program in (*contenders, None)] for _ in range(rounds)]
     os.sched_setaffinity(0, cores)
     if node.nic.counts().forwarded < rounds * _REPEATS:
         raise AssertionError("some packets left the fast path")
@@ -117,34 +115,8 @@ def _peer(requests: Flows, sent: Flows) -> Program:
     return Program.load("peer", elf, {"flows": flows, "counts": PerCpu.create("counts", 2)})
 
 
-class _Feeder:
-    """The kernel repeats a test run on one buffer. This puts the next frame there each time."""
-
-    def __init__(self, trace: Column) -> None:
-        block, self._jumps = Block.create("trace", FRAME_SIZE + trace.size), Jumps.create("next", 1)
-        block.memory.view[FRAME_SIZE:] = trace.tobytes()
-        maps = {"trace": block, "next": self._jumps}
-        self._program = Program.load("feeder", toolchain.compile_text(self._source()), maps)
-
-    def time(self, program: Program | None) -> float:
-        """Nanoseconds for each packet."""
-        del self._jumps[0]
-        if program:
-            self._jumps[0] = program
-        started = time.perf_counter_ns()
-        self._program.repeat(bytes(FRAME_SIZE), _REPEATS)
-        return (time.perf_counter_ns() - started) / _REPEATS
-
-    def _source(self) -> str:
-        asm = Assembly()
-        frame, trace, short = XdpFrame(asm, lambda: 0), asm.symbol("trace"), asm.label()
-        frame.require(FRAME_SIZE, short)
-        asm.add_to(trace, 0, 1)
-        offset = asm.op("mul", asm.confined(asm.load(trace), _TRACE_LENGTH), FRAME_SIZE)
-        source = asm.at(asm.at(trace, FRAME_SIZE), offset)
-        for word in range(0, FRAME_SIZE, 8):
-            asm.store(asm.load(source, word), frame.data, word)
-        asm.go_on_to("next", range(1))
-        asm.start(short)
-        asm.finish(int(Action.DROP))
-        return asm.text()
+def _time(feeder: Feeder, program: Program | None) -> float:
+    """Nanoseconds for each packet."""
+    started = time.perf_counter_ns()
+    feeder.feed(program, _REPEATS)
+    return (time.perf_counter_ns() - started) / _REPEATS

@@ -8,7 +8,7 @@ from dataplane.bpf.maps import Block, Map, PerCpu
 from dataplane.bpf.programs import Program
 from dataplane.targets.gate.host import Doorkeeper, lobby_layout
 from dataplane.targets.xdp import stations
-from dataplane.targets.xdp.codegen.live import LiveWriter, gate_source
+from dataplane.targets.xdp.codegen.live import BumpWriter, RouterWriter, gate_source
 from dataplane.targets.xdp.counts import NicCounts
 from dataplane.targets.xdp.design import Design
 from dataplane.targets.xdp.pins import pinned_or_new
@@ -18,7 +18,9 @@ from dataplane.targets.xdp.stations import Stations
 class PortPrograms:
     """With a `folder` of pins, they share the lobby and the stations with the last version's."""
 
-    def __init__(self, design: Design, memory: Block, folder: Path | None = None) -> None:
+    def __init__(
+        self, design: Design, memory: Block, folder: Path | None = None, *, is_routed: bool = False
+    ) -> None:
         self._reasons = design.program.reasons
         self._shared = Stations(folder)
         self.tally = PerCpu.create("tally", stations.tally_words(self._reasons))
@@ -26,7 +28,7 @@ class PortPrograms:
         self.doorkeeper = Doorkeeper(lobby.memory)
         maps: dict[str, Map] = {"memory": memory, "lobby": lobby, "tally": self.tally}
         maps |= self._shared.maps
-        self.program = design.load(maps, LiveWriter)
+        self.program = design.load(maps, RouterWriter if is_routed else BumpWriter)
         self._gate = Program.load("gate", toolchain.build("gate", gate_source), maps)
 
     def open_gate(self) -> None:

@@ -89,7 +89,7 @@ class Wiring(NetworkFunction):
 
     def __init__(self) -> None:
         self.lobby, self.frame = Lobby(), Frame()
-        self.is_leaving = Register(bool)
+        self.is_routed, self.is_leaving = Register(bool), Register(bool)
         # These last for one packet.
         self.index, self.sender = Register(u32), Register(u48)
         self.origin, self.port = Register(u8), Register(u8)
@@ -104,8 +104,11 @@ class Wiring(NetworkFunction):
         self.origin[0] = origin = lobby.port_with(self.index[0])
         if rarely(origin >= MAX_PORTS) or self.frame.may_lack_checksum(packet):
             return False
+        # During an update, the lobby may have the next version's kind of ports.
+        if rarely(lobby.is_routed[0] != self.is_routed[0]):
+            return False
         self.sender[0] = packet.read(6, u48)
-        if lobby.is_routed[0] and not self.is_passing_through(packet, origin % MAX_PORTS):
+        if self.is_routed[0] and not self.is_passing_through(packet, origin % MAX_PORTS):
             return False
         if lobby.drained[0] != lobby.handed[0]:
             self.is_held_back[0] = lobby.is_queued(lobby.mark_of(self.frame.flow(packet)))
@@ -121,7 +124,7 @@ class Wiring(NetworkFunction):
         )
 
     def leave(self, packet: Packet) -> bool:
-        return self.route(packet) if self.lobby.is_routed[0] else self.bridge(packet)
+        return self.route(packet) if self.is_routed[0] else self.bridge(packet)
 
     def bridge(self, packet: Packet) -> bool:
         self.port[0] = port = self.origin[0] & 1 ^ 1

@@ -29,8 +29,9 @@ class Attempt(Lowering):
         had_entry: str,
     ) -> None:
         """`had_entry` is a flag to set when a lookup finds one."""
-        memory = asm.symbol("memory")
-        places = {register: asm.at(memory, start) for register, start in layout.registers.items()}
+        places = {
+            register: asm.symbol("memory", start) for register, start in layout.registers.items()
+        }
         super().__init__(asm, program, frame, places)
         #: Jump here to give the packet up.
         self.to_host = asm.label()
@@ -75,9 +76,8 @@ class Attempt(Lowering):
                     node.targets[0], self._shelves[node.state].look_up(node, key, self._had_entry)
                 )
             case ir.WriteEntry():
-                place = self._shelves[node.state].value()
                 for leaf, value in zip(node.leaves, node.values, strict=True):
-                    self.write_leaf(node, place, leaf, self.value(value))
+                    self._shelves[node.state].write(leaf, self.value(value))
             case ir.WriteRegister():
                 self._add_later(node)
             case _:
@@ -88,8 +88,7 @@ class Attempt(Lowering):
             return 0
         match node:
             case ir.ReadEntry():
-                place = self._shelves[node.state].value()
-                return self.asm.load(place, node.leaf.offset, node.leaf.size)
+                return self._shelves[node.state].read(node.leaf)
             case ir.ReadKey():
                 return self._shelves[node.state].key_leaf(node.side, node.leaf)
             case ir.CountEntries():

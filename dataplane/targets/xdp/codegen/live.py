@@ -24,7 +24,9 @@ from dataplane.targets.xdp.wiring import Wiring
 _PASS, _DROP = int(Action.PASS), int(Action.DROP)
 
 
-class LiveWriter(ProgramWriter):
+class BumpWriter(ProgramWriter):
+    is_routed = False
+
     def __init__(self, program: ir.Program, offload: Offload, layout: NicLayout) -> None:
         super().__init__(program, offload, layout)
         self._wiring = compile_nf(Wiring())
@@ -85,13 +87,21 @@ class LiveWriter(ProgramWriter):
     def _run_wiring(self, shortcut: Shortcut, is_leaving: int, to_host: str) -> None:
         asm, is_ipv6 = self.asm, shortcut.family == "ipv6"
         fixed = {"frame.start": shortcut.size - 40 - 20 * is_ipv6, "frame.is_ipv6": int(is_ipv6)}
-        places = _places(asm, self._wiring, {**self._own, **fixed, "is_leaving": is_leaving})
+        places = _places(
+            asm,
+            self._wiring,
+            {**self._own, **fixed, "is_leaving": is_leaving, "is_routed": int(self.is_routed)},
+        )
         lowering = Lowering(asm, self._wiring, self.frame, places)
         lowering.skip_the_parser()
         # BPF has few registers, and reading a field again costs less than keeping it.
         asm.keep_order()
         asm.leave_if(asm.test("ne", lowering.result_of(self._wiring.run)), to_host)
         asm.keep_order()
+
+
+class RouterWriter(BumpWriter):
+    is_routed = True
 
 
 class _GateLowering(Lowering):
@@ -154,7 +164,7 @@ def _clock(asm: Assembly, helper: Helper) -> Value:
 
 
 def _in_lobby(asm: Assembly, register: str) -> str:
-    return asm.at(asm.symbol("lobby"), lobby_layout().offsets[f"lobby.{register}"])
+    return asm.symbol("lobby", lobby_layout().offsets[f"lobby.{register}"])
 
 
 def _own_variables(asm: Assembly, program: ir.Program) -> dict[str, str]:

@@ -13,6 +13,8 @@ from dataplane.targets.xdp.memory import ShelfLayout
 
 #: In place of a version, which would be even.
 _NO_ENTRY = 1
+#: How far the packet has come with changing its entry.
+_CHANGED, _LOCKED = 1, 2
 
 
 class ShelfUse:
@@ -24,17 +26,18 @@ class ShelfUse:
         self._asm, self._table, self._shelf, self._to_host = asm, table, shelf, to_host
         self._memory = asm.symbol("memory")
         self._entry, self._version = asm.variable(), asm.variable()
-        self._is_refreshed, self._is_locked = asm.variable(zeroed=True), asm.variable(zeroed=True)
+        self._is_refreshed = asm.variable(zeroed=True)
         words = shelf.value_words
-        self._copy = asm.variable(words, zeroed=True) if is_mutable and words else None
+        self._copy = asm.variable(words) if is_mutable and words else None
+        self._progress = asm.flag() if self._copy else ""
         asm.store(_NO_ENTRY, self._version)
-        self._keep(asm.at(self._memory, shelf.entries))
+        self._keep(asm.symbol("memory", shelf.entries))
 
     def has_entry(self) -> str:
         return self._asm.test("ne", self._asm.load(self._version), _NO_ENTRY)
 
     def count(self) -> Value:
-        return self._asm.load(self._memory, self._shelf.host_count)
+        return self._asm.load(self._asm.symbol("memory", self._shelf.host_count))
 
     def look_up(self, node: ir.Lookup, leaves: list[Value], had_entry: str) -> Value:
         """1 if the entry is here, and 0 if the host has none either."""
@@ -56,7 +59,7 @@ class ShelfUse:
         asm.jump(after)
         asm.start(missed)
         cell = asm.confined(asm.op("lshr", digest, memory.FILTER_SHIFT), shelf.filter_mask + 1)
-        on_host = asm.load(asm.at(self._memory, shelf.filter), cell, 1)
+        on_host = asm.load(asm.symbol("memory", shelf.filter), cell, 1)
         asm.leave_if(asm.test("ne", on_host), self._to_host)
         asm.store(0, result)
         asm.start(after)
@@ -66,19 +69,28 @@ class ShelfUse:
         key = self._asm.at(self._held(), memory.KEYS + 8 * side * keys.word_count(self._table))
         return keys.leaf_of(self._asm, self._table, key, leaf)
 
-    def value(self) -> str:
-        return self._copy or self._asm.at(self._held(), self._shelf.value)
+    def read(self, leaf: Leaf) -> Value:
+        if self._copy:
+            return self._asm.load(self._copy, leaf.offset, leaf.size, shared=True)
+        return self._asm.load(self._held(), self._shelf.value + leaf.offset, leaf.size)
+
+    def write(self, leaf: Leaf, value: Value) -> None:
+        asm = self._asm
+        assert self._copy is not None
+        with asm.when(asm.test("ne", value, self.read(leaf))):
+            asm.store(value, self._copy, leaf.offset, leaf.size, shared=True)
+            asm.store(_CHANGED, self._progress, shared=True)
 
     def secure(self, failed: str) -> None:
         """Make sure that the entry is as it was, and lock it if the packet has changed it."""
         asm = self._asm
         with asm.when(self.has_entry()):
             entry, version, after = self._held(), asm.load(self._version), asm.label()
-            with asm.when(asm.expect(self._is_changed(), False)):
+            with asm.when(self._has_come_to(_CHANGED)):
                 asm.leave_if(is_frozen(asm), failed)
                 is_ours = asm.replace(entry, version, asm.op("add", version, 1))
                 asm.leave_if(asm.get(f"xor i1 {is_ours}, true"), failed)
-                asm.store(1, self._is_locked)
+                asm.store(_LOCKED, self._progress, shared=True)
                 asm.jump(after)
             asm.keep_order()
             asm.leave_if(asm.test("ne", asm.load(entry, shared=True), version), failed)
@@ -88,16 +100,17 @@ class ShelfUse:
         asm = self._asm
         with asm.when(self.has_entry()):
             entry = self._held()
-            with asm.when(asm.test("ne", asm.load(self._is_locked))):
+            with asm.when(self._has_come_to(_LOCKED)):
                 for offset in self._offsets():
-                    asm.store(asm.load(self.value(), offset), entry, self._shelf.value + offset)
+                    word = asm.load(str(self._copy), offset, shared=True)
+                    asm.store(word, entry, self._shelf.value + offset)
                 asm.add_atomically(entry, 1)
             with asm.when(asm.test("ne", asm.load(self._is_refreshed))):
                 asm.store(now, entry, memory.SEEN)
             asm.store(asm.op("add", asm.load(entry, memory.USES, 4), 1), entry, memory.USES, 4)
 
     def abandon(self) -> None:
-        with self._asm.when(self._asm.test("ne", self._asm.load(self._is_locked))):
+        with self._asm.when(self._has_come_to(_LOCKED)):
             self._asm.add_atomically(self._held(), 1)
 
     def _hash(self, key: list[Value]) -> Value:
@@ -112,7 +125,7 @@ class ShelfUse:
     def _candidate(self, side: int, digest: Value, missed: str) -> str:
         asm, shelf, place, found = self._asm, self._shelf, self._asm.variable(), self._asm.label()
         offset = asm.op("mul", asm.op("lshr", digest, shelf.bucket_shift), memory.BUCKET)
-        index = asm.at(self._memory, shelf.first_index + side * shelf.index_size)
+        index = asm.symbol("memory", shelf.first_index + side * shelf.index_size)
         bucket = asm.at(index, offset)
         tag = asm.op("and", asm.op("lshr", digest, memory.TAG_SHIFT), 0xFFFFFFFF ^ shelf.place_mask)
         for lane in range(memory.LANES):
@@ -123,7 +136,7 @@ class ShelfUse:
         asm.jump(missed)
         asm.start(found)
         position = asm.confined(asm.load(place), shelf.place_mask + 1)
-        return asm.at(asm.at(self._memory, shelf.entries), asm.op("mul", position, shelf.stride))
+        return asm.at(asm.symbol("memory", shelf.entries), asm.op("mul", position, shelf.stride))
 
     def _hold(self, entry: str, version: Value) -> None:
         asm, after = self._asm, self._asm.label()
@@ -132,17 +145,14 @@ class ShelfUse:
         self._keep(entry)
         asm.store(version, self._version)
         for offset in self._offsets():
-            asm.store(asm.load(entry, self._shelf.value + offset), self.value(), offset)
+            asm.store(
+                asm.load(entry, self._shelf.value + offset), str(self._copy), offset, shared=True
+            )
         asm.start(after)
 
-    def _is_changed(self) -> str:
-        asm = self._asm
-        difference: Value = 0
-        for offset in self._offsets():
-            stored = asm.load(self._held(), self._shelf.value + offset)
-            change = asm.op("xor", stored, asm.load(self.value(), offset))
-            difference = asm.op("or", difference, change)
-        return asm.test("ne", difference)
+    def _has_come_to(self, stage: int) -> str:
+        progress = self._asm.load(self._progress, shared=True) if self._copy else 0
+        return self._asm.expect(self._asm.test("eq", progress, stage), False)
 
     def _offsets(self) -> range:
         return range(0, 8 * self._shelf.value_words * bool(self._copy), 8)
