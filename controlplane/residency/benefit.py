@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from controlplane.residency.policies import NOTHING, Moves, News, Policy, lowest
+from controlplane.residency.policies import NOTHING, Moves, News, Policy, distinct, lowest
 from dataplane.targets.tier import Shelf, Slots
 
 #: A packet's weight falls to 1/e after this many lookups for each place on the shelf.
@@ -36,14 +36,17 @@ class Benefit(Policy):
     def decide(self, news: News) -> Moves:
         self._take_in(news)
         scores, weight = self._scores, self._weight
-        candidates = news.found[~self.shelf.holds(news.found)]
-        if len(candidates) == 0:
+        if len(news.found) == 0:
             return Moves(NOTHING, NOTHING)
-        worth = self._worth_of(news.residents)
-        if news.room == 0:
-            least = worth.min(initial=np.inf)
-            candidates = candidates[scores[candidates] > MARGIN * least + LEAD * weight]
-        candidates = np.unique(candidates)
+        worth, candidates = self._worth_of(news.residents), news.found
+        # Some installs always fail, so a shelf that is nearly full counts as full.
+        if news.room <= self.shelf.capacity // 100:
+            bar = MARGIN * worth.min(initial=np.inf) + LEAD * weight
+            candidates = candidates[scores.take(candidates) > bar]
+        is_held = self.shelf.holds(candidates)
+        # Such an entry's packets came to the host only to stay in order.
+        self._last_used[candidates[is_held]] = self._clock
+        candidates = distinct(candidates[~is_held])
         best = candidates[lowest(-scores[candidates], news.room + int(self._budget))]
         challengers = best[news.room :][: len(worth)]
         weakest = lowest(worth, len(challengers))
@@ -51,6 +54,7 @@ class Benefit(Policy):
         self._budget -= wins
         losers = news.residents[weakest[:wins]]
         scores[losers] = worth[weakest[:wins]]
+        self._last_used[best[: news.room + wins]] = self._clock
         return Moves(losers, best[: news.room + wins])
 
     def _take_in(self, news: News) -> None:
@@ -64,12 +68,12 @@ class Benefit(Policy):
         is_active = news.completed > 0
         active = news.residents[is_active]
         self._scores[news.created] = 0
-        self._scores[active] += news.completed[is_active] * np.float32(self._weight)
+        np.add.at(self._scores, active, news.completed[is_active].astype(np.float32) * self._weight)
         np.add.at(self._scores, news.found, np.float32(self._weight))
-        self._last_used[active] = self._last_used[news.found] = self._clock
+        self._last_used[active] = self._clock
 
     def _worth_of(self, residents: Slots) -> NDArray[Any]:
-        scores = self._scores[residents]
-        silence = (self._clock - self._last_used[residents]).astype(np.float32)
+        scores = self._scores.take(residents)
+        silence = (self._clock - self._last_used.take(residents)).astype(np.float32)
         missed = scores * silence * (1 / (self._weight * min(self._clock, self._memory)))
         return scores * np.exp(np.minimum(PATIENCE - missed, 0))

@@ -16,7 +16,7 @@ from dataplane.targets.tier import IS_NEW, Review, Shelf, Slots
 KINDS: dict[str, Callable[[Shelf], Policy]] = dict(
     zip(POLICIES, (Benefit, LeastRecentlyUsed, FirstCome), strict=True)
 )
-_INTERVAL = MILLISECOND
+_INTERVAL, _REST_FOR_EACH = MILLISECOND, 1e-5
 _FEWEST_USES, _MOST_USES = 64, 1 << 17
 
 
@@ -84,6 +84,8 @@ class Residency:
         self.policy = policy
         self.keepers = {shelf.name: Keeper(shelf, KINDS[policy](shelf)) for shelf in shelves}
         self.next_review = Review(0, 1, _FEWEST_USES)
+        #: On live ports, the seconds that should pass before the next review.
+        self.rest = 0.0
 
     def choose(self, policy: str) -> None:
         if policy != self.policy:
@@ -98,3 +100,4 @@ class Residency:
         held = sum(len(keeper.shelf) for keeper in self.keepers.values())
         most = min(max(2 * held, _FEWEST_USES), _MOST_USES)
         self.next_review = Review(now + _INTERVAL, 1 + held // 8, most)
+        self.rest = held * _REST_FOR_EACH

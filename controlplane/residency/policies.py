@@ -71,6 +71,12 @@ class LeastRecentlyUsed(Policy):
         return Moves(idle[lowest(self._last_used[idle], count)], wanted)
 
 
+def distinct(slots: Slots) -> Slots:
+    """Far quicker than `np.unique`, which hashes."""
+    slots = np.sort(slots)
+    return np.compress(np.diff(slots, prepend=0) != 0, slots)
+
+
 def lowest(values: NDArray[Any], count: int) -> NDArray[np.intp]:
     """The places of the smallest values, the least first."""
     places = (

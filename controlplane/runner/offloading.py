@@ -15,8 +15,8 @@ from dataplane.targets.xdp.design import Design
 from dataplane.targets.xdp.pins import Pins
 from dataplane.targets.xdp.replayer import Replayer
 
-#: Seconds between reviews, at most and in overload, and between copies of the NIC's changes.
-_REVIEWS, _URGENT_REVIEWS, _WRITE_BACKS = 0.1, 0.02, 1
+#: Seconds between reviews, as a rule and in overload, and between copies of the NIC's changes.
+_REVIEWS, _URGENT_REVIEWS, _WRITE_BACKS = 0.1, 0.02, 5
 
 
 class Offloading(Nic):
@@ -48,7 +48,9 @@ class Offloading(Nic):
 
     def do_chores(self, *, is_urgent: bool) -> None:
         now = time.monotonic()
-        if now - self._reviewed >= (_URGENT_REVIEWS if is_urgent else _REVIEWS):
+        if now - self._reviewed >= max(
+            self.residency.rest, _URGENT_REVIEWS if is_urgent else _REVIEWS
+        ):
             self._reviewed = now
             if self.ports:
                 self.residency.review(self._engine.now)

@@ -21,7 +21,6 @@ from dataplane.errors import LateenError, UnsupportedError
 
 _PSEUDO_MAP_FD, _PSEUDO_MAP_VALUE = 1, 2
 _SHT_REL, _SHF_EXECINSTR = 9, 4
-_LIVE_FRAMES = 2
 _LOG_SIZE = 1 << 20
 #: In bytes. Some kernels allow more, but a program should load on all.
 _STACK = 512
@@ -84,11 +83,10 @@ class Program(Handle):
         bpf(Command.PROG_TEST_RUN, request)
         return memoryview(request).cast("I")[1]
 
-    def repeat(self, frame: bytes, times: int, *, is_live: bool = False) -> None:
-        """If it `is_live`, the kernel does with each frame what the program says."""
+    def repeat(self, frame: bytes, times: int) -> None:
         data = bytearray(frame)
-        fields = len(data), address_of(data), times, _LIVE_FRAMES * is_live
-        request = packed("I4xI4xQ8xI28xI8x", self.descriptor, *fields)
+        fields = len(data), address_of(data), times
+        request = packed("I4xI4xQ8xI4x", self.descriptor, *fields)
         bpf(Command.PROG_TEST_RUN, request)
 
 

@@ -115,22 +115,22 @@ def _counting_nf() -> Limiter:
     return Limiter(Limiter.Config(per="flow", rate=10**6, burst=36 * 10**8, buckets=1 << 21))
 
 
-def _batches_of(flows: Column, rate: int = _RATE) -> Iterator[Batch]:
+def _batches_of(flows: Column, rate: int = _RATE, chunk: int = _CHUNK) -> Iterator[Batch]:
     traffic = Traffic(packets=0, flows=int(flows.max()) + 1)
-    for first in range(0, len(flows), _CHUNK):
-        some = flows[first : first + _CHUNK]
+    for first in range(0, len(flows), chunk):
+        some = flows[first : first + chunk]
         times = START + (first + np.arange(len(some))) * (SECOND // rate)
         yield frames.build(traffic.numbered_flows(some), np.full(len(some), 64), times, TcpFlag.ACK)
 
 
 def _cost_of_reviews(count: int) -> Row:
-    """As in a deployment: ten reviews and one write-back a second, here at 2 Mpps of Zipf 1."""
+    """As in a deployment: its pace of reviews and write-backs. At 1 Mpps of Zipf 1."""
     engine = targets.start(_counting_nf(), "xdp")
     assert isinstance(engine, XdpEngine)
-    residency, rate, tier = Residency(engine.shelves), 2 * count, engine.tier
-    spent: list[float] = []
+    residency, rate = Residency(engine.shelves), count
+    spent: dict[int, float] = {}
     popularity = np.cumsum(1 / np.arange(1.0, count + 1))
-    drawn = np.searchsorted(popularity, np.random.default_rng(1).random(4 * rate) * popularity[-1])
+    drawn = np.searchsorted(popularity, np.random.default_rng(1).random(15 * rate) * popularity[-1])
 
     class Timed:
         next_review = Review(0, 0, 1 << 62)
@@ -138,13 +138,26 @@ def _cost_of_reviews(count: int) -> Row:
         def review(self, now: int) -> None:
             started = time.thread_time()
             residency.review(now)
-            if len(spent) % 10 == 0:
-                tier.write_back()
-            spent.append(time.thread_time() - started)
-            self.next_review = Review(now + SECOND // 10, 0, 1 << 62)
+            spent[now] = time.thread_time() - started
+            self.next_review = Review(now + int(max(residency.rest, 0.1) * SECOND), 0, 1 << 62)
 
     engine.manager = Timed()
     for batch in _batches_of(np.concatenate([np.arange(count), drawn]), rate):
         engine.process(batch)
-    share = 100 * sum(spent[-20:]) / 2
+    last = [seconds for then, seconds in spent.items() if then > engine.now - 10 * SECOND]
+    share = 100 * (sum(last) / 10 + _write_back_time(engine, drawn[-rate:]) / 5)
     return Row(f"the residency loop, {count:,} flows", share, 5, "limit", "% of a core", True)
+
+
+def _write_back_time(engine: XdpEngine, flows: Column) -> float:
+    """After a batch that changes nearly every resident entry."""
+    write_back, times = engine.tier.write_back, []
+
+    def timed() -> None:
+        started = time.thread_time()
+        write_back()
+        times.append(time.thread_time() - started)
+
+    engine.tier.write_back = timed  # type: ignore[method-assign]
+    engine.process(next(_batches_of(flows, chunk=len(flows))))
+    return times[0]

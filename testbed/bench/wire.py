@@ -70,10 +70,9 @@ class Wire:
                 xdp_mode=xdp,
             )
         hosts = IPv4Network("10.0.0.128/25")
-        traffic = Traffic(packets=16 * FLOWS, flows=FLOWS, protocol="udp", size=64, src=hosts)
+        traffic = Traffic(packets=16 * FLOWS, flows=FLOWS, protocol="udp", size=60, src=hosts)
         (batch,) = traffic.batches()
         frames.frame_array(batch)[:, :6] = np.frombuffer(self.middle.mac("client"), np.uint8)
-        self.trace = frames.frame_array(batch)
         self._messages = Messages(batch)
         self._transmitter().send(self._messages, 0, 1)
         time.sleep(0.1)

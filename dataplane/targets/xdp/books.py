@@ -5,7 +5,7 @@ import ctypes
 from dataplane.native.structures import WORD, offsets_of, words
 from dataplane.targets.xdp.memory import ShelfLayout
 
-LOG_SIZE = 1 << 18
+LOG_SIZE = 1 << 20
 #: Filter cells that wait to be counted down.
 MOST_DEFERRED = 4096
 
