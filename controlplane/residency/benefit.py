@@ -18,9 +18,9 @@ MEMORY = 200
 #: To take a place, an entry needs this multiple of its holder's score, and this much more.
 MARGIN, LEAD = 1.1, 2.0
 #: A holder's score fades fast once it has been silent for this many of its usual gaps.
-PATIENCE = 4.0
+PATIENCE = 6.0
 #: The budget: one replacement for so many lookups.
-LOOKUPS_FOR_A_MOVE = 16
+LOOKUPS_FOR_A_MOVE = 100
 _HEAVIEST = 1e25
 
 

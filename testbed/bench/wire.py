@@ -53,6 +53,7 @@ class Wire:
         network = topologies.routed(lab, {"client": "10.0.0", "server": "198.51.100"}, quiet=True)
         self.middle, self.sender, self.server = network.middle, *network.ends.values()
         self.middle.add_route("198.18.0.0/15", "server", via="198.51.100.2")
+        self.middle.add_neighbour("server", "198.51.100.2", self.server.mac("eth0"))
         if nftables:
             self.middle.sysctl("ipv4/ip_forward", 1)
             self.middle.run(["nft", "-f", "-"], stdin=_RULES)

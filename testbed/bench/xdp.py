@@ -2,7 +2,6 @@
 
 import logging
 import os
-import statistics
 import subprocess
 import time
 from collections.abc import Iterator
@@ -31,7 +30,7 @@ log = logging.getLogger("lateen")
 
 FLOW_COUNTS = (1 << 10, 1 << 15)
 _OURS = "203.0.113.1"
-_TRACE_LENGTH, _RUN_LENGTH, _ROUNDS, _REPEATS = 1 << 17, 32, 101, 1 << 17
+_RUN_LENGTH, _ROUNDS, _REPEATS = 32, 201, 1 << 17
 
 
 def run(quick: bool) -> Iterator[Row]:
@@ -49,8 +48,8 @@ def _measure(name: str, count: int, rounds: int) -> Row:
     traffic = Traffic.model_validate({"packets": 0, "flows": count} | network)
     node, requests, sent = _resident(_make(name), traffic.numbered_flows(np.arange(count)))
     assert node.nic is not None
-    chosen = np.random.default_rng(2).integers(len(requests), size=_TRACE_LENGTH)
-    is_reply = np.arange(_TRACE_LENGTH) // _RUN_LENGTH % 2 == 1
+    chosen = np.random.default_rng(2).integers(len(requests), size=4 * count)
+    is_reply = np.arange(4 * count) // _RUN_LENGTH % 2 == 1
     trace = trace_of(requests[chosen].replaced(is_reply, sent[chosen].reversed()))
     expected = trace_of(sent[chosen].replaced(is_reply, requests[chosen].reversed()))
     contenders = node.nic.program, _peer(requests, sent)
@@ -65,7 +64,8 @@ def _measure(name: str, count: int, rounds: int) -> Row:
     os.sched_setaffinity(0, cores)
     if node.nic.counts().forwarded < rounds * _REPEATS:
         raise AssertionError("some packets left the fast path")
-    ours, peer, idle = map(statistics.median, zip(*times, strict=True))
+    # Other guests only ever add time, so the quickest tenth is the steadiest figure.
+    ours, peer, idle = np.quantile(times, 0.1, axis=0).tolist()
     return Row(f"{name}, {count:,} flows", ours - idle, peer - idle, "XDP C", "ns", True)
 
 

@@ -17,7 +17,7 @@ from pyroute2 import IPRoute, NetlinkError
 from dataplane import LateenError
 
 _CLONE_NEWNET = 0x40000000
-_NO_DUPLICATE_DETECTION = 0x02
+_NO_DUPLICATE_DETECTION, _PERMANENT = 0x02, 0x80
 _OWN_NAMESPACE = "/proc/thread-self/ns/net"
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
@@ -71,6 +71,13 @@ class Host:
             way["scope"] = "link"
         with self.netlink() as netlink:
             netlink.route("replace", dst=prefix, **way)
+
+    def add_neighbour(self, interface: str, address: str, mac: bytes) -> None:
+        index = self.link(interface)["index"]
+        with self.netlink() as netlink:
+            netlink.neigh(
+                "replace", ifindex=index, dst=address, lladdr=mac.hex(":"), state=_PERMANENT
+            )
 
     def sysctl(self, setting: str, value: object) -> None:
         """`setting` is under net/. One that this kernel lacks is left out."""
