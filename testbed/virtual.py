@@ -85,8 +85,16 @@ class VirtualNode:
             if not self._queue and self._now < time:
                 self.rest(time)
             self.arrive(number)
+        self.drain()
+
+    def drain(self) -> None:
         while self._queue:
             self.serve()
+
+    def pass_time(self, until: int) -> None:
+        """Whatever is queued stays there."""
+        self._now = max(self._now, until)
+        call_directly(self.door.advance, self.door.address, self._now)
 
     def arrive(self, number: int) -> None:
         if self.nic:
@@ -118,8 +126,7 @@ class VirtualNode:
     def rest(self, until: int) -> None:
         """With an empty queue."""
         self._review(0)
-        self._now = max(self._now, until)
-        call_directly(self.door.advance, self.door.address, self._now)
+        self.pass_time(until)
 
     def drops(self) -> dict[str, int]:
         sources: list[Any] = [

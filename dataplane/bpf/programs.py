@@ -83,11 +83,13 @@ class Program(Handle):
         bpf(Command.PROG_TEST_RUN, request)
         return memoryview(request).cast("I")[1]
 
-    def repeat(self, frame: bytes, times: int) -> None:
+    def repeat(self, frame: bytes, times: int) -> int:
+        """The nanoseconds that the kernel measured for each run."""
         data = bytearray(frame)
         fields = len(data), address_of(data), times
         request = packed("I4xI4xQ8xI4x", self.descriptor, *fields)
         bpf(Command.PROG_TEST_RUN, request)
+        return memoryview(request).cast("I")[9]
 
 
 class Link(Handle):

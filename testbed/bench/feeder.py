@@ -21,11 +21,12 @@ class Feeder:
         code = toolchain.compile_text(self._source(len(trace)))
         self._program = Program.load("feeder", code, {"trace": block, "next": self._jumps})
 
-    def feed(self, program: Program | None, count: int) -> None:
+    def feed(self, program: Program | None, count: int) -> int:
+        """Return the nanoseconds for each packet."""
         del self._jumps[0]
         if program:
             self._jumps[0] = program
-        self._program.repeat(bytes(self._size), count)
+        return self._program.repeat(bytes(self._size), count)
 
     def _source(self, count: int) -> str:
         asm = Assembly()

@@ -96,7 +96,7 @@ def surge(
     random, start = np.random.default_rng(1), START + int(CALM * SECOND)
     parts = [
         established(np.arange(steady) % FLOWS),
-        _looped(flood, rest) if flood else new_flows(rest),
+        looped(flood, rest) if flood else new_flows(rest),
     ]
     times = [random.integers(START, start + int(seconds * SECOND), steady)]
     times.append(random.integers(start, start + int(seconds * SECOND), rest))
@@ -146,7 +146,7 @@ def _rows(flows: frames.Flows, size: int) -> Column:
     return frames.frame_array(frames.build(flows, sizes, 0 * sizes, TcpFlag.ACK)).copy()
 
 
-def _looped(path: Path, count: int) -> Column:
+def looped(path: Path, count: int) -> Column:
     """Its IPv4 packets' first bytes. It is brief, so it repeats, from other sources each time."""
     heads = [
         f.data[:_SNAP].ljust(_SNAP, b"\0")

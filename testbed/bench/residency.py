@@ -89,7 +89,7 @@ def zipf(exponent: float, count: int, phases: int = 4) -> Load:
             flows[scan], unborn = unborn + np.arange(len(scan)), unborn + len(scan)
         parts.append(flows)
     flows = np.concatenate(parts)
-    return Load(f"Zipf {exponent}", count // 100, flows, lambda: _batches_of(flows))
+    return Load(f"Zipf {exponent}", count // 100, flows, lambda: batches_of(flows))
 
 
 def recorded(path: Path) -> Load:
@@ -115,7 +115,7 @@ def _counting_nf() -> Limiter:
     return Limiter(Limiter.Config(per="flow", rate=10**6, burst=36 * 10**8, buckets=1 << 21))
 
 
-def _batches_of(flows: Column, rate: int = _RATE, chunk: int = _CHUNK) -> Iterator[Batch]:
+def batches_of(flows: Column, rate: int = _RATE, chunk: int = _CHUNK) -> Iterator[Batch]:
     traffic = Traffic(packets=0, flows=int(flows.max()) + 1)
     for first in range(0, len(flows), chunk):
         some = flows[first : first + chunk]
@@ -142,7 +142,7 @@ def _cost_of_reviews(count: int) -> Row:
             self.next_review = Review(now + int(max(residency.rest, 0.1) * SECOND), 0, 1 << 62)
 
     engine.manager = Timed()
-    for batch in _batches_of(np.concatenate([np.arange(count), drawn]), rate):
+    for batch in batches_of(np.concatenate([np.arange(count), drawn]), rate):
         engine.process(batch)
     last = [seconds for then, seconds in spent.items() if then > engine.now - 10 * SECOND]
     share = 100 * (sum(last) / 10 + _write_back_time(engine, drawn[-rate:]) / 5)
@@ -159,5 +159,5 @@ def _write_back_time(engine: XdpEngine, flows: Column) -> float:
         times.append(time.thread_time() - started)
 
     engine.tier.write_back = timed  # type: ignore[method-assign]
-    engine.process(next(_batches_of(flows, chunk=len(flows))))
+    engine.process(next(batches_of(flows, chunk=len(flows))))
     return times[0]

@@ -3,7 +3,6 @@
 import logging
 import os
 import subprocess
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -60,7 +59,9 @@ def _measure(name: str, count: int, rounds: int) -> Row:
                 raise AssertionError("a frame was translated wrongly")
     feeder, cores = Feeder(trace), os.sched_getaffinity(0)
     os.sched_setaffinity(0, {max(cores)})
-    times = [[_time(feeder, program) for program in (*contenders, None)] for _ in range(rounds)]
+    times = [
+        [feeder.feed(program, _REPEATS) for program in (*contenders, None)] for _ in range(rounds)
+    ]
     os.sched_setaffinity(0, cores)
     if node.nic.counts().forwarded < rounds * _REPEATS:
         raise AssertionError("some packets left the fast path")
@@ -113,10 +114,3 @@ def _peer(requests: Flows, sent: Flows) -> Program:
             end = new[30:34] + new[36:38] if old[26:30] == new[26:30] else new[26:30] + new[34:36]
             flows.put(old[26:38] + old[23:24] + bytes(3), bytes(8) + end + bytes(2))
     return Program.load("peer", elf, {"flows": flows, "counts": PerCpu.create("counts", 2)})
-
-
-def _time(feeder: Feeder, program: Program | None) -> float:
-    """Nanoseconds for each packet."""
-    started = time.perf_counter_ns()
-    feeder.feed(program, _REPEATS)
-    return (time.perf_counter_ns() - started) / _REPEATS

@@ -1,15 +1,21 @@
 """Holding a target to what the python target does."""
 
+from controlplane.residency.manager import Residency
 from dataplane import Register, targets
 from dataplane.ports.batch import Batch
+from tests.support.outside import need_bpf
 
 # Sizes around a burst's, so that results are seen not to depend on where bursts end.
 BATCH_SIZES = (1, 63, 64, 65, 200)
+NIC_ENTRIES = 16
 
 
 def observe(nf, target, frames):
-    """Every packet's fate, then the drop counts and all the state."""
-    engine, fates, first = targets.start(nf, target, seed=7), [], 0
+    """Every packet's fate, then the drop counts, all the state and the engine."""
+    engine, fates, first = targets.start(nf, target, seed=7, nic_entries=NIC_ENTRIES), [], 0
+    if target == "xdp":
+        # Of the policies, this one moves entries most often.
+        engine.manager = Residency(engine.shelves, "lru")
     while first < len(frames):
         size = BATCH_SIZES[len(fates) % len(BATCH_SIZES)]
         batch = Batch.of(frames[first : first + size])
@@ -21,16 +27,23 @@ def observe(nf, target, frames):
         for name, item in engine.program.states.items()
         if isinstance(item, Register) or item in engine.program.tables
     }
-    return fates, engine.drops(), state
+    return fates, engine.drops(), state, engine
 
 
-def assert_conforms(make_nf, frames, target="soft"):
-    """Return the packets' fates, for the caller to check that the traffic exercised the NF."""
+def assert_conforms(make_nf, frames, *, on_nic=None):
+    """Return the packets' fates, for the caller to check that the traffic exercised the NF.
+
+    With `on_nic`, the xdp target is held to it too, and must complete so many packets there.
+    """
     frames = list(frames)
-    expected, expected_drops, expected_state = observe(make_nf(), "python", frames)
-    fates, drops, state = observe(make_nf(), target, frames)
-    for number, (fate, wanted) in enumerate(zip(fates, expected, strict=True)):
-        assert fate == wanted, f"packet {number}: {frames[number]}"
-    assert drops == expected_drops
-    assert state == expected_state
+    expected, expected_drops, expected_state, _ = observe(make_nf(), "python", frames)
+    for target in ("soft",) if on_nic is None else ("soft", "xdp"):
+        if target == "xdp":
+            need_bpf()
+        fates, drops, state, engine = observe(make_nf(), target, frames)
+        for number, (fate, wanted) in enumerate(zip(fates, expected, strict=True)):
+            assert fate == wanted, f"{target}, packet {number}: {frames[number]}"
+        assert (drops, state) == (expected_drops, expected_state), target
+        assert not engine.warnings
+    assert engine.completed_on_nic >= (on_nic or 0)
     return fates

@@ -9,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from dataplane import LateenError
+from dataplane.bpf.syscall import check_privileges
+
 ROOT = Path(__file__).parents[2]
 SHARED = Path(os.environ.get("LATEEN_SHARED", ROOT.parent / "shared"))
 
@@ -20,6 +23,13 @@ def need(present, what):
 
 def need_program(name):
     need(shutil.which(name), name)
+
+
+def need_bpf():
+    try:
+        check_privileges()
+    except LateenError:
+        need(False, "the right to use BPF")
 
 
 def capture(name):

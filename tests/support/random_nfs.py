@@ -94,6 +94,8 @@ class _Writer:
         self.rng = rng
         self.helpers = 0
         self.names = 0
+        #: Whether to keep to what a NIC can do.
+        self.for_nic = False
         self.resizes = rng.sample(RESIZES, rng.choice([0, 0, 2]))
 
     def nf(self):
@@ -108,12 +110,19 @@ class _Writer:
             "    def process(self, packet: Parsed):",
             "        a, b, c = packet.src_port, 1, 0",
         ]
-        lines += self.block(2, 9, returns="verdict")
+        lines += [*self.part_for_nic(), *self.block(2, 7, returns="verdict")]
         lines += [
             "        self.trail[0] = self.trail[0] * 3 + a + b + c",
             "        return forward()",
         ]
         return "\n".join(lines) + "\n"
+
+    def part_for_nic(self):
+        self.for_nic = True
+        body = self.block(3, 5, returns="verdict")
+        self.for_nic = False
+        ending = ["packet.write(0, u64, a + b + c)", "return forward()"]
+        return ["        if packet.ip.ttl & 1:", *body, *(" " * 12 + line for line in ending)]
 
     def pick(self, *options):
         option = self.rng.choice(options)
@@ -139,7 +148,7 @@ class _Writer:
         return f"({self.any(depth)} ^ packet.ip.protocol)"
 
     def call(self, depth):
-        if not self.helpers or self.rng.random() < 0.6:
+        if self.for_nic or not self.helpers or self.rng.random() < 0.6:
             return self.any(depth)
         return f"self.helper{self.rng.randrange(self.helpers)}(packet, {self.any(depth)})"
 
@@ -157,9 +166,15 @@ class _Writer:
             lambda: f"({self.word(down)} {self.pick('and', 'or')} {self.word(down)})",
             lambda: f"u64({self.address()} >> {self.rng.choice([0, 5, 64, 100])})",
             lambda: f"u64({self.any(down)}).bit_length()",
-            lambda: f"{self.pick('self.words', 'self.constants')}[{self.word(down)} % 5]",
+            lambda: (
+                f"{self.pick(*['self.words'] * (not self.for_nic), 'self.constants')}[{self.word(down)} % 5]"
+            ),
             lambda: f"packet.read({self.small()} - 20, {self.pick('u8', 'u24', 'u48', 'u64')})",
-            lambda: self.pick("self.hash(packet.flow)", "len(self.near)", "self.keys[1].port"),
+            lambda: self.pick(
+                "self.hash(packet.flow)",
+                "len(self.near)",
+                *["self.keys[1].port"] * (not self.for_nic),
+            ),
             lambda: f"({self.condition(down)})",
         )
 
@@ -197,7 +212,9 @@ class _Writer:
             lambda: f"not ({self.condition(down)})",
             lambda: f"{self.word(down)} {self.pick('in', 'not in')} (0, 53, 80, 1024)",
             lambda: f"{self.address()} in self.local",
-            lambda: f"{self.key()} {self.pick('== self.keys[0]', 'in self.near')}",
+            lambda: (
+                f"{self.key()} {self.pick(*['== self.keys[0]'] * (not self.for_nic), 'in self.near')}"
+            ),
         )
 
     def key(self):
@@ -232,14 +249,15 @@ class _Writer:
                     f"packet.write({self.small()}, {self.pick('u8', 'u24', 'u64')}, {self.any(1)})"
                 )
             ),
-            line(lambda: f"self.words[{self.word(1)} % 5] += {self.any(1)}"),
-            line(lambda: f"self.keys[{self.small()} % 3] = {self.key()}"),
             line(lambda: self.extern(variable)),
             leave,
             lambda: self.entry(pad, variable),
             lambda: self.entry(pad, variable),
         ]
-        if self.resizes:
+        if not self.for_nic:
+            simple.append(line(lambda: f"self.words[{self.word(1)} % 5] += {self.any(1)}"))
+            simple.append(line(lambda: f"self.keys[{self.small()} % 3] = {self.key()}"))
+        if self.resizes and not self.for_nic:
             fill = {"small": self.small(), "any": self.any(1)}
             simple.append(line(lambda: self.rng.choice(self.resizes).format(**fill)))
         compound = [
@@ -256,13 +274,14 @@ class _Writer:
         return self.pick("forward()", 'drop("one")', "self.routes.apply(packet.ip.dst, packet)")
 
     def extern(self, variable):
-        return self.pick(
+        uses = [
             f"self.counter.count(packet, {self.small()} & 3)",
-            f"{variable} += self.meter.mark(packet, {self.small()} & 1)",
             f"{variable} += self.rules.lookup(packet.flow) or 0",
+            f"{variable} += self.meter.mark(packet, {self.small()} & 1)",
             f"{variable} += self.pool.take({self.small()}, packet.src_port) or 0",
             f"self.pool.release({self.small()}, 1020 + {self.small()} % 12)",
-        )
+        ]
+        return self.pick(*(uses[:2] if self.for_nic else uses))
 
     def entry(self, pad, variable):
         self.names += 1
@@ -288,4 +307,7 @@ class _Writer:
             f"if {self.small()} & 3 == 0: self.{table}.remove({name})",
         ]
         opening = f"if ({name} := self.{table}.{call}) is not None:"
-        return [pad + opening, *(f"{pad}    {use}" for use in self.rng.sample(uses, 3))]
+        return [
+            pad + opening,
+            *(f"{pad}    {use}" for use in self.rng.sample(uses[:5] if self.for_nic else uses, 3)),
+        ]

@@ -1,5 +1,6 @@
 """Seeded random traffic: flows that repeat, in every kind of frame, and some damage."""
 
+import functools
 import random
 
 from scapy.layers.inet import ICMP, IP, TCP, UDP, IPOption_LSRR, IPOption_NOP
@@ -32,7 +33,12 @@ V6 = ["2001:db8::1", "2001:db8::2", "2001:db8:1::80", "fd00::ffff:ffff:ffff:ffff
 PORTS = [53, 80, 1024, 1025, 2152, 65535]
 
 
+@functools.cache
 def frames(seed, count):
+    return tuple(_frames(seed, count))
+
+
+def _frames(seed, count):
     rng, time = random.Random(seed), 1_700_000_000 * SECOND
     built = []
     for _ in range(count):

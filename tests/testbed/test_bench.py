@@ -7,7 +7,9 @@ import pytest
 from testbed.bench.forwarding import Contender
 from testbed.bench.workloads import NatLbWorkload, NatWorkload
 from testbed.lab.namespaces import can_make_namespaces
-from tests.support.outside import lateen_json, need, need_program
+from tests.support.outside import lateen_json, need, need_bpf, need_program
+
+LOWER_IS_BETTER = ("s", "ms", "µs", "ns", "bytes", "entries", "% of a core")
 
 
 def assert_well_formed(rows):
@@ -16,7 +18,7 @@ def assert_well_formed(rows):
         assert {"case", "ours", "peer", "peer_name", "ratio"} <= row.keys()
         faster = row["ours"] / row["peer"]
         assert row["ratio"] == pytest.approx(
-            1 / faster if row["unit"] in ("s", "µs", "bytes") else faster, rel=0.05
+            1 / faster if row["unit"] in LOWER_IS_BETTER else faster, rel=0.05
         )
 
 
@@ -36,6 +38,13 @@ def test_bench_file():
 def test_bench_beside_nftables(name):
     need_program("nft")
     need(can_make_namespaces(), "the right to make network namespaces")
+    assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
+
+
+@pytest.mark.parametrize("name", ["xdp", "residency", "overload"])
+def test_bench_with_a_nic_tier(name):
+    need_bpf()
+    need_program("clang")
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 

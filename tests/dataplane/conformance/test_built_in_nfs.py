@@ -26,14 +26,18 @@ FORWARDS = [{"protocol": "udp", "port": 53, "to": "10.0.0.2", "to_port": 80}]
     ],
 )
 def test_nat(settings):
-    fates = assert_conforms(lambda: Nat(Nat.Config(**settings)), random_packets.frames(1, 5000))
+    fates = assert_conforms(
+        lambda: Nat(Nat.Config(**settings)), random_packets.frames(1, 5000), on_nic=500
+    )
     assert {"malformed", "no mapping", "ICMP error without a session"} <= set(fates)
 
 
 @pytest.mark.parametrize("name", setups.SETUPS)
 def test_the_library(name):
     frames = list(random_packets.frames(5, 4000))
-    fates = assert_conforms(lambda: setups.make(name), frames)
+    fates = assert_conforms(
+        lambda: setups.make(name), frames, on_nic=0 if name == "sketch" else 500
+    )
     assert setups.SETUPS[name].drops <= set(fates)
     changed = sum(
         isinstance(f, tuple) and f[0] != p.data for f, p in zip(fates, frames, strict=True)
@@ -44,12 +48,12 @@ def test_the_library(name):
 def test_nat_two_way(monkeypatch):
     monkeypatch.setattr("testbed.two_way.MAX_FLOWS", 100)
     config = Nat.Config(public="203.0.113.1", sessions=1000)
-    assert_conforms(lambda: TwoWay(Nat(config)), random_packets.frames(2, 5000))
+    assert_conforms(lambda: TwoWay(Nat(config)), random_packets.frames(1, 5000), on_nic=500)
 
 
 def test_passthrough_changes_nothing():
-    frames = list(random_packets.frames(3, 2000))
-    fates = assert_conforms(lambda: Passthrough(Passthrough.Config()), frames)
+    frames = list(random_packets.frames(5, 4000))
+    fates = assert_conforms(lambda: Passthrough(Passthrough.Config()), frames, on_nic=1000)
     assert [data for data, _ in fates] == [frame.data for frame in frames]
 
 

@@ -10,6 +10,8 @@ FIRST, LAST = map(int, os.environ.get("LATEEN_SEEDS", "1-10").split("-"))
 
 
 @pytest.mark.parametrize("seed", range(FIRST, LAST + 1))
-def test_a_random_nf_does_the_same_on_soft_as_in_python(seed, tmp_path):
+def test_a_random_nf_does_the_same_on_each_target_as_in_python(seed, tmp_path):
     function = sources.load(tmp_path, random_nfs.source(seed))
-    assert_conforms(lambda: function(function.Config()), random_packets.frames(seed, 700))
+    assert_conforms(
+        lambda: function(function.Config()), random_packets.frames(seed, 700), on_nic=10
+    )

@@ -1,0 +1,110 @@
+"""Shedding, in virtual time."""
+
+import numpy as np
+import pytest
+
+from controlplane.overload import OverloadPolicy
+from dataplane import SECOND
+from dataplane.targets.gate.lobby import Level
+from nf.firewall import Firewall
+from testbed import frames
+from testbed.bench import overload
+from testbed.traffic import START
+from testbed.virtual import VirtualNode
+from tests.support.outside import SHARED, need, need_bpf
+
+CAPACITY = 10_000
+
+
+@pytest.fixture(params=["soft", "xdp"])
+def target(request):
+    if request.param == "xdp":
+        need_bpf()
+    return request.param
+
+
+def play(target, streams, policy=None, nic_entries=overload.FLOWS // 100):
+    """Each stream is frames, and the seconds that they begin and end. Return each one's fates."""
+    nf = Firewall(Firewall.Config(**overload.FIREWALL))
+    node = VirtualNode(
+        nf, CAPACITY, OverloadPolicy(**policy or {}), nic_entries if target == "xdp" else None
+    )
+    random, parts = np.random.default_rng(0), [rows for rows, _, _ in streams]
+    times = [
+        START + (SECOND * random.uniform(a, b, len(rows))).astype(int) for rows, a, b in streams
+    ]
+    batch, order = overload.merged(parts, times)
+    node.play(batch)
+    assert len(node.forwarded) + sum(node.drops().values()) == batch.count
+    passed = np.isin(np.arange(batch.count), order[node.forwarded])
+    return node, np.split(passed, np.cumsum([*map(len, parts)])[:-1])
+
+
+def steady(share, start, end, flows=500):
+    return (
+        overload.established(np.arange(int(share * CAPACITY * (end - start))) % flows),
+        start,
+        end,
+    )
+
+
+def opening(share, start, end, source=None, skip=0):
+    rows = overload.new_flows(int(share * CAPACITY * (end - start)) + skip)[skip:]
+    if source:
+        frames.field(rows, 34, 4)[:] = np.arange(len(rows)) + (1 << 16)
+        frames.field(rows, 26, 4)[:] = source
+    return rows, start, end
+
+
+def test_new_flows_are_shed_once_and_soon_and_the_host_stays_busy(target):
+    node, (old, new) = play(target, [steady(0.8, 0, 3), opening(5, 0.5, 1.5)])
+    assert old.all()
+    assert 0.15 < new.sum() / CAPACITY < 0.3
+    (_, _), (began, level), (ended, calm) = node.levels
+    assert (level, calm) == (Level.NEW_FLOWS, Level.CALM)
+    assert began - START < 0.6 * SECOND and ended - START < 2.7 * SECOND
+    if target == "xdp":
+        assert node.nic.counts().drops["overload: new flow"] == (~new).sum()
+
+
+def test_a_burst_that_the_queue_absorbs_is_no_overload(target):
+    node, fates = play(target, [steady(0.5, 0, 0.5), opening(15, 0.2, 0.201)])
+    assert all(part.all() for part in fates) and len(node.levels) == 1
+
+
+def test_sources_share_what_is_left_and_priority_comes_first(target):
+    policy = {"classes": [{"priority": "high", "src": "10.9.9.0/24"}]}
+    streams = [
+        opening(4, 0, 1, 0x0A010101),
+        opening(0.1, 0.2, 1, 0x0A020202),
+        opening(0.4, 0.2, 1, 0x0A090909),
+    ]
+    _, (greedy, modest, important) = play(target, streams, policy)
+    assert important.all() and modest.mean() > 0.95 and greedy.mean() < 0.2
+
+
+def test_established_flows_go_last_and_by_priority(target):
+    policy = {"classes": [{"priority": "low", "protocol": "udp"}]}
+    rows = steady(1.5, 0.5, 2)[0]
+    node, (_, old, new) = play(
+        target, [steady(0.5, 0, 0.5), (rows, 0.5, 2), opening(1, 1, 2)], policy
+    )
+    is_udp = rows[:, 23] == 17
+    assert old[~is_udp].mean() > 0.99 and 0.2 < old[is_udp].mean() < 0.6 and not new.any()
+    assert [level for _, level in node.levels] == [0, 1, 2]
+
+
+def test_work_moves_to_a_nic_that_has_room():
+    need_bpf()
+    node, (_, old) = play("xdp", [steady(0.1, 0, 0.01, 5), steady(5, 0.01, 1, 5)])
+    assert old[len(old) // 2 :].all()
+    assert node.nic.counts().forwarded > len(old) / 2
+
+
+@pytest.mark.parametrize("name", ["cic-syn.pcap", "amp.dns.RRSIG.fragmented.pcap"])
+def test_established_flows_outlast_a_real_flood_which_tail_drop_lets_in(target, name):
+    need((SHARED / "ddos" / name).exists(), name)
+    streams = [steady(0.5, 0, 1.2), (overload.looped(SHARED / "ddos" / name, 80_000), 0.4, 1.2)]
+    assert play(target, streams)[1][0].mean() >= 0.99
+    if target == "soft":
+        assert play(target, streams, {"shed": False})[1][0].mean() < 0.9
