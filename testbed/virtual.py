@@ -110,7 +110,8 @@ class VirtualNode:
 
     def serve(self, most: int = BURST) -> None:
         """The host takes a burst."""
-        self._review(max(self._now - self._times[self._queue[0]], 1) if self._queue else 0)
+        oldest = max(self._now - self._times[self._queue[0]], 1) if self._queue else 0
+        most = min(most, self._review(oldest))
         numbers = [self._queue.popleft() for _ in range(min(len(self._queue), most))]
         self._burst.count = self._taken = len(numbers)
         burst = descriptor_array(self._burst)
@@ -137,11 +138,12 @@ class VirtualNode:
         sources += [self.nic.counts().drops] if self.nic else []
         return dict(sum(map(Counter, sources), Counter()))
 
-    def _review(self, oldest: int) -> None:
-        call_directly(self.door.review, self.door.address, self._now, oldest, self._taken)
+    def _review(self, oldest: int) -> int:
+        most = call_directly(self.door.review, self.door.address, self._now, oldest, self._taken)
         self._taken = 0
         if (level := self.door.lobby.level[0]) != self.levels[-1][1]:
             self.levels.append((self._now, level))
         if self.residency and self._now - self._reviewed >= _REVIEWS:
             self._reviewed = self._now
             self.residency.review(self._now)
+        return most

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -64,7 +65,7 @@ class Schema:
 
     def matches(self) -> Iterator[tuple[Field, Field | None]]:
         """Each part of the key, with its operand."""
-        for field, following in zip(self.keys, [*self.keys[1:], None], strict=True):
+        for field, following in zip_longest(self.keys, self.keys[1:]):
             if field.match != "operand":
                 yield field, None if field.match == "exact" else following
 

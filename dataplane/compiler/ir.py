@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
+from dataplane.language.packets.common_frames import SHORTCUTS
+
 if TYPE_CHECKING:
     from dataplane.compiler.sources import Location
     from dataplane.language.layout import Leaf
@@ -407,6 +409,10 @@ class Program:
     #: Whether its state outlasts it. Only then are the `on_inherit` functions compiled.
     is_durable: bool
     on_inherit: dict[Table, Function]
+
+    @property
+    def host_shortcuts(self) -> dict[Function, Shortcut]:
+        return {parse: kind for parse, kind in self.shortcuts.items() if kind in SHORTCUTS}
 
     @property
     def callbacks(self) -> list[tuple[Table, Function]]:

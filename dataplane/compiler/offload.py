@@ -56,6 +56,6 @@ class Offload:
         """The lines of the NF's own code that lead to each."""
         found: dict[str, set[Location]] = {}
         for node, at in sites([self._program.run]):
-            if reason := self.obstacle(node):
+            if (reason := self.obstacle(node)) and not at.in_library:
                 found.setdefault(reason, set()).add(at)
         return {reason: sorted(lines, key=lambda at: at[:2]) for reason, lines in found.items()}

@@ -128,6 +128,9 @@ class _Writer:
         option = self.rng.choice(options)
         return option() if callable(option) else option
 
+    def shared(self, on_host, anywhere):
+        return anywhere if self.for_nic else self.pick(on_host, anywhere)
+
     def any(self, depth):
         """An integer of any size, of which only the low bits can be used."""
         if depth == 0:
@@ -166,9 +169,7 @@ class _Writer:
             lambda: f"({self.word(down)} {self.pick('and', 'or')} {self.word(down)})",
             lambda: f"u64({self.address()} >> {self.rng.choice([0, 5, 64, 100])})",
             lambda: f"u64({self.any(down)}).bit_length()",
-            lambda: (
-                f"{self.pick(*['self.words'] * (not self.for_nic), 'self.constants')}[{self.word(down)} % 5]"
-            ),
+            lambda: f"{self.shared('self.words', 'self.constants')}[{self.word(down)} % 5]",
             lambda: f"packet.read({self.small()} - 20, {self.pick('u8', 'u24', 'u48', 'u64')})",
             lambda: self.pick(
                 "self.hash(packet.flow)",
@@ -212,9 +213,7 @@ class _Writer:
             lambda: f"not ({self.condition(down)})",
             lambda: f"{self.word(down)} {self.pick('in', 'not in')} (0, 53, 80, 1024)",
             lambda: f"{self.address()} in self.local",
-            lambda: (
-                f"{self.key()} {self.pick(*['== self.keys[0]'] * (not self.for_nic), 'in self.near')}"
-            ),
+            lambda: f"{self.key()} {self.shared('== self.keys[0]', 'in self.near')}",
         )
 
     def key(self):

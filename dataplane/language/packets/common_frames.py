@@ -41,19 +41,30 @@ def plain_ipv6(packet: Packet) -> bool:
     return True
 
 
+def short_udp(packet: Packet) -> bool:
+    """As `plain_ipv4`, for UDP that a virtual link has not padded."""
+    if not _is_ethernet(packet, _UNTAGGED + 28) or packet.read(23, u8) != Protocol.UDP:
+        return False
+    return _ipv4(packet, _UNTAGGED)
+
+
 class Shortcut(NamedTuple):
     parse: Callable[[Packet], bool]
     #: Shortcuts of one family differ in their offsets alone.
     family: str
     #: The fewest captured bytes that it accepts.
     size: int
+    #: Where its IP header begins.
+    start: int = _UNTAGGED
 
 
 SHORTCUTS = (
     Shortcut(plain_ipv4, "ipv4", _UNTAGGED + 40),
     Shortcut(plain_ipv6, "ipv6", _UNTAGGED + 60),
-    Shortcut(tagged_ipv4, "ipv4", _TAGGED + 40),
+    Shortcut(tagged_ipv4, "ipv4", _TAGGED + 40, _TAGGED),
 )
+#: A NIC has no full parser to fall back on, so one more is worth its code.
+NIC_SHORTCUTS = (*SHORTCUTS, Shortcut(short_udp, "udp", _UNTAGGED + 28))
 
 
 def _is_ethernet(packet: Packet, size: int) -> bool:

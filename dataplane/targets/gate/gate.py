@@ -12,12 +12,20 @@ from dataplane.language.packets.packet import Packet
 from dataplane.language.state.register import Register
 from dataplane.language.verdicts import Verdict, drop, forward
 from dataplane.ports.live.layout import BURST
-from dataplane.targets.gate.lobby import MAX_CLASSES, THIS_HOST, Level, Lobby, Priority
+from dataplane.targets.gate.lobby import (
+    INVITED,
+    MAX_CLASSES,
+    SEEN,
+    THIS_HOST,
+    Level,
+    Lobby,
+    Priority,
+)
 
 NEW_FLOW, ESTABLISHED_FLOW = "overload: new flow", "overload: established flow"
 REASONS = NEW_FLOW, ESTABLISHED_FLOW
 #: Patience, in multiples of the target delay. New flows have up to 1.5.
-_INVITED, _MOVING, ESTABLISHED = 2, 4, 10
+_ANSWERS, ESTABLISHED = 2, 10
 #: Added to the mark of a packet that opens a flow, and so cannot show it to be established.
 _OPENS = 1
 
@@ -35,14 +43,15 @@ class Gate(NetworkFunction):
             if lobby.level[0] < Level.ESTABLISHED_FLOWS:
                 return forward()
             # A flow whose entry is on the NIC is done with the host once it has nothing queued.
-            is_moving = has_entry and self.is_only_held_back()
-            patience = _MOVING if is_moving else ESTABLISHED + 2 * self.priority_of(packet)
+            if has_entry and self.is_only_held_back():
+                return drop(ESTABLISHED_FLOW)
+            patience = ESTABLISHED + 2 * self.priority_of(packet)
             if lobby.wait() <= patience * lobby.target[0]:
                 return forward()
             lobby.shed_at[Level.ESTABLISHED_FLOWS] = packet.time
             return drop(ESTABLISHED_FLOW)
-        if not opens and lobby.is_invited(mark):
-            if lobby.wait() <= _INVITED * lobby.target[0]:
+        if not opens and lobby.has_note(mark, INVITED):
+            if lobby.wait() <= _ANSWERS * lobby.target[0]:
                 return forward()
         elif self.admits_opening(packet):
             return forward()
@@ -127,14 +136,21 @@ class HostGate(Gate):
         return forward() if self.has_nic[0] else self.judge(packet, mark, False)
 
     def learn(self, packet: Packet, noted: int) -> None:
+        """A flow is established once it is answered, or has had two packets while there was room.
+
+        A flood that nobody answers therefore stays new, however long it lasts.
+        """
         lobby, mark = self.lobby, noted & ~_OPENS
         is_known = lobby.is_known(mark, packet.time)
-        if noted & _OPENS or not (is_known or lobby.is_invited(mark)):
-            lobby.invite(mark)
-        else:
+        has_room = lobby.level[0] == Level.CALM and lobby.wait() <= lobby.target[0]
+        if noted & _OPENS == 0 and (
+            is_known or lobby.has_note(mark, INVITED) or (has_room and lobby.has_note(mark, SEEN))
+        ):
             lobby.know(mark, packet.time)
-        if not is_known:
-            lobby.invite(lobby.mark_of(packet.flow.reversed()))
+        elif has_room:
+            lobby.note(mark, SEEN)
+        if not is_known and packet.tcp_flags & TcpFlag.RST == 0:
+            lobby.note(lobby.mark_of(packet.flow.reversed()), INVITED)
 
 
 def opens_a_connection(packet: Packet) -> bool:

@@ -11,10 +11,12 @@ from dataplane.ports.live.layout import BURST, MAX_PORTS
 MAX_CLASSES, MAX_HOPS = 64, 4096
 #: Of two ports whose interfaces' indexes differ by a multiple of this, one has no NIC tier.
 INDEXES = 1 << 16
-_FENCES, _KNOWN, _INVITED, _SOURCES = 1 << 17, 1 << 22, 1 << 18, 1 << 14
+_FENCES, _KNOWN, _NOTES, _SOURCES = 1 << 17, 1 << 22, 1 << 18, 1 << 14
 # In powers of two nanoseconds: 69 s, of which a flow is known for eight; and 0.13 s.
 _AGE, _AGES_KNOWN, _WINDOW = 36, 8, 27
 _MIXER = 0x9E3779B97F4A7C15
+#: Notes on a flow: a packet of it has been forwarded, or one that it would answer has.
+SEEN, INVITED = 0, 1
 
 
 class Level(IntEnum):
@@ -80,7 +82,7 @@ class Lobby:
         self._fences = Register(u64, _FENCES)
 
         self._known = Register(u8, _KNOWN)
-        self._invited = Register(u32, _INVITED)
+        self._notes = Register(u32, _NOTES)
         self._openings = Register(u32, _SOURCES)
         # The host's notes on a burst.
         self.is_leaving, self.row, self.marks = Register(bool), Register(u8), Register(u64, BURST)
@@ -100,8 +102,8 @@ class Lobby:
     def _mixed(self, state: int, host: int) -> int:
         return _stirred(_stirred(state ^ u64(host >> 64)) ^ u64(host))
 
-    # A flow is *invited* by its first forwarded packet, or by one that it would answer. Its next
-    # makes it *known*. A flood cannot push a known flow out, as it is noted in a Bloom filter.
+    # A flood can displace the notes on young flows, but not the *known* ones: they are in a Bloom
+    # filter.
 
     def is_known(self, mark: int, now: int) -> bool:
         first, second = self._known[(mark >> 2) % _KNOWN], self._known[(mark >> 24) % _KNOWN]
@@ -110,16 +112,13 @@ class Lobby:
     def know(self, mark: int, now: int) -> None:
         self._known[(mark >> 2) % _KNOWN] = self._known[(mark >> 24) % _KNOWN] = _stamp(now)
 
-    def is_invited(self, mark: int) -> bool:
-        first, second = (
-            self._invited[(mark >> 2) % _INVITED],
-            self._invited[(mark >> 20) % _INVITED],
-        )
-        return first == mark >> 32 or second == mark >> 32
+    def has_note(self, mark: int, note: int) -> bool:
+        first, second = self._notes[(mark >> 2) % _NOTES], self._notes[(mark >> 20) % _NOTES]
+        return first == _noted(mark, note) or second == _noted(mark, note)
 
-    def invite(self, mark: int) -> None:
+    def note(self, mark: int, note: int) -> None:
         """In two places, or two flows that share one would keep displacing each other."""
-        self._invited[(mark >> 2) % _INVITED] = self._invited[(mark >> 20) % _INVITED] = mark >> 32
+        self._notes[(mark >> 2) % _NOTES] = self._notes[(mark >> 20) % _NOTES] = _noted(mark, note)
 
     def openings(self, source: int, now: int) -> int:
         """How many new flows this source has been allowed lately."""
@@ -174,6 +173,10 @@ class Lobby:
 def _stirred(value: int) -> int:
     value = u64(value * _MIXER)
     return value ^ value >> 32
+
+
+def _noted(mark: int, note: int) -> int:
+    return mark >> 33 << 1 | note
 
 
 def _stamp(now: int) -> int:

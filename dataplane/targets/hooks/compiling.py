@@ -70,9 +70,9 @@ def compile_hook(hook: Hook, site: Site, seed: int) -> CompiledHook:
 
 
 def _check(program: ir.Program, arena: Arena) -> None:
-    for node, at in sites([program.run]):
-        if problem := _REFUSED.get(type(node)):
-            raise CompileError(at, problem)
+    refused = [(at, _REFUSED[type(n)]) for n, at in sites([program.run]) if type(n) in _REFUSED]
+    if refused:
+        raise CompileError(*min(refused, key=lambda each: (each[0].in_library, each[0].line)))
     for path, table in program.states.items():
         if table in arena.tables:
             geometry = arena.tables[table]

@@ -34,12 +34,10 @@ def run(m: int) -> None:
         ports = load64(m, PANEL.port_count) if load64(m, PANEL.is_forwarding) else 0
         now = _read_clock(m, CLOCK_MONOTONIC) + load64(m, PANEL.clock_offset)
         store64(m, PANEL.now, now)
-        if ports:
-            oldest = _longest_wait(m, ports)
-            call(load64(m, PANEL.review), load64(m, PANEL.arena), now, oldest, taken, 0, 0)
+        most = _review(m, ports, now, taken) if ports else 0
         taken = 0
         for number in range(ports):
-            taken += serve(m, number)
+            taken += serve(m, number, most)
         if taken:
             busy_until = now + _SPIN_NANOSECONDS
         if load64(m, PANEL.errand):
@@ -74,14 +72,14 @@ def _read_clock(m: int, clock: int) -> int:
 
 
 @inline
-def _longest_wait(m: int, ports: int) -> int:
-    """0 only if no frame is waiting."""
+def _review(m: int, ports: int, now: int, taken: int) -> int:
+    """The longest wait is 0 only if no frame is waiting."""
     longest = 0
     for number in range(ports):
         arrival = oldest_arrival(port_at(m, number))
         if arrival:
             longest = larger(larger(longest, 1), _read_clock(m, CLOCK_REALTIME) - arrival)
-    return longest
+    return call(load64(m, PANEL.review), load64(m, PANEL.arena), now, longest, taken, 0, 0)
 
 
 @inline

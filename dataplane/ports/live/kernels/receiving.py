@@ -73,10 +73,10 @@ def oldest_arrival(port: int) -> int:
 
 
 @native
-def serve(m: int, number: int) -> int:
+def serve(m: int, number: int, most: int) -> int:
     """Forward a burst from one port. Return how many frames that took."""
     port, ready = port_at(m, number), 0
-    while ready < BURST and load32(_slot_at(port, ready), _STATUS) & _IS_OURS:
+    while ready < most and load32(_slot_at(port, ready), _STATUS) & _IS_OURS:
         prefetch(_slot_at(port, ready) + 64)
         ready += 1
     if ready == 0:

@@ -13,7 +13,7 @@ from dataplane.native.intrinsics import (
     synchronise,
 )
 from dataplane.native.marks import inline, native
-from dataplane.ports.live.layout import FRAMES
+from dataplane.ports.live.layout import BURST, FRAMES
 from dataplane.targets.gate.books import DESK
 from dataplane.targets.gate.gate import ESTABLISHED
 from dataplane.targets.gate.lobby import Level
@@ -23,19 +23,24 @@ _CALM, _NEW_FLOWS, _ESTABLISHED_FLOWS = map(int, Level)
 STRETCH, RECOVERY = 20 * MILLISECOND, SECOND
 #: A packet that has its ticket is in a ring within this time, or else lost.
 _TRANSIT = 2 * MILLISECOND
+#: In overload, so many bursts fit the target delay.
+_BURSTS = 32
 _COST_SAMPLE = 5 * MILLISECOND
 _LONGEST_DELAY = 4 * SECOND
 
 
 @native
 def review(d: int, now: int, oldest: int, taken: int) -> int:
-    """Between bursts, with the age of the oldest waiting frame, and the frames taken last time."""
+    """Between bursts, with the age of the oldest waiting frame, and the frames taken last time.
+
+    Return the most frames to take next. A long burst would make the queue's length lurch.
+    """
     busy = now - load64(d, DESK.reviewed_at) if taken else 0
     store64(d, DESK.reviewed_at, now)
     _add(d, DESK.busy, busy)
-    delay = smaller(oldest, _LONGEST_DELAY)
+    delay, cost = smaller(oldest, _LONGEST_DELAY), _cost(d, busy)
     if load64(d, DESK.nic):
-        delay = _follow_tickets(d, now, oldest, taken) * _cost(d, busy, taken)
+        delay = _follow_tickets(d, now, oldest, taken) * cost
     else:
         store32(load64(d, DESK.delay), 0, delay)
     store64(d, DESK.queue_delay, delay)
@@ -49,7 +54,9 @@ def review(d: int, now: int, oldest: int, taken: int) -> int:
         _enter(d, now, level, level + 1)
     elif level and delay < limit and now - _last_shed(d, level) > RECOVERY:
         _enter(d, now, level, level - 1)
-    return 0
+    if level == _CALM:
+        return BURST
+    return smaller(1 + divide(load32(load64(d, DESK.target), 0), _BURSTS * cost + 1), BURST)
 
 
 @inline
@@ -109,12 +116,11 @@ def _follow_tickets(d: int, now: int, oldest: int, taken: int) -> int:
 
 
 @inline
-def _cost(d: int, busy: int, taken: int) -> int:
-    """The host's time for a frame. One long pause must not make the queue seem long."""
+def _cost(d: int, busy: int) -> int:
+    """The host's time for a packet that it admits. One long pause must not make the queue seem long."""
     _add(d, DESK.work_time, busy)
-    _add(d, DESK.work_count, taken)
     cost = load32(load64(d, DESK.cost), 0)
-    if load64(d, DESK.work_time) >= _COST_SAMPLE:
+    if load64(d, DESK.work_time) >= _COST_SAMPLE and load64(d, DESK.work_count):
         sample = smaller(divide(load64(d, DESK.work_time), load64(d, DESK.work_count)), SECOND)
         cost = (3 * cost + smaller(sample, 4 * cost)) // 4 if cost else sample
         store32(load64(d, DESK.cost), 0, cost)

@@ -26,6 +26,7 @@ def process(d: int, descriptors: int, count: int) -> int:
             admitted += 1
     call(load64(d, DESK.process), load64(d, DESK.arena), copies, admitted, 0, 0, 0)
     _settle(d)
+    store64(d, DESK.work_count, load64(d, DESK.work_count) + admitted)
     for number in range(admitted):
         copy, row = copies + DESCRIPTOR_SIZE * number, load64(d, DESK.rows + 8 * number)
         move_memory(descriptors + DESCRIPTOR_SIZE * row, copy, DESCRIPTOR_SIZE)

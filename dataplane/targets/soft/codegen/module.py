@@ -32,7 +32,7 @@ def generate(program: ir.Program, arena: Arena, sharding: "Sharding | None" = No
 
 
 def _steps(program: ir.Program, sharding: "Sharding | None") -> dict[str, Step]:
-    families = [shortcut.family for shortcut in program.shortcuts.values()]
+    families = [shortcut.family for shortcut in program.host_shortcuts.values()]
     runs = {family: variant_for(program, family) for family in dict.fromkeys(families)}
     firsts, laters = ({f: look_ahead(runs[f], past_lookups=p) for f in runs} for p in (False, True))
     variants, ahead, further = ([each[f] for f in families] for each in (runs, firsts, laters))

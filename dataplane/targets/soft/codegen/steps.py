@@ -46,7 +46,7 @@ class StepWriter:
                     self._finish(step, step.other)
                 code.line("return 0")
         with code.function("inline", name, _PARAMETERS, "int"):
-            shortcuts = zip(self._program.shortcuts, step.common, strict=True)
+            shortcuts = zip(self._program.host_shortcuts, step.common, strict=True)
             for kind, (shortcut, function) in enumerate(shortcuts, 1):
                 if function or step.other:
                     self._write_shortcut(step, kind, shortcut, function)

@@ -86,7 +86,7 @@ class BumpWriter(ProgramWriter):
 
     def _run_wiring(self, shortcut: Shortcut, is_leaving: int, to_host: str) -> None:
         asm, is_ipv6 = self.asm, shortcut.family == "ipv6"
-        fixed = {"frame.start": shortcut.size - 40 - 20 * is_ipv6, "frame.is_ipv6": int(is_ipv6)}
+        fixed = {"frame.start": shortcut.start, "frame.is_ipv6": int(is_ipv6)}
         places = _places(
             asm,
             self._wiring,

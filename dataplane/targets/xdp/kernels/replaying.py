@@ -2,7 +2,7 @@
 
 from dataplane.bpf.programs import Action
 from dataplane.bpf.running import LONGEST, run_on
-from dataplane.language.packets.common_frames import SHORTCUTS
+from dataplane.language.packets.common_frames import NIC_SHORTCUTS
 from dataplane.language.packets.numbers import Link
 from dataplane.native.intrinsics import call, load16, load32, load64, store16, store64
 from dataplane.native.marks import inline, native
@@ -14,7 +14,7 @@ from dataplane.targets.xdp.kernels.ownership import settle
 from dataplane.targets.xdp.memory import LENGTH, TIME, VERDICT
 
 _ETHERNET, _PASS = int(Link.ETHERNET), int(Action.PASS)
-_SHORTEST = min(shortcut.size for shortcut in SHORTCUTS)
+_SHORTEST = min(shortcut.size for shortcut in NIC_SHORTCUTS)
 _ADDRESS, _CAPTURED, _LINK, _TIME = batch.ADDRESS, batch.CAPTURED, batch.LINK, batch.TIME
 _VERDICT, _STEP = batch.VERDICT, batch.DESCRIPTOR_SIZE
 
