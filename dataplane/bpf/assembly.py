@@ -1,6 +1,6 @@
 """One BPF program, written as LLVM IR. Values are 64-bit integers unless a method says not."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from itertools import count
@@ -46,6 +46,7 @@ class Assembly:
         self._entry: list[str] = []
         self._lines: list[str] = []
         self._symbols: dict[str, None] = {}
+        self._rooms: dict[Hashable, str] = {}
         self._targets: set[str] = set()
         #: Whether control can come to the next instruction. If not, it is left out.
         self.is_reachable = True
@@ -137,11 +138,12 @@ class Assembly:
             self._entry.append(f"  store [{words} x i64] zeroinitializer, ptr {name}")
         return name
 
-    def flag(self) -> str:
-        """A zeroed word to use as `shared`, so that it costs the other paths nothing."""
-        name = self.variable()
-        self._entry.append(f"  store volatile i64 0, ptr {name}")
-        return name
+    def room(self, purpose: Hashable, words: int = 1, *, zeroed: bool = False) -> str:
+        """Words that stay on the stack, if used as `shared`. A purpose has one such place."""
+        if purpose not in self._rooms:
+            self._rooms[purpose] = name = self.variable(words)
+            self._entry += [f"  store volatile i64 0, ptr {name}"] * zeroed
+        return self._rooms[purpose]
 
     def at(self, place: str, offset: Value) -> str:
         return self.get(f"getelementptr i8, ptr {place}, i64 {offset}") if offset else place

@@ -15,9 +15,9 @@ def directory() -> Path:
     return Path(os.environ.get("LATEEN_CACHE_DIR") or Path(home, "lateen"))
 
 
-def read(key: str) -> bytes | None:
+def read(key: str, shelf: str = "") -> bytes | None:
     """What was stored under `key`, unless it is missing, damaged or someone else's."""
-    path = directory() / key
+    path = directory() / shelf / key
     with suppress(OSError):
         stored = path.read_bytes()
         digest, content = stored[:_DIGEST_SIZE], stored[_DIGEST_SIZE:]
@@ -28,17 +28,29 @@ def read(key: str) -> bytes | None:
     return None
 
 
-def write(key: str, content: bytes) -> None:
-    """Store `content` if the directory can be written; Lateen works without it, only slower."""
+def write(key: str, content: bytes, shelf: str = "") -> None:
+    """Store `content` if the directory can be written; Lateen works without it, only slower.
+
+    Whoever writes to a `shelf` trims it too.
+    """
     with suppress(OSError):
-        folder = directory()
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = directory() / shelf
+        for each in (directory(), folder):
+            each.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
             file.write(hashlib.sha256(content).digest() + content)
         Path(file.name).replace(folder / key)
-        by_last_use = sorted(folder.glob("*.lateen"), key=lambda path: path.stat().st_mtime)
-        for path in by_last_use[:-MAX_FILES]:
-            path.unlink()
+    if not shelf:
+        trim("", MAX_FILES)
+
+
+def trim(shelf: str, most: int) -> None:
+    """Keep what was used last."""
+    with suppress(OSError):
+        paths = list((directory() / shelf).glob("*.lateen"))
+        if len(paths) > most:
+            for path in sorted(paths, key=lambda path: path.stat().st_mtime)[:-most]:
+                path.unlink()
 
 
 def key_for(*parts: str | bytes) -> str:

@@ -22,6 +22,8 @@ from numba.core.compiler_machinery import PassManager
 from numba.core.typing.templates import infer_global, make_concrete_template
 from numba.extending import lower_builtin
 
+from dataplane.native import reuse
+from dataplane.native.library import environment
 from dataplane.native.marks import Words
 
 
@@ -153,11 +155,9 @@ def _numba_type(annotation: Any) -> Any:
 def _reachable(exports: list[FunctionType]) -> list[FunctionType]:
     found = list(exports)
     for function in found:
-        visible = [function.__globals__.get(name) for name in function.__code__.co_names]
-        visible += (cell.cell_contents for cell in function.__closure__ or ())
-        for value in visible:
+        for value in reuse.visible_to(function):
             if hasattr(value, "llvm_attributes") and value not in found:
-                found.append(value)  # type: ignore[arg-type]
+                found.append(value)
     return found
 
 
@@ -170,7 +170,10 @@ def lower_share(source: str, worker: int, workers: int) -> dict[str, list[str]]:
         for number, function in enumerate(_reachable(list(symbols)))
     ]
     natives.sort(key=lambda native: -len(native.function.__code__.co_code))
-    return {"exports": module.__all__, "ir": [n.lower() for n in natives[worker::workers]]}
+    named, share = {native.function: native.symbol for native in natives}, natives[worker::workers]
+    texts = [reuse.lowered(each.function, named, environment(), each.lower) for each in share]
+    reuse.trim()
+    return {"exports": module.__all__, "ir": texts}
 
 
 if __name__ == "__main__":

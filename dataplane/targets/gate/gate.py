@@ -39,11 +39,13 @@ class Gate(NetworkFunction):
         if lobby.level[0] == Level.CALM or not packet.ip.valid or self.is_for_this_host(packet):
             return forward()
         opens = opens_a_connection(packet)
-        if not opens and (has_entry or lobby.is_known(mark, packet.time)):
+        # Being resident shows only that a flow is busy, which a flood's can be too.
+        is_moving = has_entry and self.is_only_held_back()
+        if not opens and ((has_entry and not is_moving) or lobby.is_known(mark, packet.time)):
             if lobby.level[0] < Level.ESTABLISHED_FLOWS:
                 return forward()
-            # A flow whose entry is on the NIC is done with the host once it has nothing queued.
-            if has_entry and self.is_only_held_back():
+            if is_moving:
+                # It is done with the host as soon as it has nothing queued there.
                 return drop(ESTABLISHED_FLOW)
             patience = ESTABLISHED + 2 * self.priority_of(packet)
             if lobby.wait() <= patience * lobby.target[0]:

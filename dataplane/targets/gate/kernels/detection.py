@@ -117,7 +117,7 @@ def _follow_tickets(d: int, now: int, oldest: int, taken: int) -> int:
 
 @inline
 def _cost(d: int, busy: int) -> int:
-    """The host's time for a packet that it admits. One long pause must not make the queue seem long."""
+    """The host's time for a packet that it admits. One long pause must not sway it."""
     _add(d, DESK.work_time, busy)
     cost = load32(load64(d, DESK.cost), 0)
     if load64(d, DESK.work_time) >= _COST_SAMPLE and load64(d, DESK.work_count):

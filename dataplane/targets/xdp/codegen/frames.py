@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterator
 
 from dataplane.bpf.assembly import Assembly, Helper, Value
+from dataplane.language.layout import round_up
+from dataplane.language.packets.common_frames import NIC_SHORTCUTS
 
 # Within `struct xdp_md`.
 DATA, DATA_END, INGRESS_INDEX = 0, 4, 12
 #: The verifier follows a packet's pointer for 64 KiB, less what is read there.
 LONGEST_FRAME = 1 << 14
+_MOST_SAVED = round_up(max(shortcut.size for shortcut in NIC_SHORTCUTS), 8)
 
 
 def pieces(size: int) -> Iterator[tuple[int, int]]:
@@ -53,7 +56,7 @@ class XdpFrame:
 
     def claim(self, elsewhere: str) -> Callable[[], None]:
         """Allow writes. Return what undoes them."""
-        asm, size, saved = self._asm, self._sure, self._asm.variable(-(-self._sure // 8))
+        asm, size, saved = self._asm, self._sure, self._asm.room("headers", _MOST_SAVED // 8)
         self._elsewhere = elsewhere
 
         def copy(source: str, target: str) -> None:
@@ -66,7 +69,7 @@ class XdpFrame:
         return lambda: copy(saved, self.data)
 
     def read(self, offset: Value, size: int) -> Value:
-        asm, result = self._asm, self._asm.variable()
+        asm, result = self._asm, self._asm.room("bytes")
         asm.store(0, result)
         self._reach(
             offset, size, lambda place: asm.store(load_big_endian(asm, place, size), result)

@@ -31,7 +31,7 @@ class BumpWriter(ProgramWriter):
         super().__init__(program, offload, layout)
         self._wiring = compile_nf(Wiring())
         self._own = _own_variables(self.asm, self._wiring)
-        self._is_held_back = self.asm.flag()
+        self._is_held_back = self.asm.room("is held back", zeroed=True)
 
     def begin(self) -> XdpFrame:
         asm, now = self.asm, self.asm.variable(zeroed=True)

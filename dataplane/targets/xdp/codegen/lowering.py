@@ -1,5 +1,6 @@
 """A program's functions as BPF, with every call inlined."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -53,7 +54,9 @@ class Lowering:
         self.frame = frame
         self.places = places
         self._variables: dict[object, str] = {}
-        self._cells: dict[ir.Cell, str] = {}
+        self._cells: dict[ir.Cell, str] = defaultdict(lambda: asm.variable(zeroed=True))
+        self._are_cells_in_memory = False
+        self._chosen = ir.Var("chosen")
         self._calls: list[_Call] = []
         self._inputs: dict[ir.Cell, Value] = {
             program.inputs.length: frame.length,
@@ -67,9 +70,9 @@ class Lowering:
         return self.value(result)
 
     def variable(self, thing: object) -> str:
-        """A word of the stack, which starts at zero."""
+        """A word of the stack. Calls reuse them, as LLVM's time grows with their number."""
         if thing not in self._variables:
-            self._variables[thing] = self.asm.variable(zeroed=True)
+            self._variables[thing] = self.asm.room(("variable", len(self._variables)))
         return self._variables[thing]
 
     def skip_the_parser(self) -> None:
@@ -86,19 +89,16 @@ class Lowering:
         cells = dict.fromkeys(node.cell for node in nodes if isinstance(node, ir.SetCell))
         if len(cells) > room:
             raise RefusedError(f"its parser has over {room} variables")
+        self._are_cells_in_memory = True
         for number, cell in enumerate(cells):
             self._cells[cell] = self.asm.at(place, 8 * number)
             self.asm.store(0, self._cells[cell])
 
     def _load_cell(self, cell: ir.Cell) -> Value:
-        return self.asm.load(
-            self._cells.get(cell) or self.variable(cell), shared=cell in self._cells
-        )
+        return self.asm.load(self._cells[cell], shared=self._are_cells_in_memory)
 
     def _store_cell(self, cell: ir.Cell, value: Value) -> None:
-        self.asm.store(
-            value, self._cells.get(cell) or self.variable(cell), shared=cell in self._cells
-        )
+        self.asm.store(value, self._cells[cell], shared=self._are_cells_in_memory)
 
     def assign(self, target: ir.Var, value: Value) -> None:
         self.asm.store(value, self.variable(target))
@@ -156,10 +156,16 @@ class Lowering:
             self.assign(target, value)
 
     def _call(self, function: ir.Function, arguments: list[ir.Expr], targets: list[ir.Var]) -> None:
-        self._assign_all(function.parameters, arguments)
+        values = [*map(self.value, arguments)]
+        for target in targets:
+            self.variable(target)
+        callers = dict(self._variables)
+        for parameter, value in zip(function.parameters, values, strict=True):
+            self.assign(parameter, value)
         self._calls.append(_Call(targets, self.asm.label()))
         self._block(function.body)
         self.asm.start(self._calls.pop().end)
+        self._variables = callers
 
     def _branch(self, node: ir.If) -> None:
         asm, truth = self.asm, self.truth(node.condition)
@@ -238,13 +244,13 @@ class Lowering:
         return str(value != 0).lower() if isinstance(value, int) else self.asm.test("ne", value)
 
     def _either(self, condition: ir.Expr, if_true: ir.Expr, if_false: ir.Expr) -> Value:
-        result, at = ir.Var("chosen"), self.program.run.at
+        result, at = self._chosen, self.program.run.at
         choices: list[ir.Block] = [[ir.Assign(at, [result], [x])] for x in (if_true, if_false)]
         self._branch(ir.If(at, condition, *choices))
         return self.value(result)
 
     def _read_header(self, node: ir.ReadHeader) -> Value:
-        result, start = self.asm.variable(), self.value(node.start)
+        result, start = self.asm.room("field"), self.value(node.start)
         self.asm.store(0, result)
         with self._within(node.header, start, node.size):
             self.asm.store(self.frame.read(self._offset(node.header, start), node.size), result)

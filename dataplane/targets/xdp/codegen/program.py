@@ -22,7 +22,7 @@ class ProgramWriter:
         self.program, self._offload, self._layout = program, offload, layout
         self.asm = asm = Assembly()
         self.memory = asm.symbol("memory")
-        self.had_entry = asm.flag()
+        self.had_entry = asm.room("had an entry", zeroed=True)
         self.has_idle_times = not set(expiring_tables(program)).isdisjoint(layout.shelves)
         self._verdict = asm.variable()
         self._to_host, self._done = asm.label(), asm.label()

@@ -28,8 +28,10 @@ class ShelfUse:
         self._entry, self._version = asm.variable(), asm.variable()
         self._is_refreshed = asm.variable(zeroed=True)
         words = shelf.value_words
-        self._copy = asm.variable(words) if is_mutable and words else None
-        self._progress = asm.flag() if self._copy else asm.variable()
+        self._copy = asm.room((table, "value"), words) if is_mutable and words else None
+        self._progress = (
+            asm.room((table, "progress"), zeroed=True) if self._copy else asm.variable()
+        )
         asm.store(_NO_ENTRY, self._version)
         self._keep(asm.symbol("memory", shelf.entries))
 
