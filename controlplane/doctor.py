@@ -43,7 +43,7 @@ class Check:
 
 
 def examine(connect: Callable[[], Client]) -> list[Check]:
-    daemon_problem = _daemon_problem(connect)
+    daemon_problem, bpf_problem = _problem_of(lambda: _reach(connect)), _problem_of(_use_bpf)
     checks = [
         Check("a daemon", not daemon_problem, "deployments", daemon_problem),
         Check(
@@ -64,7 +64,7 @@ def examine(connect: Callable[[], Client]) -> list[Check]:
             "ports",
             "Run the daemon as root, or from its systemd unit, for CAP_NET_RAW and CAP_NET_ADMIN.",
         ),
-        Check("BPF", not (lack := _bpf_problem()), "the xdp target and hooks", lack),
+        Check("BPF", not bpf_problem, "the xdp target and hooks", bpf_problem),
         Check(
             "network namespaces with veth",
             _has_namespaces(),
@@ -82,22 +82,22 @@ def examine(connect: Callable[[], Client]) -> list[Check]:
     return checks
 
 
-def _daemon_problem(connect: Callable[[], Client]) -> str:
+def _problem_of(attempt: Callable[[], object]) -> str:
     try:
-        with connect() as client:
-            client.deployments()
+        attempt()
     except LateenError as error:
         return f"{str(error)[0].upper()}{str(error)[1:]}"
     return ""
 
 
-def _bpf_problem() -> str:
-    try:
-        check_privileges()
-        Block.create("probe", 8)
-    except LateenError as error:
-        return f"{str(error)[0].upper()}{str(error)[1:]}"
-    return ""
+def _reach(connect: Callable[[], Client]) -> None:
+    with connect() as client:
+        client.deployments()
+
+
+def _use_bpf() -> None:
+    check_privileges()
+    Block.create("probe", 8)
 
 
 def _is_writable(folder: Path) -> bool:

@@ -19,6 +19,8 @@ class Circuit:
         lab.connect(host, "first", host, "second")
         self.client = Daemon(lab.cleanup, host).client
         self.client.deploy("limiter", "loop", {"rate": 10**9}, ports={"a": "first", "b": "second"})
+        # Its packets keep a queue standing, on purpose.
+        self.client.overload("loop", {"shed": False})
         self.table = self.client.table("loop", "buckets")
         transmitter = Transmitter(host, "first")
         with transmitter.socket:

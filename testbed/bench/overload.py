@@ -53,7 +53,7 @@ def run(quick: bool) -> Iterator[Row]:
 
     needing_bpf()
     seconds = 0.2 if quick else SURGE
-    for target in ("xdp", "soft"):
+    for target in ("xdp",) if quick else ("xdp", "soft"):
         log.info("Running %s in virtual time.", target)
         yield from _sweep(target, LOADS[-1:] if quick else LOADS, seconds)
         for path in [] if quick else data.captures("ddos", FLOODS):

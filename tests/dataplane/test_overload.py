@@ -90,7 +90,7 @@ def test_established_flows_go_last_and_by_priority(target):
         target, [steady(0.5, 0, 0.5), (rows, 0.5, 2), opening(1, 1, 2)], policy
     )
     is_udp = rows[:, 23] == 17
-    assert old[~is_udp].mean() > 0.99 and 0.2 < old[is_udp].mean() < 0.6 and not new.any()
+    assert old[~is_udp].mean() > 0.99 and 0.2 < old[is_udp].mean() < 0.6 and 0 < new.mean() < 0.01
     assert [level for _, level in node.levels] == [0, 1, 2]
 
 

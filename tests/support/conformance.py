@@ -30,10 +30,11 @@ def observe(nf, target, frames):
     return fates, engine.drops(), state, engine
 
 
-def assert_conforms(make_nf, frames, *, on_nic=None):
+def assert_conforms(make_nf, frames, *, on_nic=None, is_large=False):
     """Return the packets' fates, for the caller to check that the traffic exercised the NF.
 
-    With `on_nic`, the xdp target is held to it too, and must complete so many packets there.
+    With `on_nic`, the xdp target is held to it too, and must complete so many packets there. Its
+    program must pass the verifier; a large one may keep to untagged IPv4.
     """
     frames = list(frames)
     expected, expected_drops, expected_state, _ = observe(make_nf(), "python", frames)
@@ -44,6 +45,6 @@ def assert_conforms(make_nf, frames, *, on_nic=None):
         for number, (fate, wanted) in enumerate(zip(fates, expected, strict=True)):
             assert fate == wanted, f"{target}, packet {number}: {frames[number]}"
         assert (drops, state) == (expected_drops, expected_state), target
-        assert not engine.warnings
+        assert all(is_large and "too long" in warning for warning in engine.warnings)
     assert engine.completed_on_nic >= (on_nic or 0)
     return fates

@@ -119,7 +119,7 @@ class _Writer:
 
     def part_for_nic(self):
         self.for_nic = True
-        body = self.block(3, 5, returns="verdict")
+        body = self.block(3, 4, returns="verdict") + self.entry(" " * 12, "a")
         self.for_nic = False
         ending = ["packet.write(0, u64, a + b + c)", "return forward()"]
         return ["        if packet.ip.ttl & 1:", *body, *(" " * 12 + line for line in ending)]
@@ -245,13 +245,13 @@ class _Writer:
             line(lambda: f"{self.rng.choice(ADDRESSES)} = {self.address()}"),
             line(
                 lambda: (
-                    f"packet.write({self.small()}, {self.pick('u8', 'u24', 'u64')}, {self.any(1)})"
+                    f"packet.write({self.small()}{' % 30' * self.for_nic}, "
+                    f"{self.pick('u8', 'u24', 'u64')}, {self.any(1)})"
                 )
             ),
             line(lambda: self.extern(variable)),
             leave,
-            lambda: self.entry(pad, variable),
-            lambda: self.entry(pad, variable),
+            *[lambda: self.entry(pad, variable)] * (0 if self.for_nic else 2),
         ]
         if not self.for_nic:
             simple.append(line(lambda: f"self.words[{self.word(1)} % 5] += {self.any(1)}"))
@@ -296,6 +296,8 @@ class _Writer:
             ("pairs", f"{self.pick('lookup', 'lookup_reverse')}({port})"),
             ("pairs", f"insert({port}, {self.any(0)}, Value(total={self.any(1)}))"),
         )
+        if self.for_nic and "insert" in call:
+            table, call = "near", "get_or_insert(Key(packet.ip.protocol, 3))"
         uses = [
             f"{name}.count += {self.any(1)}",
             f"{name}.total ^= {self.any(2)}",

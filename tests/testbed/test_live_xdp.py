@@ -1,7 +1,10 @@
 """The xdp target on interfaces, with the kernel at both ends."""
 
+import random
 import socket
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from scapy.layers.inet import IP
@@ -92,6 +95,63 @@ def test_updates_and_a_killed_daemon_lose_no_resident_packet(lab):
     client.remove("edge")
     assert not has_xdp(middle, "client1")
     assert not [path for path in Pins(daemon.state).root.rglob("*") if path.is_file()]
+
+
+COUNTING = """
+from dataplane import *
+
+class Tally(Record):
+    count: u64
+
+class Counting(NetworkFunction):
+    def __init__(self, config):
+        self.tallies, self.total = Table(u16, Tally, size=64, idle=600), Counter()
+
+    def process(self, packet):
+        self.total.count(packet)
+        if (tally := self.tallies.get_or_insert(packet.dst_port)) is not None:
+            tally.count += 1
+        return forward()
+"""
+
+
+def test_what_the_nic_changes_outlasts_moves_an_update_and_a_kill(lab, tmp_path):
+    (tmp_path / "counting.py").write_text(COUNTING)
+    network = topologies.star(lab, ["inside", "outside"], quiet=True)
+    daemon, taps = Daemon(lab.cleanup, network.middle), [Tap(lab, h) for h in network.ends.values()]
+    client, frames = daemon.client, [bytes(udp(INSIDE, (OUTSIDE[0], port))) for port in range(8)]
+    client.deploy(tmp_path / "counting.py", "nf", target="xdp", ports=network.ports, nic_entries=4)
+    client.residency("nf", "lru")
+    tallies, done = client.table("nf", "tallies"), threading.Event()
+
+    def send(tap):
+        sent, rng = 0, random.Random(1)
+        while sent < 500_000 and not done.wait(0.002):
+            for frame in [rng.choice(frames)] * 20:
+                tap.send(frame)
+            sent += 20
+        return sent
+
+    with ThreadPoolExecutor(2) as threads:
+        senders = [threads.submit(send, tap) for tap in taps]
+        try:
+            eventually(lambda: len(list(tallies)) == len(frames))
+            for turn in range(60):
+                tallies.pin({"key": turn % 8})
+                time.sleep(0.01)
+                tallies.evict({"key": turn % 8})
+            client.update("nf", xdp_mode="generic")
+        finally:
+            done.set()
+    tallies.pin({"key": 0})
+    assert counters_at_rest(client, "nf").on_nic > 100
+    crash(daemon)
+    for _ in range(100):
+        taps[0].send(frames[0])
+    daemon.start()
+    sent = 100 + sum(sender.result() for sender in senders)
+    assert sum(int(entry["value.count"]) for entry in tallies) == sent
+    assert int(client.table("nf", "total").get({"index": 0})["value.packets"]) == sent
 
 
 def sessions_to(client, port):

@@ -5,7 +5,7 @@ first, and only as many as keep the queue that short, so the host stays busy and
 The gate is written in the language, so that one text serves the NIC and the host.
 """
 
-from dataplane.language.bits import u8, u32
+from dataplane.language.bits import MILLISECOND, Time, u8, u32
 from dataplane.language.function import NetworkFunction
 from dataplane.language.packets.numbers import TcpFlag
 from dataplane.language.packets.packet import Packet
@@ -25,7 +25,9 @@ from dataplane.targets.gate.lobby import (
 NEW_FLOW, ESTABLISHED_FLOW = "overload: new flow", "overload: established flow"
 REASONS = NEW_FLOW, ESTABLISHED_FLOW
 #: Patience, in multiples of the target delay. New flows have up to 1.5.
-_ANSWERS, ESTABLISHED = 2, 10
+ESTABLISHED = 10
+#: The reserve is one in so many of the host's packets, for sources that have opened few flows.
+_ONE_IN, _FEW, _RESERVE_SAVED = 200, 16, 100 * MILLISECOND
 #: Added to the mark of a packet that opens a flow, and so cannot show it to be established.
 _OPENS = 1
 
@@ -38,35 +40,42 @@ class Gate(NetworkFunction):
         lobby = self.lobby
         if lobby.level[0] == Level.CALM or not packet.ip.valid or self.is_for_this_host(packet):
             return forward()
-        opens = opens_a_connection(packet)
         # Being resident shows only that a flow is busy, which a flood's can be too.
         is_moving = has_entry and self.is_only_held_back()
-        if not opens and ((has_entry and not is_moving) or lobby.is_known(mark, packet.time)):
-            if lobby.level[0] < Level.ESTABLISHED_FLOWS:
-                return forward()
-            if is_moving:
-                # It is done with the host as soon as it has nothing queued there.
-                return drop(ESTABLISHED_FLOW)
-            patience = ESTABLISHED + 2 * self.priority_of(packet)
-            if lobby.wait() <= patience * lobby.target[0]:
-                return forward()
-            lobby.shed_at[Level.ESTABLISHED_FLOWS] = packet.time
-            return drop(ESTABLISHED_FLOW)
-        if not opens and lobby.has_note(mark, INVITED):
-            if lobby.wait() <= _ANSWERS * lobby.target[0]:
-                return forward()
-        elif self.admits_opening(packet):
+        is_established = not opens_a_connection(packet) and (
+            (has_entry and not is_moving)
+            or lobby.is_known(mark, packet.time)
+            or lobby.has_note(mark, INVITED)
+        )
+        if not is_established:
+            return forward() if self.admits_opening(packet) else drop(NEW_FLOW)
+        if lobby.level[0] < Level.ESTABLISHED_FLOWS:
             return forward()
-        lobby.shed_at[Level.NEW_FLOWS] = packet.time
-        return drop(NEW_FLOW)
+        if is_moving:
+            # It is done with the host as soon as it has nothing queued there.
+            return drop(ESTABLISHED_FLOW)
+        if lobby.wait() <= (ESTABLISHED + 2 * self.priority_of(packet)) * lobby.target[0]:
+            return forward()
+        lobby.shed_at[Level.ESTABLISHED_FLOWS] = packet.time
+        return drop(ESTABLISHED_FLOW)
 
     def admits_opening(self, packet: Packet) -> bool:
         """Within a priority, a source that has opened fewer flows has more patience."""
-        lobby, source = self.lobby, packet.ip.src
-        modesty = 17 - lobby.openings(source, packet.time).bit_length()
-        if lobby.wait() > (17 * self.priority_of(packet) + modesty) * lobby.target[0] // 34:
-            return False
+        lobby, source, priority = self.lobby, packet.ip.src, self.priority_of(packet)
+        openings = lobby.openings(source, packet.time)
+        if lobby.wait() > (17 * priority + 17 - openings.bit_length()) * lobby.target[0] // 34:
+            lobby.shed_at[Level.NEW_FLOWS] = packet.time
+            if priority == Priority.LOW or openings >= _FEW or not self.take_reserve(packet.time):
+                return False
         lobby.count_opening(source, packet.time)
+        return True
+
+    def take_reserve(self, now: int) -> bool:
+        """One bulk transfer keeps a queue standing, and must not shut every newcomer out."""
+        paid_until = max(Time(self.lobby.reserve[0]), now - _RESERVE_SAVED)
+        if paid_until > now:
+            return False
+        self.lobby.reserve[0] = paid_until + _ONE_IN * self.lobby.cost[0]
         return True
 
     def priority_of(self, packet: Packet) -> int:

@@ -73,6 +73,7 @@ class Lobby:
         self.classes, self.class_count = Register(TrafficClass, MAX_CLASSES), Register(u8)
         #: When a packet was last shed at each level.
         self.shed_at = Register(u64, len(Level))
+        self.reserve = Register(u64)
 
         # Each packet that a NIC hands over takes a ticket. The host has taken as many as `taken`,
         # and is done with every ticket up to `drained`.

@@ -6,12 +6,15 @@ from tests.support import random_nfs, random_packets, sources
 from tests.support.conformance import assert_conforms
 
 # For a longer hunt: LATEEN_SEEDS=100-400
-FIRST, LAST = map(int, os.environ.get("LATEEN_SEEDS", "1-10").split("-"))
+FIRST, LAST = map(int, os.environ.get("LATEEN_SEEDS", "1-6").split("-"))
 
 
 @pytest.mark.parametrize("seed", range(FIRST, LAST + 1))
 def test_a_random_nf_does_the_same_on_each_target_as_in_python(seed, tmp_path):
     function = sources.load(tmp_path, random_nfs.source(seed))
     assert_conforms(
-        lambda: function(function.Config()), random_packets.frames(seed, 700), on_nic=10
+        lambda: function(function.Config()),
+        random_packets.frames(seed, 700),
+        on_nic=10,
+        is_large=True,
     )

@@ -95,6 +95,8 @@ class Lowering:
             self.asm.store(0, self._cells[cell])
 
     def _load_cell(self, cell: ir.Cell) -> Value:
+        if self._are_cells_in_memory and cell not in self._cells:
+            return 0
         return self.asm.load(self._cells[cell], shared=self._are_cells_in_memory)
 
     def _store_cell(self, cell: ir.Cell, value: Value) -> None:
