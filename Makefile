@@ -5,6 +5,9 @@ PEERS := tshark tcpreplay libdpdk-dev pkg-config gcc clang nftables chromium \
 	curl iperf3 iputils-ping ethtool prometheus openssl systemd
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
+# Debian's packages are installed while Python's are.
+MAKEFLAGS += --jobs=2 --output-sync=none
+
 .PHONY: demo test lint peers api clean
 
 demo: .venv/installed

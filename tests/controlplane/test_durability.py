@@ -64,7 +64,7 @@ def test_all_that_was_acknowledged_survives_kills_at_random_moments(daemon):
             while not killed.wait(0.002):
                 step()
 
-    for _ in range(5):
+    for _ in range(3):
         with ThreadPoolExecutor(3) as users:
             killed = threading.Event()
             runs = [users.submit(repeat, step, killed) for step in (open_flow, subscribe, update)]

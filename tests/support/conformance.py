@@ -45,6 +45,6 @@ def assert_conforms(make_nf, frames, *, on_nic=None, is_large=False):
         for number, (fate, wanted) in enumerate(zip(fates, expected, strict=True)):
             assert fate == wanted, f"{target}, packet {number}: {frames[number]}"
         assert (drops, state) == (expected_drops, expected_state), target
-        assert all(is_large and "too long" in warning for warning in engine.warnings)
+        assert all(is_large and warning.startswith("IPv6") for warning in engine.warnings)
     assert engine.completed_on_nic >= (on_nic or 0)
     return fates

@@ -1,10 +1,12 @@
 """All that is decided about an NF's NIC tier before anything runs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
+from typing import NamedTuple
 
 from dataplane.bpf import toolchain
-from dataplane.bpf.maps import Map
+from dataplane.bpf.assembly import ANNEX_WORDS
+from dataplane.bpf.maps import Map, PerCpu
 from dataplane.bpf.programs import Program, RefusedError
 from dataplane.compiler import ir
 from dataplane.compiler.offload import Offload
@@ -14,13 +16,23 @@ from dataplane.targets.soft.fingerprint import fingerprint
 from dataplane.targets.xdp.codegen.program import ProgramWriter
 from dataplane.targets.xdp.memory import NicLayout
 
-Writer = Callable[[ir.Program, Offload, NicLayout], ProgramWriter]
+Writer = type[ProgramWriter]
 
-#: What a program can leave to the host to become simple enough, by the shortcuts that it keeps.
-_RETREATS = {
-    1: "IPv6, tagged and short packets stay on the host",
-    0: "every packet stays on the host",
-}
+
+class Form(NamedTuple):
+    shortcuts: int
+    #: Whether what it sets aside is in a map, which is slower than the stack, and larger.
+    has_annex: bool
+    loss: str = ""
+
+
+#: A program takes the first of these that is small enough.
+_FORMS = (
+    Form(len(NIC_SHORTCUTS), False),
+    Form(len(NIC_SHORTCUTS), True),
+    Form(1, True, "IPv6, tagged and short packets stay on the host"),
+    Form(0, False, "every packet stays on the host"),
+)
 
 
 class Design:
@@ -35,18 +47,18 @@ class Design:
         #: What its user should know about the program that was loaded.
         self.warnings: list[str] = []
 
-    def source(self, writer: Writer = ProgramWriter, shortcuts: int = len(NIC_SHORTCUTS)) -> str:
-        return writer(self.program, self.offload, self.layout).write(NIC_SHORTCUTS[:shortcuts])
-
-    def code(self, writer: Writer = ProgramWriter, shortcuts: int = len(NIC_SHORTCUTS)) -> bytes:
-        identity = repr((self._identity, writer.__name__, shortcuts))
-        return toolchain.build(identity, partial(self.source, writer, shortcuts))
+    def source(self, writer: Writer = ProgramWriter, form: Form = _FORMS[0]) -> str:
+        writing = writer(self.program, self.offload, self.layout, has_annex=form.has_annex)
+        return writing.write(NIC_SHORTCUTS[: form.shortcuts])
 
     def load(self, maps: Mapping[str, Map], writer: Writer = ProgramWriter) -> Program:
-        shortcuts = len(NIC_SHORTCUTS)
-        for fewer, consequence in _RETREATS.items():
+        maps, refusal = {**maps, "annex": PerCpu.create("annex", ANNEX_WORDS)}, RefusedError()
+        for form in _FORMS:
+            self.warnings = [f"{form.loss}: {refusal}"] * bool(form.loss)
+            identity = repr((self._identity, writer.__name__, form))
             try:
-                return Program.load(self.program.name, self.code(writer, shortcuts), maps)
-            except RefusedError as refusal:
-                shortcuts, self.warnings = fewer, [f"{consequence}: {refusal}"]
-        return Program.load(self.program.name, self.code(writer, shortcuts), maps)
+                code = toolchain.build(identity, partial(self.source, writer, form))
+                return Program.load(self.program.name, code, maps)
+            except RefusedError as error:
+                refusal = error
+        raise refusal

@@ -158,10 +158,8 @@ class Resize(NetworkFunction):
             packet.ip.ttl = packet.vlan.id
         elif operation in (WRAP4, WRAP4_UDP):
             packet.src_port = 1
-            if operation == WRAP4:
-                packet.encapsulate_ipv4(address(NEW_V4[0]), address(NEW_V4[1]))
-            else:
-                packet.encapsulate_ipv4(address(NEW_V4[0]), address(NEW_V4[1]), udp=(5, 6080))
+            udp = (5, 6080) if operation == WRAP4_UDP else None
+            packet.encapsulate_ipv4(address(NEW_V4[0]), address(NEW_V4[1]), udp)
         elif operation in (WRAP6, WRAP6_UDP):
             self.wrap6(packet, operation == WRAP6_UDP)
         elif operation == UNWRAP:
@@ -187,12 +185,11 @@ class Resize(NetworkFunction):
         return forward()
 
     def wrap6(self, packet, with_udp):
+        udp = (5, 6080) if with_udp else None
+        packet.encapsulate_ipv6(address(NEW_V6[0]), address(NEW_V6[1]), udp)
         if with_udp:
-            packet.encapsulate_ipv6(address(NEW_V6[0]), address(NEW_V6[1]), udp=(5, 6080))
             packet.shim.push(packet.udp.end)
             packet.shim.label = 0x12345
-        else:
-            packet.encapsulate_ipv6(address(NEW_V6[0]), address(NEW_V6[1]))
         packet.inner.src_port = 1
 
 

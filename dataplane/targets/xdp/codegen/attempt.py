@@ -13,7 +13,7 @@ from dataplane.targets.xdp.memory import NicLayout
 
 class _Addition(NamedTuple):
     register: Register[Any]
-    #: Variables: the index plus one, or 0 if there is nothing to add; and the amounts.
+    #: Rooms: the index plus one, or 0 if there is nothing to add; and the amounts.
     position: str
     amounts: str
 
@@ -45,7 +45,7 @@ class Attempt(Lowering):
     def commit(self, now: Value) -> None:
         asm = self.asm
         for addition in self._additions:
-            is_due = asm.test("ne", asm.load(addition.position))
+            is_due = asm.test("ne", asm.load(addition.position, shared=True))
             asm.leave_if(asm.both(is_due, is_frozen(asm)), self.to_host)
         onward, unlocking = asm.label(), asm.label()
         for shelf in self._shelves.values():
@@ -59,12 +59,14 @@ class Attempt(Lowering):
         for shelf in self._shelves.values():
             shelf.commit(now)
         for register, index, amounts in self._additions:
-            with asm.when(asm.test("ne", asm.load(index))):
-                position = asm.confined(asm.op("sub", asm.load(index), 1), register.size)
+            with asm.when(asm.test("ne", asm.load(index, shared=True))):
+                position = asm.confined(
+                    asm.op("sub", asm.load(index, shared=True), 1), register.size
+                )
                 offset = asm.op("mul", position, register._layout.stride)
                 place = asm.at(str(self.places[register]), offset)
                 for word in range(0, register._layout.stride, 8):
-                    asm.add_atomically(asm.at(place, word), asm.load(amounts, word))
+                    asm.add_atomically(asm.at(place, word), asm.load(amounts, word, shared=True))
 
     def statement(self, node: ir.Stmt) -> None:
         if self._gives_up_at(node):
@@ -104,13 +106,15 @@ class Attempt(Lowering):
         return not self.asm.is_reachable
 
     def _add_later(self, node: ir.WriteRegister) -> None:
-        asm, layout = self.asm, node.state._layout
+        asm, layout, number = self.asm, node.state._layout, len(self._additions)
         addition = _Addition(
-            node.state, asm.variable(zeroed=True), asm.variable(len(layout.leaves))
+            node.state,
+            asm.room((number, "position"), zeroed=True),
+            asm.room((number, node.state), len(layout.leaves)),
         )
         self._additions.append(addition)
         # Each line has room for one addition, which a loop may have used.
-        asm.leave_if(asm.test("ne", asm.load(addition.position)), self.to_host)
-        asm.store(asm.op("add", self.value(node.index), 1), addition.position)
+        asm.leave_if(asm.test("ne", asm.load(addition.position, shared=True)), self.to_host)
+        asm.store(asm.op("add", self.value(node.index), 1), addition.position, shared=True)
         for leaf, value in zip(layout.leaves, node.values, strict=True):
-            asm.store(self.value(value), addition.amounts, leaf.offset)
+            asm.store(self.value(value), addition.amounts, leaf.offset, shared=True)

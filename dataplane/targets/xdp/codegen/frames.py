@@ -69,7 +69,7 @@ class XdpFrame:
         return lambda: copy(saved, self.data)
 
     def read(self, offset: Value, size: int) -> Value:
-        asm, result = self._asm, self._asm.room("bytes")
+        asm, result = self._asm, self._asm.reused("bytes")
         asm.store(0, result)
         self._reach(
             offset, size, lambda place: asm.store(load_big_endian(asm, place, size), result)

@@ -27,8 +27,10 @@ _PASS, _DROP = int(Action.PASS), int(Action.DROP)
 class BumpWriter(ProgramWriter):
     is_routed = False
 
-    def __init__(self, program: ir.Program, offload: Offload, layout: NicLayout) -> None:
-        super().__init__(program, offload, layout)
+    def __init__(
+        self, program: ir.Program, offload: Offload, layout: NicLayout, *, has_annex: bool
+    ) -> None:
+        super().__init__(program, offload, layout, has_annex=has_annex)
         self._wiring = compile_nf(Wiring())
         self._own = _own_variables(self.asm, self._wiring)
         self._is_held_back = self.asm.room("is held back", zeroed=True)

@@ -53,7 +53,7 @@ class Lowering:
         self.program = program
         self.frame = frame
         self.places = places
-        self._variables: dict[object, str] = {}
+        self._variables: dict[ir.Var, str] = {}
         self._cells: dict[ir.Cell, str] = defaultdict(lambda: asm.variable(zeroed=True))
         self._are_cells_in_memory = False
         self._chosen = ir.Var("chosen")
@@ -69,10 +69,10 @@ class Lowering:
         self._call(function, [], [result])
         return self.value(result)
 
-    def variable(self, thing: object) -> str:
-        """A word of the stack. Calls reuse them, as LLVM's time grows with their number."""
+    def variable(self, thing: ir.Var) -> str:
+        """Once a call has returned, the next one reuses its variables."""
         if thing not in self._variables:
-            self._variables[thing] = self.asm.room(("variable", len(self._variables)))
+            self._variables[thing] = self.asm.reused(("variable", len(self._variables)))
         return self._variables[thing]
 
     def skip_the_parser(self) -> None:
@@ -183,7 +183,7 @@ class Lowering:
         asm.start(after)
 
     def _loop(self, node: ir.Loop) -> None:
-        asm, done = self.asm, self.variable(node)
+        asm, done = self.asm, self.asm.variable()
         top, onward, after = asm.label(), asm.label(), asm.label()
         asm.store(0, done)
         asm.start(top)
@@ -252,7 +252,7 @@ class Lowering:
         return self.value(result)
 
     def _read_header(self, node: ir.ReadHeader) -> Value:
-        result, start = self.asm.room("field"), self.value(node.start)
+        result, start = self.asm.reused("field"), self.value(node.start)
         self.asm.store(0, result)
         with self._within(node.header, start, node.size):
             self.asm.store(self.frame.read(self._offset(node.header, start), node.size), result)

@@ -18,9 +18,13 @@ from dataplane.targets.xdp.memory import NicLayout
 class ProgramWriter:
     """For a replay, which tells it each packet's time and length. A subclass adds ports."""
 
-    def __init__(self, program: ir.Program, offload: Offload, layout: NicLayout) -> None:
+    def __init__(
+        self, program: ir.Program, offload: Offload, layout: NicLayout, *, has_annex: bool
+    ) -> None:
         self.program, self._offload, self._layout = program, offload, layout
         self.asm = asm = Assembly()
+        if has_annex:
+            asm.open_annex("annex", int(Action.PASS))
         self.memory = asm.symbol("memory")
         self.had_entry = asm.room("had an entry", zeroed=True)
         self.has_idle_times = not set(expiring_tables(program)).isdisjoint(layout.shelves)
