@@ -14,7 +14,7 @@ from dataplane.compiler.sources import CompileError, Location
 from dataplane.errors import LateenError
 from dataplane.language import function
 from dataplane.language.function import NetworkFunction
-from dataplane.language.packets.common_frames import NIC_SHORTCUTS
+from dataplane.language.packets.common_frames import ALL_SHORTCUTS
 from dataplane.language.packets.packet import Packet
 from dataplane.language.state.base import find_state
 from dataplane.language.state.table import ExactTable
@@ -39,7 +39,7 @@ def compile_nf(
                 *(compilation.cell(packet, vars(Packet)[name]) for name in ir.Inputs._fields)
             ),
             parse=_root(scope, Packet._parse_frame, self=packet),
-            shortcuts={_root(scope, s.parse, packet=packet): s for s in NIC_SHORTCUTS},
+            shortcuts={_root(scope, s.parse, packet=packet): s for s in ALL_SHORTCUTS},
             run=_root(scope, function.run, nf=nf, packet=packet),
             on_expiry=_callbacks(scope, tables, "on_expiry"),
             on_inherit=_callbacks(scope, tables, "on_inherit") if durable else {},

@@ -69,7 +69,7 @@ class Transmitter:
         for batch in filter(lambda batch: batch.count, batches):
             descriptors = descriptor_array(batch)
             if not started:
-                started, first_time = time.monotonic_ns(), int(descriptors["time"][0])
+                first_time = int(descriptors["time"][0])
             times = np.maximum.accumulate((descriptors["time"] - first_time).clip(latest))
             due = (number + np.arange(batch.count)) * SECOND / rate if rate else times / speed
             latest, number = int(times[-1]), number + batch.count
@@ -80,7 +80,9 @@ class Transmitter:
             ):
                 self.unsent += Counter({reason: int((is_so & is_sendable).sum())})
                 is_sendable &= ~is_so
-            self._send_when_due(Messages(batch, is_sendable), due[is_sendable], started)
+            messages, due = Messages(batch, is_sendable), due[is_sendable]
+            started = started or time.monotonic_ns()
+            self._send_when_due(messages, due, started)
         return (time.monotonic_ns() - started) / SECOND if started else 0
 
     def send(self, messages: Messages, start: int, stop: int) -> None:

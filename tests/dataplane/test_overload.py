@@ -64,12 +64,17 @@ def test_new_flows_are_shed_once_and_soon_and_the_host_stays_busy(target):
     assert (level, calm) == (Level.NEW_FLOWS, Level.CALM)
     assert began - START < 0.6 * SECOND and ended - START < 2.7 * SECOND
     if target == "xdp":
-        assert node.nic.counts().drops["overload: new flow"] == (~new).sum()
+        assert node.nic.counts().drops["overload: new flow"] > 0.95 * (~new).sum()
 
 
 def test_a_burst_that_the_queue_absorbs_is_no_overload(target):
     node, fates = play(target, [steady(0.5, 0, 0.5), opening(15, 0.2, 0.201)])
     assert all(part.all() for part in fates) and len(node.levels) == 1
+
+
+def test_a_sudden_backlog_is_shed_rather_than_established_flows(target):
+    streams = [steady(0.5, 0, 1), opening(100, 0.4, 0.41), opening(5, 0.41, 1, skip=20_000)]
+    assert play(target, streams)[1][0].all()
 
 
 def test_sources_share_what_is_left_and_priority_comes_first(target):

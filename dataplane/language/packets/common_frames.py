@@ -41,11 +41,13 @@ def plain_ipv6(packet: Packet) -> bool:
     return True
 
 
-def short_udp(packet: Packet) -> bool:
-    """As `plain_ipv4`, for UDP that a virtual link has not padded."""
-    if not _is_ethernet(packet, _UNTAGGED + 28) or packet.read(23, u8) != Protocol.UDP:
-        return False
-    return _ipv4(packet, _UNTAGGED)
+def plain_tcp(packet: Packet) -> bool:
+    return _is_ethernet(packet, _UNTAGGED + 40) and _ipv4(packet, _UNTAGGED, Protocol.TCP)
+
+
+def plain_udp(packet: Packet) -> bool:
+    """Also in a frame that a virtual link has not padded."""
+    return _is_ethernet(packet, _UNTAGGED + 28) and _ipv4(packet, _UNTAGGED, Protocol.UDP)
 
 
 class Shortcut(NamedTuple):
@@ -63,8 +65,13 @@ SHORTCUTS = (
     Shortcut(plain_ipv6, "ipv6", _UNTAGGED + 60),
     Shortcut(tagged_ipv4, "ipv4", _TAGGED + 40, _TAGGED),
 )
-#: A NIC has no full parser to fall back on, so one more is worth its code.
-NIC_SHORTCUTS = (*SHORTCUTS, Shortcut(short_udp, "udp", _UNTAGGED + 28))
+#: BPF has no way to choose without a branch, so there each protocol has its own.
+NIC_SHORTCUTS = (
+    Shortcut(plain_tcp, "tcp", _UNTAGGED + 40),
+    Shortcut(plain_udp, "udp", _UNTAGGED + 28),
+    *SHORTCUTS[1:],
+)
+ALL_SHORTCUTS = tuple(dict.fromkeys(SHORTCUTS + NIC_SHORTCUTS))
 
 
 def _is_ethernet(packet: Packet, size: int) -> bool:
@@ -72,11 +79,15 @@ def _is_ethernet(packet: Packet, size: int) -> bool:
     return packet.link_type == Link.ETHERNET and packet.captured_length >= size
 
 
-def _ipv4(packet: Packet, start: int) -> bool:
+def _ipv4(packet: Packet, start: int, only: int = 0) -> bool:
     if packet.read(start - 2, u32) & ~0xFF != _IPV4_WITHOUT_OPTIONS:
         return False
     # With the fragment's bits above it, so that a fragment has no protocol that fits.
     protocol = packet.read(start + 6, u32) & 0x3FFF_00FF
+    if only:
+        if protocol != only:
+            return False
+        protocol = only
     length = packet.read(start + 2, u16)
     if not _fits(protocol, length - 20):
         return False

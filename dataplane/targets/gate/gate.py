@@ -25,7 +25,7 @@ from dataplane.targets.gate.lobby import (
 NEW_FLOW, ESTABLISHED_FLOW = "overload: new flow", "overload: established flow"
 REASONS = NEW_FLOW, ESTABLISHED_FLOW
 #: Patience, in multiples of the target delay. New flows have up to 1.5.
-ESTABLISHED = 10
+_BACKLOG, ESTABLISHED = 6, 10
 #: The reserve is one in so many of the host's packets, for sources that have opened few flows.
 _ONE_IN, _FEW, _RESERVE_SAVED = 200, 16, 100 * MILLISECOND
 #: Added to the mark of a packet that opens a flow, and so cannot show it to be established.
@@ -42,12 +42,7 @@ class Gate(NetworkFunction):
             return forward()
         # Being resident shows only that a flow is busy, which a flood's can be too.
         is_moving = has_entry and self.is_only_held_back()
-        is_established = not opens_a_connection(packet) and (
-            (has_entry and not is_moving)
-            or lobby.is_known(mark, packet.time)
-            or lobby.has_note(mark, INVITED)
-        )
-        if not is_established:
+        if not self.is_established(packet, mark, has_entry and not is_moving):
             return forward() if self.admits_opening(packet) else drop(NEW_FLOW)
         if lobby.level[0] < Level.ESTABLISHED_FLOWS:
             return forward()
@@ -58,6 +53,12 @@ class Gate(NetworkFunction):
             return forward()
         lobby.shed_at[Level.ESTABLISHED_FLOWS] = packet.time
         return drop(ESTABLISHED_FLOW)
+
+    def is_established(self, packet: Packet, mark: int, has_entry: bool) -> bool:
+        if opens_a_connection(packet):
+            return False
+        lobby = self.lobby
+        return has_entry or lobby.is_known(mark, packet.time) or lobby.has_note(mark, INVITED)
 
     def admits_opening(self, packet: Packet) -> bool:
         """Within a priority, a source that has opened fewer flows has more patience."""
@@ -144,7 +145,13 @@ class HostGate(Gate):
             return forward()
         mark = lobby.mark_of(packet.flow)
         lobby.marks[row] = mark | _OPENS * opens_a_connection(packet)
-        return forward() if self.has_nic[0] else self.judge(packet, mark, False)
+        if not self.has_nic[0]:
+            return self.judge(packet, mark, False)
+        # The NIC has judged it, unless it joined the queue before overload was detected.
+        is_backlog = lobby.level[0] != Level.CALM and lobby.wait() > _BACKLOG * lobby.target[0]
+        if is_backlog and packet.ip.valid and not self.is_established(packet, mark, False):
+            return self.judge(packet, mark, False)
+        return forward()
 
     def learn(self, packet: Packet, noted: int) -> None:
         """A flow is established once it is answered, or has had two packets while there was room.

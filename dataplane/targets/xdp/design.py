@@ -30,7 +30,7 @@ class Form(NamedTuple):
 _FORMS = (
     Form(len(NIC_SHORTCUTS), False),
     Form(len(NIC_SHORTCUTS), True),
-    Form(1, True, "IPv6, tagged and short packets stay on the host"),
+    Form(2, True, "IPv6 and tagged packets stay on the host"),
     Form(0, False, "every packet stays on the host"),
 )
 

@@ -24,12 +24,14 @@ class Frame:
 
     def __init__(self) -> None:
         self.start, self.is_ipv6 = Register(u8), Register(bool)
+        #: The protocol, if such frames have one.
+        self.only = Register(u8)
 
     def either(self, in_ipv4: int, in_ipv6: int) -> int:
         return self.start[0] + (in_ipv6 if self.is_ipv6[0] else in_ipv4)
 
     def protocol(self, packet: Packet) -> int:
-        return packet.read(self.either(9, 6), u8)
+        return self.only[0] or packet.read(self.either(9, 6), u8)
 
     def end(self, packet: Packet) -> int:
         return self.either(0, 40) + packet.read(self.either(2, 4), u16)
@@ -66,15 +68,9 @@ class Frame:
         addresses = sum_of(packet, first, 8) if self.is_ipv6[0] else sum_of(packet, first, 2)
         protocol = self.protocol(packet)
         pseudo = folded(addresses + (protocol << 8) + swapped(self.end(packet) - segment, 2))
-        # Both places are tried, since a branch on the protocol cannot be predicted.
-        if (
-            rarely(pseudo == swapped(packet.read(segment + 16, u16), 2))
-            and protocol == Protocol.TCP
-        ):
-            return True
-        return (
-            rarely(pseudo == swapped(packet.read(segment + 6, u16), 2)) and protocol == Protocol.UDP
-        )
+        if protocol == Protocol.TCP:
+            return rarely(pseudo == swapped(packet.read(segment + 16, u16), 2))
+        return rarely(pseudo == swapped(packet.read(segment + 6, u16), 2))
 
     def count_hop(self, packet: Packet) -> None:
         place = self.either(8, 7)

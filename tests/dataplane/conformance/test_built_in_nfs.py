@@ -1,7 +1,7 @@
 import pytest
 
 from dataplane import Packet
-from dataplane.language.packets.common_frames import NIC_SHORTCUTS
+from dataplane.language.packets.common_frames import ALL_SHORTCUTS
 from nf.nat import Nat
 from nf.passthrough import Passthrough
 from testbed.two_way import TwoWay
@@ -57,7 +57,7 @@ def test_passthrough_changes_nothing():
     assert [data for data, _ in fates] == [frame.data for frame in frames]
 
 
-@pytest.mark.parametrize("shortcut", NIC_SHORTCUTS)
+@pytest.mark.parametrize("shortcut", ALL_SHORTCUTS)
 def test_a_shortcut_parses_exactly_as_the_parser_does(shortcut):
     def cells(parse, frame):
         packet = Packet()

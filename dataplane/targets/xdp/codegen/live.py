@@ -9,6 +9,7 @@ from dataplane.compiler.offload import Offload
 from dataplane.compiler.pipeline import compile_nf
 from dataplane.language.hooks import reason_number
 from dataplane.language.packets.common_frames import Shortcut
+from dataplane.language.packets.numbers import Protocol
 from dataplane.language.verdicts import TO_CONTROLLER
 from dataplane.ports.live.layout import MAX_PORTS
 from dataplane.targets.gate.gate import REASONS, NicGate
@@ -22,6 +23,8 @@ from dataplane.targets.xdp.memory import NicLayout
 from dataplane.targets.xdp.wiring import Wiring
 
 _PASS, _DROP = int(Action.PASS), int(Action.DROP)
+
+_PROTOCOLS = {"tcp": int(Protocol.TCP), "udp": int(Protocol.UDP)}
 
 
 class BumpWriter(ProgramWriter):
@@ -89,6 +92,7 @@ class BumpWriter(ProgramWriter):
     def _run_wiring(self, shortcut: Shortcut, is_leaving: int, to_host: str) -> None:
         asm, is_ipv6 = self.asm, shortcut.family == "ipv6"
         fixed = {"frame.start": shortcut.start, "frame.is_ipv6": int(is_ipv6)}
+        fixed["frame.only"] = _PROTOCOLS.get(shortcut.family, 0)
         places = _places(
             asm,
             self._wiring,

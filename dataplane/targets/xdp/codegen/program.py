@@ -38,9 +38,9 @@ class ProgramWriter:
         asm.keep_order()
         names = dict.fromkeys(shortcut.family for shortcut in shortcuts)
         families = {family: variant_for(self.program, family) for family in names}
-        for parse, shortcut in self.program.shortcuts.items():
-            if shortcut in shortcuts:
-                self._attempt(parse, shortcut, families[shortcut.family])
+        parsers = {shortcut: parse for parse, shortcut in self.program.shortcuts.items()}
+        for shortcut in shortcuts:
+            self._attempt(parsers[shortcut], shortcut, families[shortcut.family])
         asm.start(self._to_host)
         self.hand_over()
         asm.start(self._done)
