@@ -58,17 +58,17 @@ class Benefit(Policy):
         return Moves(losers, best[: news.room + wins])
 
     def _take_in(self, news: News) -> None:
-        lookups = len(news.found) + int(news.completed.sum())
+        lookups = len(news.found) + int(news.used.sum())
         self._clock += lookups
         self._budget = min(self._budget + lookups / LOOKUPS_FOR_A_MOVE, self.shelf.capacity)
         if self._weight > _HEAVIEST:
             self._scores /= self._weight
             self._weight = 1.0
         self._weight *= math.exp(min(lookups / self._memory, 5))
-        is_active = news.completed > 0
+        is_active = news.used > 0
         active = news.residents[is_active]
         self._scores[news.created] = 0
-        np.add.at(self._scores, active, news.completed[is_active].astype(np.float32) * self._weight)
+        np.add.at(self._scores, active, news.used[is_active].astype(np.float32) * self._weight)
         np.add.at(self._scores, news.found, np.float32(self._weight))
         self._last_used[active] = self._clock
 

@@ -38,13 +38,13 @@ class Keeper:
     def review(self) -> None:
         uses = self.shelf.host_uses()
         is_new = uses >= IS_NEW
-        created, (residents, completed) = uses[is_new] - IS_NEW, self.shelf.nic_uses()
+        created, (residents, used) = uses[is_new] - IS_NEW, self.shelf.nic_uses()
         if len(self._pinned):
             self._pinned = np.setdiff1d(self.pinned, created)
             is_free = ~np.isin(residents, self._pinned)
-            residents, completed = residents[is_free], completed[is_free]
+            residents, used = residents[is_free], used[is_free]
         room = self.shelf.capacity - len(self.shelf)
-        moves = self.policy.decide(News(created, uses[~is_new], residents, completed, room))
+        moves = self.policy.decide(News(created, uses[~is_new], residents, used, room))
         self.evict(moves.evict)
         self.install(moves.install)
 

@@ -17,9 +17,9 @@ class News(NamedTuple):
     #: On the host, in order: the slots that new entries took, and those that lookups found.
     created: Slots
     found: Slots
-    #: The entries that may be evicted, and the packets that each has completed on the NIC.
+    #: The entries that may be evicted, and the lookups that have found each on the NIC.
     residents: Slots
-    completed: NDArray[Any]
+    used: NDArray[Any]
     #: The places that are free.
     room: int
 
@@ -62,9 +62,7 @@ class LeastRecentlyUsed(Policy):
     def decide(self, news: News) -> Moves:
         self._reviews += 1
         missed = np.concatenate([news.created, news.found])
-        self._last_used[missed] = self._last_used[news.residents[news.completed > 0]] = (
-            self._reviews
-        )
+        self._last_used[missed] = self._last_used[news.residents[news.used > 0]] = self._reviews
         idle = news.residents[self._last_used[news.residents] < self._reviews]
         wanted = self.newcomers(missed[::-1])[: news.room + len(idle)]
         count = max(len(wanted) - news.room, 0)

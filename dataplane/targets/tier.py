@@ -30,7 +30,7 @@ class Shelf(Protocol):
         """The slot of each lookup and insert on the host since the last call, in order."""
 
     def nic_uses(self) -> tuple[Slots, "NDArray[Any]"]:
-        """The resident entries, and the packets that each has completed since the last call."""
+        """The resident entries, and how often the NIC has found each since the last call."""
 
     def install(self, slots: Slots) -> "NDArray[Any]":
         """Whether each is now resident. Any install may fail."""

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from dataplane.bpf.maps import PerCpu
+from dataplane.ports.live.layout import MAX_PORTS
 from dataplane.targets.gate.gate import REASONS
 from dataplane.targets.xdp import stations
 
@@ -14,13 +15,17 @@ class NicCounts(NamedTuple):
 
     @classmethod
     def read(cls, tally: PerCpu, reasons: list[str]) -> "NicCounts":
-        words, step = tally.totals(), stations.PORT_SIZE // 8
-        ports = [words[first : first + step] for first in range(0, stations.SHED // 8, step)]
+        words, ports = tally.totals(), [[0] * 4 for _ in range(MAX_PORTS + 1)]
+        for way in range(stations.WAYS):
+            port, origin = divmod(way, MAX_PORTS)
+            for field, count in enumerate(words[2 * way : 2 * way + 2]):
+                ports[origin][field] += count
+                ports[port][2 + field] += count
         drops = dict(zip(reasons, words[stations.VERDICTS // 8 + 1 :], strict=False))
         for reason, count in zip(REASONS, words[stations.SHED // 8 :], strict=False):
             drops[reason] = drops.get(reason, 0) + count
-        return cls(ports, drops)
+        return cls(ports[:MAX_PORTS], drops)
 
     @property
     def forwarded(self) -> int:
-        return sum(port[stations.SENT // 8] for port in self.ports)
+        return sum(sent for _, _, sent, _ in self.ports)

@@ -27,14 +27,17 @@ NOTE_WORDS = (SCRATCH + GLIMPSE + 8) // 8
 #: Within `told`, which has a REASON and a LENGTH too.
 IS_OBSERVED, TOLD_SIZE = 0, 24
 
-#: Within `tally`: each port's packets and bytes, the gate's drops, and the NF's by their codes.
-RECEIVED, SENT, PORT_SIZE = 0, 16, 32
-SHED = MAX_PORTS * PORT_SIZE
+#: `tally` has packets and bytes for each way: from a port to a port, or to `NOWHERE`. Then come the
+#: gate's drops, and the NF's by their codes.
+NOWHERE, WAY_SIZE = MAX_PORTS, 16
+WAYS = (MAX_PORTS + 1) * MAX_PORTS
+SHED = WAYS * WAY_SIZE
 VERDICTS = SHED + 16
 
 
 def tally_words(reasons: list[str]) -> int:
-    return VERDICTS // 8 + (1 << len(reasons).bit_length())
+    """With as much to spare as the verifier asks for."""
+    return max(VERDICTS // 8 + (1 << len(reasons).bit_length()), 4 * WAYS)
 
 
 class Stations:

@@ -27,6 +27,7 @@ class Attempt(Lowering):
         offload: Offload,
         layout: NicLayout,
         had_entry: str,
+        now: Value,
     ) -> None:
         """`had_entry` is a flag to set when a lookup finds one."""
         places = {
@@ -35,14 +36,14 @@ class Attempt(Lowering):
         super().__init__(asm, program, frame, places)
         #: Jump here to give the packet up.
         self.to_host = asm.label()
-        self._offload, self._had_entry = offload, had_entry
+        self._offload, self._had_entry, self._now = offload, had_entry, now
         self._additions: list[_Addition] = []
         self._shelves = {
             table: ShelfUse(asm, table, shelf, self.to_host, is_mutable=table in offload.mutable)
             for table, shelf in layout.shelves.items()
         }
 
-    def commit(self, now: Value) -> None:
+    def commit(self) -> None:
         asm = self.asm
         for addition in self._additions:
             is_due = asm.test("ne", asm.load(addition.position, shared=True))
@@ -57,7 +58,7 @@ class Attempt(Lowering):
         asm.jump(self.to_host)
         asm.start(onward)
         for shelf in self._shelves.values():
-            shelf.commit(now)
+            shelf.commit()
         for register, index, amounts in self._additions:
             with asm.when(asm.test("ne", asm.load(index, shared=True))):
                 position = asm.confined(
@@ -73,9 +74,10 @@ class Attempt(Lowering):
             return
         match node:
             case ir.Lookup():
-                key = [*map(self.value, node.key)]
+                key, now = [*map(self.value, node.key)], self._now if node.refresh else None
                 self.assign(
-                    node.targets[0], self._shelves[node.state].look_up(node, key, self._had_entry)
+                    node.targets[0],
+                    self._shelves[node.state].look_up(node.side, key, now, self._had_entry),
                 )
             case ir.WriteEntry():
                 for leaf, value in zip(node.leaves, node.values, strict=True):

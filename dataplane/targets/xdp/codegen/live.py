@@ -76,18 +76,17 @@ class BumpWriter(ProgramWriter):
         asm.finish(_PASS)
 
     def finish(self, verdict: Value) -> None:
-        asm, action, reasons = self.asm, self.asm.variable(), self.program.reasons
+        asm, reasons = self.asm, self.program.reasons
         size, origin = self.frame.captured_length, asm.load(self._own["origin"])
         tally = asm.own_words("tally", _DROP)
-        _count_at_port(asm, tally, origin, stations.RECEIVED, size)
-        asm.store(_DROP, action)
-        with asm.when(asm.test("ne", verdict)):
+        with asm.when(asm.expect(asm.test("ne", verdict), False)):
+            _count_way(asm, tally, origin, stations.NOWHERE, size)
             code = asm.confined(verdict, len(reasons) + 1)
             asm.add_to(asm.at(tally, stations.VERDICTS), asm.op("shl", code, 3), 1)
-        with asm.when(asm.expect(asm.test("eq", verdict), True)):
-            _count_at_port(asm, tally, asm.load(self._own["port"]), stations.SENT, size)
-            asm.store(asm.helper(Helper.REDIRECT, asm.load(self._own["way_out"]), 0), action)
-        _finish_observed(asm, asm.load(action), verdict, reasons)
+            _finish_observed(asm, _DROP, verdict, reasons)
+        _count_way(asm, tally, origin, asm.load(self._own["port"]), size)
+        action = asm.helper(Helper.REDIRECT, asm.load(self._own["way_out"]), 0)
+        _finish_observed(asm, action, 0, [])
 
     def _run_wiring(self, shortcut: Shortcut, is_leaving: int, to_host: str) -> None:
         asm, is_ipv6 = self.asm, shortcut.family == "ipv6"
@@ -132,7 +131,8 @@ def gate_source() -> str:
     with asm.when(asm.test("eq", verdict)):
         asm.finish(_PASS)
     tally = asm.own_words("tally", _DROP)
-    _count_at_port(asm, tally, asm.load(own["port"]), stations.RECEIVED, frame.length)
+    origin = asm.op("urem", asm.load(own["port"]), MAX_PORTS)
+    _count_way(asm, tally, origin, stations.NOWHERE, frame.length)
     for number, reason in enumerate(REASONS):
         with asm.when(asm.test("eq", verdict, program.reasons.index(reason) + 1)):
             asm.add_to(tally, stations.SHED + 8 * number, 1)
@@ -154,10 +154,11 @@ def _finish_observed(asm: Assembly, action: Value, verdict: Value, reasons: list
     asm.finish(action)
 
 
-def _count_at_port(asm: Assembly, tally: str, port: Value, field: int, size: Value) -> None:
-    counts = asm.at(tally, asm.op("mul", asm.confined(port, MAX_PORTS), stations.PORT_SIZE))
-    asm.add_to(counts, field, 1)
-    asm.add_to(counts, field + 8, size)
+def _count_way(asm: Assembly, tally: str, origin: Value, port: Value, size: Value) -> None:
+    way = asm.confined(asm.op("add", asm.op("mul", port, MAX_PORTS), origin), stations.WAYS)
+    counts = asm.at(tally, asm.op("mul", way, stations.WAY_SIZE))
+    asm.add_to(counts, 0, 1)
+    asm.add_to(counts, 8, size)
 
 
 def _clock(asm: Assembly, helper: Helper) -> Value:

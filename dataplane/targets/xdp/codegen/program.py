@@ -28,11 +28,12 @@ class ProgramWriter:
         self.memory = asm.symbol("memory")
         self.had_entry = asm.room("had an entry", zeroed=True)
         self.has_idle_times = not set(expiring_tables(program)).isdisjoint(layout.shelves)
-        self._verdict = asm.variable()
-        self._to_host, self._done = asm.label(), asm.label()
+        self._to_host = asm.label()
 
     def write(self, shortcuts: Collection[Shortcut]) -> str:
         asm = self.asm
+        # First, while a helper's call has no registers to save.
+        self._now = self.rough_time()
         self.frame = self.begin()
         self._epochs = [(place, asm.load(place, shared=True)) for place in self.epochs()]
         asm.keep_order()
@@ -43,28 +44,25 @@ class ProgramWriter:
             self._attempt(parsers[shortcut], shortcut, families[shortcut.family])
         asm.start(self._to_host)
         self.hand_over()
-        asm.start(self._done)
-        self.finish(asm.load(self._verdict))
         return asm.text()
 
     def _attempt(self, parse: ir.Function, shortcut: Shortcut, run: ir.Function) -> None:
         asm, another_kind = self.asm, self.asm.label()
         self.frame.require(shortcut.size, another_kind)
         attempt = Attempt(
-            asm, self.program, self.frame, self._offload, self._layout, self.had_entry
+            asm, self.program, self.frame, self._offload, self._layout, self.had_entry, self._now
         )
         asm.leave_if(asm.test("eq", attempt.result_of(parse)), another_kind)
         undo = self.frame.claim(attempt.to_host)
         self.arrive(shortcut, attempt.to_host)
         verdict = attempt.result_of(run)
-        asm.store(verdict, self._verdict)
         self.leave(shortcut, verdict, attempt.to_host)
         asm.keep_order()
         for place, before in self._epochs:
             is_sound = asm.test("eq", asm.load(place, shared=True), asm.op("and", before, -2))
             asm.leave_if(asm.get(f"xor i1 {is_sound}, true"), attempt.to_host)
-        attempt.commit(self.rough_time())
-        asm.jump(self._done)
+        attempt.commit()
+        self.finish(verdict)
         asm.start(attempt.to_host)
         undo()
         asm.jump(self._to_host)

@@ -26,7 +26,6 @@ class ShelfUse:
         self._asm, self._table, self._shelf, self._to_host = asm, table, shelf, to_host
         self._memory = asm.symbol("memory")
         self._entry, self._version = asm.variable(), asm.variable()
-        self._is_refreshed = asm.variable(zeroed=True)
         words = shelf.value_words
         self._copy = asm.room((table, "value"), words) if is_mutable and words else None
         self._progress = (
@@ -41,22 +40,24 @@ class ShelfUse:
     def count(self) -> Value:
         return self._asm.load(self._asm.symbol("memory", self._shelf.host_count))
 
-    def look_up(self, node: ir.Lookup, leaves: list[Value], had_entry: str) -> Value:
-        """1 if the entry is here, and 0 if the host has none either."""
+    def look_up(self, side: int, leaves: list[Value], now: Value | None, had_entry: str) -> Value:
+        """1 if the entry is here, and 0 if the host has none either. `now` refreshes it."""
         asm, shelf, result = self._asm, self._shelf, self._asm.variable()
         missed, after = asm.label(), asm.label()
         key = keys.packed(asm, self._table, leaves)
         digest = self._hash(key)
-        entry = self._candidate(node.side, digest, missed)
+        entry = self._candidate(side, digest, missed)
         version = asm.load(entry, memory.VERSION, shared=True)
         asm.keep_order()
         asm.leave_if(asm.test("ne", asm.op("and", version, 1)), missed)
-        for number, word in enumerate(key, node.side * len(key)):
+        for number, word in enumerate(key, side * len(key)):
             asm.leave_if(asm.test("ne", asm.load(entry, memory.KEYS + 8 * number), word), missed)
         asm.store(1, had_entry, shared=True)
         self._hold(entry, version)
-        if node.refresh:
-            asm.store(1, self._is_refreshed)
+        # These need no undoing: on the host, the packet would find the entry too.
+        asm.store(asm.op("add", asm.load(entry, memory.USES, 4), 1), entry, memory.USES, 4)
+        if now is not None:
+            asm.store(now, entry, memory.SEEN)
         asm.store(1, result)
         asm.jump(after)
         asm.start(missed)
@@ -98,18 +99,13 @@ class ShelfUse:
             asm.leave_if(asm.test("ne", asm.load(entry, shared=True), version), failed)
             asm.start(after)
 
-    def commit(self, now: Value) -> None:
+    def commit(self) -> None:
         asm = self._asm
-        with asm.when(self.has_entry()):
-            entry = self._held()
-            with asm.when(self._has_come_to(_LOCKED)):
-                for offset in self._offsets():
-                    word = asm.load(str(self._copy), offset, shared=True)
-                    asm.store(word, entry, self._shelf.value + offset)
-                asm.add_atomically(entry, 1)
-            with asm.when(asm.test("ne", asm.load(self._is_refreshed))):
-                asm.store(now, entry, memory.SEEN)
-            asm.store(asm.op("add", asm.load(entry, memory.USES, 4), 1), entry, memory.USES, 4)
+        with asm.when(self._has_come_to(_LOCKED)):
+            for offset in self._offsets():
+                word = asm.load(str(self._copy), offset, shared=True)
+                asm.store(word, self._held(), self._shelf.value + offset)
+            asm.add_atomically(self._held(), 1)
 
     def abandon(self) -> None:
         with self._asm.when(self._has_come_to(_LOCKED)):
