@@ -70,9 +70,11 @@ def test_whole_nfs_compile_and_run(tmp_path):
         Harness(function).send(bytes(60))
 
 
-def test_the_tutorial_quotes_its_example_files():
+def test_the_manual_quotes_its_example_files():
     example = "".join(path.read_text() for path in sorted((ROOT / "examples").glob("*.py")))
-    for block in blocks(ROOT / "docs/tutorial.md", "python")[1:]:
+    for block in blocks(ROOT / "docs/tutorial.md", "python")[1:] + blocks(
+        ROOT / "docs/hooks.md", "python"
+    ):
         # Methods are quoted without their class's indentation.
         assert " ".join(block.split()) in " ".join(example.split())
 

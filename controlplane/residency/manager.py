@@ -37,6 +37,8 @@ class Keeper:
 
     def review(self) -> None:
         uses = self.shelf.host_uses()
+        if self.shelf.capacity == 0 or not (len(uses) or len(self.shelf)):
+            return
         is_new = uses >= IS_NEW
         created, (residents, used) = uses[is_new] - IS_NEW, self.shelf.nic_uses()
         if len(self._pinned):

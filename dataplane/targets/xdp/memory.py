@@ -29,7 +29,7 @@ WITH_HOST = 1 << 31
 LANES, BUCKET = 4, 16
 HASH_FACTOR = 0x1E3779B97F4A7C15
 TAG_SHIFT, FILTER_SHIFT = 8, 36
-_LARGEST_FILTER = 1 << 24
+_LARGEST_FILTER, _MOST_BUCKET_BITS = 1 << 24, 22
 #: A table that packets do not fill has room for so many entries, whatever the capacity.
 _SETTINGS_ROOM = 1 << 16
 
@@ -80,7 +80,7 @@ class NicLayout:
         host = arena.tables[table]
         value, words = KEYS + 8 * host.sides * host.key_words, -(-(host.idle - host.value) // 8)
         stride, bits = round_up(value + 8 * words, LINE // 2), max(capacity, 1).bit_length()
-        bucket_bits = (2 * max(capacity, 1) - 1).bit_length()
+        bucket_bits = min((4 * max(capacity, 1) - 1).bit_length(), _MOST_BUCKET_BITS)
         filter_size = min(1 << (8 * host.sides * table.size - 1).bit_length(), _LARGEST_FILTER)
         return ShelfLayout(
             capacity=capacity,
