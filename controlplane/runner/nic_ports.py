@@ -2,7 +2,6 @@
 
 import socket
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from controlplane.api import control_pb2 as pb
@@ -62,18 +61,36 @@ class NicPorts:
     def take_over(self, network: Network, pump: Pump, state_file: Path) -> None:
         """One atomic step on each interface puts the program in place of the last version's."""
         pump.panel.counts_before_gro = self.mode == "native"
-        network.keep_informed(partial(self._follow, network, pump))
+        self._network, self._pump = network, pump
+        self.resume()
         design, tally = self._nic.design, self.programs.tally
         legacy.bequeath(self._folder, design, self._nic.block, tally, state_file, self._interfaces)
         self.programs.open_gate()
         for interface in self._interfaces:
             Attachment(self._pins, interface).stations[stations.LAST] = self.programs.program
 
-    def _attach(self) -> None:
-        for interface in filter(_exists, self._interfaces):
-            Attachment(self._pins, interface).attach(self.mode)
+    def pause(self) -> None:
+        """The next version shares the lobby, and must be the only one to write it."""
+        self._network.keep_informed(None)
 
-    def _follow(self, network: Network, pump: Pump) -> None:
+    def resume(self) -> None:
+        self._attach_again(even_in_another_mode=True)
+        self._network.keep_informed(self._follow)
+
+    def _attach(self, *, even_in_another_mode: bool = True) -> None:
+        for interface in filter(_exists, self._interfaces):
+            attachment = Attachment(self._pins, interface)
+            if even_in_another_mode or attachment.mode is None:
+                attachment.attach(self.mode)
+
+    def _attach_again(self, *, even_in_another_mode: bool) -> None:
+        try:
+            self._attach(even_in_another_mode=even_in_another_mode)
+        except LateenError as error:
+            self._tell("link", f"a port's packets go to the host tier: {error}")
+
+    def _follow(self) -> None:
+        network, pump = self._network, self._pump
         indexes, routes = network.indexes(), network.routes()
         interfaces = [
             Interface(indexes.get(number, 0), port.mtu * port.is_up, int.from_bytes(port.mac[:6]))
@@ -85,11 +102,8 @@ class NicPorts:
             problem = f"routes and neighbours make over {MAX_HOPS:,} ranges of addresses"
             self._tell("link", f"every packet goes to the host tier: {problem}")
         self._has_room_for_hops = fits
-        try:
-            # An interface that has come back has no program.
-            self._attach()
-        except LateenError as error:
-            self._tell("link", f"a port's packets go to the host tier: {error}")
+        # An interface that has come back has no program.
+        self._attach_again(even_in_another_mode=False)
 
 
 def _exists(interface: str) -> bool:

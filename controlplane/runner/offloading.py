@@ -40,6 +40,16 @@ class Offloading(Nic):
             self._replayer = Replayer(design.load({"memory": self.block}), self.tier, engine)
         self.warnings = design.warnings + (self.ports.warnings() if self.ports else [])
 
+    def pause(self) -> None:
+        self.tier.write_back()
+        if self.ports:
+            self.ports.pause()
+
+    def resume(self) -> None:
+        self.tier.thaw()
+        if self.ports:
+            self.ports.resume()
+
     def replay(self, batch: Batch) -> Tally:
         """Without ports. Return what the host has not counted."""
         before = self._replayed()

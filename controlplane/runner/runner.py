@@ -141,13 +141,13 @@ class Runner:
         if self._episodes:
             handover.overload = self._episodes.describe(detailed=True)
         if self._nic:
-            self._nic.tier.write_back()
+            self._nic.pause()
             handover.resident, handover.pinned = self._nic.holdings()
         return handover
 
     def resume(self) -> None:
         if self._nic:
-            self._nic.tier.thaw()
+            self._nic.resume()
         self._traffic.resume()
         self._is_running = True
 

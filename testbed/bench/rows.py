@@ -31,15 +31,15 @@ class Row:
     kind: str = "measured"
 
     @property
-    def ratio(self) -> float:
-        """Above 1, Lateen is ahead."""
+    def ratio(self) -> float | None:
+        """Above 1, Lateen is ahead. None if that would be infinite."""
         above, below = (self.peer, self.ours) if self.lower_is_better else (self.ours, self.peer)
-        return above / max(below, 1e-9)
+        return above / below if below else None
 
     def as_json(self) -> dict[str, Any]:
         numbers = {"ours": self.ours, "peer": self.peer, "ratio": self.ratio}
         if self.limit is not None:
             numbers |= {"limit": self.limit, "share_of_limit": self.ours / self.limit}
-        rounded = {name: round(value, 4) for name, value in numbers.items()}
+        rounded = {name: value and round(value, 4) for name, value in numbers.items()}
         labels = {"peer_name": self.peer_name, "unit": self.unit, "kind": self.kind}
         return {"case": self.case, **rounded, **labels}

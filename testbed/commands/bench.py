@@ -61,7 +61,7 @@ def bench(
             f"{row.peer:.{2 + (row.peer < 1)}f}",
             row.unit,
             row.peer_name,
-            f"{row.ratio:.2f}",
+            "" if row.ratio is None else f"{row.ratio:.2f}",
             f"{row.ours / row.limit:.0%} of {row.limit:.0f}" if row.limit else "",
         )
         for row in rows

@@ -65,10 +65,11 @@ class Network:
             self._is_attached = True
             self._attach(self._links)
 
-    def keep_informed(self, follower: Callable[[], None]) -> None:
+    def keep_informed(self, follower: Callable[[], None] | None) -> None:
         with self._informing:
             self._follower = follower
-            follower()
+            if follower:
+                follower()
 
     def indexes(self) -> dict[int, int]:
         """Each interface's index, by the number of its port."""
