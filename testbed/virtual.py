@@ -25,7 +25,7 @@ from dataplane.targets.xdp.design import Design
 from dataplane.targets.xdp.ports import PortPrograms
 from dataplane.targets.xdp.tier import XdpTier
 
-#: In nanoseconds: about what taking a frame from a ring and judging it were measured to cost.
+#: In nanoseconds: what taking a frame from a ring and judging it are assumed to cost.
 SHEDDING_COST = 60
 _REVIEWS = 20 * MILLISECOND
 # A test run's packets come from the loopback interface.
