@@ -27,7 +27,7 @@ def compile_text(text: str) -> bytes:
     llvm.set_option("lateen", "-bpf-stack-size=32000")
     target = llvm.Target.from_triple("bpfel")
     machine = target.create_target_machine(cpu="v3", opt=2, codemodel="small")
-    module = llvm.parse_assembly(text, llvm.create_context())
+    module = llvm.parse_assembly(text)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=2)

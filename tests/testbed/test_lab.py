@@ -50,6 +50,8 @@ def processes_under(folder):
 def test_a_lab_that_is_interrupted_leaves_nothing_running(tmp_path, ending):
     command = [Path(sys.executable).with_name("lateen"), "lab", "nat", "--seconds", "60"]
     environment = os.environ | {"TMPDIR": str(tmp_path)}
+    # A shell starts its background jobs with SIGINT ignored.
+    command = ["env", "--default-signal=INT", *command]
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as lab:
         try:
             eventually(lambda: list(processes_under(tmp_path).values()).count("iperf3") == 2, 120)

@@ -1,12 +1,15 @@
 import pytest
 
-from dataplane import Packet
+from dataplane import SECOND, Packet, targets
 from dataplane.language.packets.common_frames import ALL_SHORTCUTS
+from dataplane.ports.batch import Batch, Frame
+from dataplane.targets.soft.arena import BURST
 from nf.nat import Nat
 from nf.passthrough import Passthrough
 from testbed.two_way import TwoWay
 from tests.support import random_packets, setups
 from tests.support.conformance import assert_conforms
+from tests.support.packets import udp
 
 TIGHT = {
     "sessions": 12,
@@ -30,6 +33,16 @@ def test_nat(settings):
         lambda: Nat(Nat.Config(**settings)), random_packets.frames(1, 5000), on_nic=500
     )
     assert {"malformed", "no mapping", "ICMP error without a session"} <= set(fates)
+
+
+def test_entries_expire_between_batches_after_a_whole_burst():
+    nat = Nat(Nat.Config(public="203.0.113.1", sessions=1000))
+    engine = targets.start(nat)
+    flows = (udp(("10.0.0.1", port), ("8.8.8.8", 53)) for port in range(1024, 1024 + 15 * BURST))
+    engine.process(Batch.of(Frame(bytes(flow)) for flow in flows))
+    assert len(nat.mappings) == 15 * BURST
+    engine.advance(1000 * SECOND)
+    assert len(nat.mappings) == 0
 
 
 @pytest.mark.parametrize("name", setups.SETUPS)

@@ -114,6 +114,8 @@ def burst_loop(
             store64(s, NEXT_BURST, DESCRIPTOR_SIZE * smaller(BURST, count - first - size))
             prepare(s, burst, size)
             execute(s, burst)
+        # Callbacks that run between batches read this row's hints, so it must be one that has some.
+        store64(s, ROW, 0)
         return 0
 
     @native
