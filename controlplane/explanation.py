@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from dataplane import NetworkFunction
+from dataplane import LateenError, NetworkFunction
 from dataplane.compiler.access import Access, possible_drops, state_accesses
 from dataplane.compiler.pipeline import compile_nf
 from dataplane.compiler.sharding.plan import NoShardingKeyError, Sharding
@@ -43,8 +43,9 @@ class Explanation:
     sharding: dict[str, str] | None
     one_worker_because: str | None
     code: str
-    #: What the xdp target makes of it.
-    offload: OffloadSummary
+    #: What the xdp target makes of it, or else why that target cannot take it.
+    offload: OffloadSummary | None
+    no_offload_because: str | None
 
     @property
     def process_code(self) -> str:
@@ -78,10 +79,15 @@ def explain(
     except NoShardingKeyError as reason:
         sharding, obstacle = None, str(reason)
     drops = possible_drops(program)
-    design = Design(program, nic_entries)
-    offload = _summarise(design)
+    try:
+        design = Design(program, nic_entries)
+        offload, refusal = _summarise(design), None
+    except LateenError as reason:
+        if target == "xdp":
+            raise
+        offload, refusal = None, str(reason)
     code = design.source() if target == "xdp" else generate(program, arena)
-    return Explanation(summaries, arena.size, drops, sharding, obstacle, code, offload)
+    return Explanation(summaries, arena.size, drops, sharding, obstacle, code, offload, refusal)
 
 
 def _summarise(design: Design) -> OffloadSummary:

@@ -9,7 +9,7 @@ import typer
 from controlplane.cli import display, options
 
 if TYPE_CHECKING:
-    from controlplane.explanation import Explanation, OffloadSummary, StateSummary
+    from controlplane.explanation import Explanation, StateSummary
 
 
 def explain(
@@ -40,7 +40,7 @@ def explain(
         print(f"{name}: {recipe.summary}".rstrip(": "))
         _print_settings(recipe.settings, recipe.assumed)
         _print_explanation(result)
-        print(f"\nOn the xdp target\n{_describe_offload(result.offload)}")
+        print(f"\nOn the xdp target\n{_describe_offload(result)}")
         if target != "xdp":
             lines = result.code.count("\n")
             print(f"\nGenerated code for `process` (--code shows all {lines:,} lines)")
@@ -70,7 +70,9 @@ def _print_explanation(result: "Explanation") -> None:
     print(f"\nWorkers\n{_describe_sharding(result)}")
 
 
-def _describe_offload(offload: "OffloadSummary") -> str:
+def _describe_offload(result: "Explanation") -> str:
+    if (offload := result.offload) is None:
+        return f"  It cannot run there: {result.no_offload_because}"
     held = display.table((f"    {name}", what) for name, what in offload.state.items())
     reasons = [f"    {reason}: {' '.join(lines)}" for reason, lines in offload.on_host.items()]
     return "\n".join(

@@ -149,6 +149,23 @@ def test_explain_shows_generated_code_that_names_the_source():
     compile(lateen("explain", "mine.py", "--code").stdout, "generated", "exec")
 
 
+def test_explain_takes_an_nf_that_is_too_large_for_the_nic(tmp_path):
+    (tmp_path / "large.py").write_text(
+        "from dataplane import *\n"
+        "class Large(NetworkFunction):\n"
+        "    def __init__(self, config):\n"
+        "        self.a, self.b = Counter(1 << 24), Counter(1 << 24)\n"
+        "    def process(self, packet):\n"
+        "        self.a.count(packet, packet.src_port)\n"
+        "        self.b.count(packet, packet.dst_port)\n"
+        "        return forward()\n"
+    )
+    assert (
+        "It cannot run there: this NF would need" in lateen("explain", "large.py").stdout.decode()
+    )
+    assert "MiB on the NIC" in lateen_error("explain", "large.py", "--target", "xdp")
+
+
 def test_help_and_a_cached_replay_import_nothing_heavy():
     def imported(*arguments):
         log = lateen(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
