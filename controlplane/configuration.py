@@ -131,6 +131,14 @@ def read_file(path: Path) -> dict[str, Any]:
     return settings
 
 
+def parse_object(where: str, text: str) -> dict[str, Any]:
+    """No text is an empty object."""
+    settings = parse(where, text or "{}", as_json=True)
+    if not isinstance(settings, dict):
+        raise LateenError(f"{where} must be a JSON object")
+    return settings
+
+
 def parse(where: str, content: str | bytes, *, as_json: bool) -> Any:
     try:
         if as_json:

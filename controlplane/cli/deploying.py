@@ -1,7 +1,6 @@
 """`lateen deploy`, `update`, `remove` and `apply`."""
 
 import logging
-import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -52,7 +51,7 @@ def deploy(
 
     settings = configuration.gather(config_file, assignments or [])
     if name is None:
-        name = re.sub(r"[^A-Za-z0-9._]+", "-", Path(nf.rpartition(".py")[0] or nf).name).lower()
+        name = options.default_name(nf)
     with connect() as client, display.waiting(f"Compiling {nf}"):
         wiring = _read_ports(ports or [])
         change = client.deploy(

@@ -1,8 +1,6 @@
 """`lateen hook`."""
 
-import re
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -51,8 +49,7 @@ def add(
     from controlplane import configuration
 
     settings = configuration.gather(config_file, assignments or [])
-    stem = Path(program.rpartition(".py")[0] or program).name
-    name = name or re.sub(r"[^A-Za-z0-9._]+", "-", stem).lower()
+    name = name or options.default_name(program)
     with connect() as client, display.waiting(f"Compiling {program}"):
         hook = client.hooks.attach(program, name, settings, **place_of(deployment, interface, at))
     display.print_result(asdict(hook) if as_json else f"{name} attached")

@@ -1,5 +1,6 @@
 """The arguments and options that several subcommands take."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -34,3 +35,9 @@ Workers = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+
+
+def default_name(program: str) -> str:
+    """For a deployment or a hook that has no --name."""
+    stem = Path(program.rpartition(".py")[0] or program).name
+    return re.sub(r"[^A-Za-z0-9._]+", "-", stem).lower()

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from controlplane.api import control_pb2 as pb
-from controlplane.configuration import parse, patched
+from controlplane.configuration import parse_object, patched
 from dataplane import LateenError
 from dataplane.errors import did_you_mean
 from dataplane.ports.live.layout import MAX_PORTS
@@ -30,7 +30,7 @@ def checked(given: pb.Spec) -> pb.Spec:
     """In one form, so that the same deployment always has the same spec."""
     spec = pb.Spec(function=given.function, wiring=given.wiring)
     spec.target = given.target.strip().lower() or TARGETS[0]
-    spec.settings_json = json.dumps(_settings(given.settings_json, "settings_json"))
+    spec.settings_json = json.dumps(parse_object("settings_json", given.settings_json))
     if spec.target == "python":
         raise LateenError("the python target is for replays and tests. Deploy on `soft`.")
     if spec.target not in TARGETS:
@@ -53,7 +53,7 @@ def checked(given: pb.Spec) -> pb.Spec:
 def checked_hook(given: pb.HookSpec) -> pb.HookSpec:
     spec = pb.HookSpec()
     spec.CopyFrom(given)
-    spec.settings_json = json.dumps(_settings(given.settings_json, "settings_json"))
+    spec.settings_json = json.dumps(parse_object("settings_json", given.settings_json))
     if not (spec.deployment or spec.interface):
         raise LateenError("a hook needs a deployment or an interface")
     if spec.deployment and spec.at:
@@ -69,8 +69,8 @@ def updated(spec: pb.Spec, request: pb.UpdateRequest) -> pb.Spec:
     def newest(field: Any) -> Any:
         return getattr(request if request.HasField(field) else spec, field)
 
-    settings = _settings(newest("settings_json"), "settings_json")
-    settings = patched(settings, _settings(request.patch_json, "patch_json"))
+    settings = parse_object("settings_json", newest("settings_json"))
+    settings = patched(settings, parse_object("patch_json", request.patch_json))
     parts = {field: newest(field) for field in ("function", "target", "wiring")}
     for field in ("nic_entries", "xdp_mode"):
         # They go with the target that they were for.
@@ -93,13 +93,6 @@ def _one_of(given: str, choices: tuple[str, ...], what: str) -> str:
     if (choice := given.strip().lower()) not in choices:
         raise LateenError(f"{what} is {' or '.join(filter(None, choices))}, not {given[:80]!r}")
     return choice
-
-
-def _settings(text: str, field: str) -> dict[str, Any]:
-    settings = parse(field, text or "{}", as_json=True)
-    if not isinstance(settings, dict):
-        raise LateenError(f"{field} must be a JSON object")
-    return settings
 
 
 def _check_function(function: pb.Function) -> None:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from controlplane import configuration, files
 from controlplane.overload import OverloadPolicy
@@ -34,8 +33,11 @@ class Policies:
         self._store(policy_named(name), self.overload)
 
     def set_overload(self, whole: str | None, patch: str) -> None:
-        given = self.overload.model_dump(mode="json") if whole is None else _object(whole)
-        settings = configuration.patched(given, _object(patch))
+        if whole is None:
+            given = self.overload.model_dump(mode="json")
+        else:
+            given = configuration.parse_object("the policy", whole)
+        settings = configuration.patched(given, configuration.parse_object("the policy", patch))
         self._store(
             self.residency, configuration.check_file(OverloadPolicy, settings, "the policy")
         )
@@ -44,10 +46,3 @@ class Policies:
         fields = {"residency": residency, "overload": overload.model_dump(mode="json")}
         files.replace(self._path, json.dumps({"lateen": VERSION, **fields}, indent=2).encode())
         self.residency, self.overload = residency, overload
-
-
-def _object(text: str) -> dict[str, Any]:
-    settings = configuration.parse("the policy", text or "{}", as_json=True)
-    if not isinstance(settings, dict):
-        raise LateenError("the policy must be a JSON object")
-    return settings

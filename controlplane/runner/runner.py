@@ -96,7 +96,7 @@ class Runner:
         return warnings + (self._nic.warnings if self._nic else [])
 
     def take_over(self, handover: Handover | None, may_lose: bool) -> list[str]:
-        """Without a handover, the last runner has died. Nothing on disk changes yet."""
+        """Without a handover, the last runner has died. No sound file changes yet."""
         self._handover, self._is_update = handover or Handover(), handover is not None
         self._policies = Policies(self._home, self._succession.set_aside)
         warnings = self._succession.inherit(
