@@ -14,7 +14,7 @@ from controlplane.daemon.specs import check_name
 from controlplane.overload import OverloadPolicy
 from controlplane.residency import policy_named
 from dataplane import LateenError, Settings
-from dataplane.targets.tier import DEFAULT_NIC_ENTRIES, MAX_NIC_ENTRIES
+from dataplane.targets.tier import MAX_NIC_ENTRIES
 
 
 class Wanted(Settings):
@@ -23,11 +23,13 @@ class Wanted(Settings):
     #: A settings file. `settings` override what it says.
     config: str | None = None
     settings: dict[str, Any] | None = None
-    target: str = "soft"
+    target: str = ""
     ports: dict[str, str] | None = None
     routed: bool = False
     nic_entries: int | None = Field(default=None, ge=0, le=MAX_NIC_ENTRIES)
     xdp_mode: str = ""
+    plan: str = ""
+    cores: int | None = Field(default=None, ge=1)
     #: The policies. One that is left out stays as it is.
     residency: Annotated[str, AfterValidator(policy_named)] | None = None
     overload: OverloadPolicy | None = None
@@ -62,9 +64,8 @@ def apply(
         name, is_new = wanted.name, wanted.name not in present
         spec: dict[str, Any] = {"nf": wanted.nf, "name": name, "settings": settings[name]}
         spec |= {"target": wanted.target, "ports": wanted.ports or {}, "routed": wanted.routed}
-        usual = DEFAULT_NIC_ENTRIES if wanted.target.strip().lower() == "xdp" else None
-        entries = usual if wanted.nic_entries is None else wanted.nic_entries
-        spec |= {"nic_entries": entries, "xdp_mode": wanted.xdp_mode}
+        spec |= {"nic_entries": wanted.nic_entries, "xdp_mode": wanted.xdp_mode}
+        spec |= {"plan": wanted.plan, "nic_cores": wanted.cores}
         try:
             with chdir(path.parent):
                 if is_new:

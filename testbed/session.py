@@ -6,17 +6,20 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from controlplane.planning.nic import NicChoice
 from controlplane.residency import POLICIES, policy_named
 from controlplane.users_code import report_of
 from dataplane import LateenError, NetworkFunction, Report, targets
 from dataplane.ports.batch import Batch
 from dataplane.ports.capture import kernels
 from dataplane.ports.capture.output import whole_file
-from dataplane.targets.tier import DEFAULT_NIC_ENTRIES, Offloading
+from dataplane.targets.tier import Offloading
 from testbed.replay import Process, Summary, replay
 from testbed.two_way import MAX_FLOWS, TwoWay
 
 if TYPE_CHECKING:
+    from dataplane.targets.nfp.engine import NfpEngine
+    from dataplane.targets.nfp.reading import Reading
     from dataplane.targets.tracing import Trace
 
 
@@ -35,39 +38,43 @@ class Outcome:
     traces: dict[int, "Trace"] = field(default_factory=dict)
     #: None without a NIC tier.
     shelves: list[dict[str, Any]] | None = None
+    #: Of an emulated NIC.
+    reading: "Reading | None" = None
 
 
 class Session:
     def __init__(
         self,
-        nf: NetworkFunction,
-        target: str,
+        make_nf: Callable[[], NetworkFunction],
+        nic: NicChoice,
         seed: int,
         workers: int,
         *,
         two_way: bool,
-        nic_entries: int | None = None,
         policy: str | None = None,
     ) -> None:
-        if targets.target_named(target) in targets.HOST_ONLY and (
-            nic_entries is not None or policy
-        ):
-            raise LateenError("--nic-entries and --policy are for a NIC tier. Add --target xdp.")
-        policy = policy_named(policy or POLICIES[0])
-        entries = DEFAULT_NIC_ENTRIES if nic_entries is None else nic_entries
-        self._nf = nf
+        if nic.target in targets.HOST_ONLY and policy:
+            raise LateenError("--policy is for a NIC tier. Add --target xdp or nfp.")
+        self._policy = policy_named(policy or POLICIES[0])
+        self._make_nf, self._nic, self._seed, self._expected = make_nf, nic, seed, nic.expected
+        if nic.planned and nic.target == "soft" and workers == 1:
+            workers = nic.planned.plan.host_cores
+        self._nf = nf = make_nf()
         self._wrapper = TwoWay(nf) if two_way else None
         with ThreadPoolExecutor(1) as background:
             # On a first run, the reader is compiled while the NF is.
             background.submit(kernels.library)
             self.engine = targets.start(
-                self._wrapper or nf, target, seed, 1 if two_way else workers, nic_entries=entries
+                self._wrapper or nf,
+                nic.target,
+                seed,
+                1 if two_way else workers,
+                nic_entries=nic.entries_of_each,
             )
-        self.residency = None
-        if isinstance(self.engine, Offloading):
-            from controlplane.residency.manager import Residency
-
-            self.residency = self.engine.manager = Residency(self.engine.shelves, policy)
+        self._card: NfpEngine | None = self.engine if nic.target == "nfp" else None  # type: ignore[assignment]
+        if self._card:
+            self._card.lay_out(nic.device, nic.layout(self._card.anatomy))
+        self._start_residency()
         reason = (
             "--two-way pairs replies in one table" if two_way else self.engine.one_worker_because
         )
@@ -79,6 +86,17 @@ class Session:
             for path, state in self.engine.program.states.items()
             if path.startswith(prefix)
         }
+
+    def plan_for(self, sources: Sequence[str | Iterable[Batch]]) -> None:
+        """If the target needs a plan and has none, another copy of the NF profiles the packets."""
+        if self._card and not self._nic.planned:
+            from testbed.profiling import workload_of
+
+            nf = TwoWay(self._make_nf()) if self._wrapper else self._make_nf()
+            if workload := workload_of(nf, sources, self._seed):
+                layout, _ = self._nic.plan_for(workload.anatomy, workload.profile)
+                self._card.lay_out(self._nic.device, layout)
+                self._start_residency()
 
     def play(
         self,
@@ -116,6 +134,8 @@ class Session:
             self._warn(summary, tracer.waiting if tracer else [])
             outcome = Outcome(summary, report_of(self._nf), tracer.traces if tracer else {})
             outcome.shelves = self.shelves() if self.residency else None
+            outcome.reading = self._card.tier.read() if self._card else None
+            self._warn_of_drift(outcome)
             if dropped:
                 dropped.finish()
             if timeline:
@@ -136,6 +156,25 @@ class Session:
             for name, keeper in (self.residency.keepers.items() if self.residency else ())
             if name.startswith(prefix)
         ]
+
+    def _start_residency(self) -> None:
+        self.residency = None
+        if isinstance(self.engine, Offloading):
+            from controlplane.residency.manager import Residency
+
+            self.residency = self.engine.manager = Residency(self.engine.shelves, self._policy)
+
+    def _warn_of_drift(self, outcome: Outcome) -> None:
+        summary = outcome.summary
+        if self._expected and summary.packets:
+            from dataplane.planner.drift import FEWEST_PACKETS, drift
+            from dataplane.planner.plan import Signs
+
+            share = summary.on_nic / summary.packets
+            finding = drift(
+                self._expected, outcome.reading.signs if outcome.reading else Signs(nic_share=share)
+            )
+            summary.warnings += [finding] if finding and summary.packets >= FEWEST_PACKETS else []
 
     def _warn(self, summary: Summary, untraced: list[int]) -> None:
         summary.warnings += [*self._warnings, *self.engine.warnings]

@@ -33,12 +33,15 @@ def _size(given: Any) -> int | str:
     raise ValueError(f"expected {frames.HEADERS_SIZE} to {MAX_SIZE} bytes, or imix")
 
 
+Size = Annotated[int | Literal["imix"], PlainValidator(_size)]
+
+
 class Traffic(Settings):
     packets: int = Field(ge=0, le=10**11)
     flows: int = Field(ge=1, le=MAX_FLOWS)
     #: Flow number k is chosen in proportion to 1 / k ** zipf.
     zipf: float = Field(default=0, ge=0, le=10)
-    size: Annotated[int | Literal["imix"], PlainValidator(_size)] = 64
+    size: Size = 64
     protocol: Literal["tcp", "udp", "mixed"] = "mixed"
     #: Packets a second, and flows that are replaced by new ones each second.
     rate: int = Field(default=1_000_000, ge=1, le=10**9)

@@ -34,6 +34,8 @@ class Ends(Record):
 
 
 class TwoWay(NetworkFunction):
+    _inner_path = "nf."
+
     def __init__(self, nf: NetworkFunction) -> None:
         self.nf = nf
         self.replies = Table(Flow, Reply, size=MAX_FLOWS, idle=IDLE)

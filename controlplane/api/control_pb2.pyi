@@ -22,20 +22,24 @@ NIC: Place
 PINNED: Place
 
 class Spec(_message.Message):
-    __slots__ = ("function", "settings_json", "target", "wiring", "nic_entries", "xdp_mode")
+    __slots__ = ("function", "settings_json", "target", "wiring", "nic_entries", "xdp_mode", "plan_json", "nic_cores")
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     SETTINGS_JSON_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     WIRING_FIELD_NUMBER: _ClassVar[int]
     NIC_ENTRIES_FIELD_NUMBER: _ClassVar[int]
     XDP_MODE_FIELD_NUMBER: _ClassVar[int]
+    PLAN_JSON_FIELD_NUMBER: _ClassVar[int]
+    NIC_CORES_FIELD_NUMBER: _ClassVar[int]
     function: Function
     settings_json: str
     target: str
     wiring: Wiring
     nic_entries: int
     xdp_mode: str
-    def __init__(self, function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ...) -> None: ...
+    plan_json: str
+    nic_cores: int
+    def __init__(self, function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., nic_cores: _Optional[int] = ...) -> None: ...
 
 class Function(_message.Message):
     __slots__ = ("name", "files")
@@ -77,7 +81,7 @@ class DeployRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ...) -> None: ...
 
 class UpdateRequest(_message.Message):
-    __slots__ = ("name", "function", "settings_json", "patch_json", "target", "wiring", "discard_state", "nic_entries", "xdp_mode")
+    __slots__ = ("name", "function", "settings_json", "patch_json", "target", "wiring", "discard_state", "nic_entries", "xdp_mode", "plan_json", "nic_cores")
     NAME_FIELD_NUMBER: _ClassVar[int]
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     SETTINGS_JSON_FIELD_NUMBER: _ClassVar[int]
@@ -87,6 +91,8 @@ class UpdateRequest(_message.Message):
     DISCARD_STATE_FIELD_NUMBER: _ClassVar[int]
     NIC_ENTRIES_FIELD_NUMBER: _ClassVar[int]
     XDP_MODE_FIELD_NUMBER: _ClassVar[int]
+    PLAN_JSON_FIELD_NUMBER: _ClassVar[int]
+    NIC_CORES_FIELD_NUMBER: _ClassVar[int]
     name: str
     function: Function
     settings_json: str
@@ -96,7 +102,9 @@ class UpdateRequest(_message.Message):
     discard_state: bool
     nic_entries: int
     xdp_mode: str
-    def __init__(self, name: _Optional[str] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., patch_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., discard_state: _Optional[bool] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ...) -> None: ...
+    plan_json: str
+    nic_cores: int
+    def __init__(self, name: _Optional[str] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., patch_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., discard_state: _Optional[bool] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., nic_cores: _Optional[int] = ...) -> None: ...
 
 class Change(_message.Message):
     __slots__ = ("deployment", "changed", "warnings", "pause_seconds")
@@ -436,7 +444,7 @@ class GetResidencyRequest(_message.Message):
     def __init__(self, deployment: _Optional[str] = ...) -> None: ...
 
 class Residency(_message.Message):
-    __slots__ = ("policy", "shelves", "xdp_mode")
+    __slots__ = ("policy", "shelves", "xdp_mode", "drift", "emulation")
     class Shelf(_message.Message):
         __slots__ = ("table", "capacity", "resident", "pinned", "installs", "evictions", "failed_installs")
         TABLE_FIELD_NUMBER: _ClassVar[int]
@@ -457,10 +465,35 @@ class Residency(_message.Message):
     POLICY_FIELD_NUMBER: _ClassVar[int]
     SHELVES_FIELD_NUMBER: _ClassVar[int]
     XDP_MODE_FIELD_NUMBER: _ClassVar[int]
+    DRIFT_FIELD_NUMBER: _ClassVar[int]
+    EMULATION_FIELD_NUMBER: _ClassVar[int]
     policy: str
     shelves: _containers.RepeatedCompositeFieldContainer[Residency.Shelf]
     xdp_mode: str
-    def __init__(self, policy: _Optional[str] = ..., shelves: _Optional[_Iterable[_Union[Residency.Shelf, _Mapping]]] = ..., xdp_mode: _Optional[str] = ...) -> None: ...
+    drift: str
+    emulation: Emulation
+    def __init__(self, policy: _Optional[str] = ..., shelves: _Optional[_Iterable[_Union[Residency.Shelf, _Mapping]]] = ..., xdp_mode: _Optional[str] = ..., drift: _Optional[str] = ..., emulation: _Optional[_Union[Emulation, _Mapping]] = ...) -> None: ...
+
+class Emulation(_message.Message):
+    __slots__ = ("packets", "pps", "mean_latency_seconds", "p99_latency_seconds", "utilisation")
+    class UtilisationEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    PACKETS_FIELD_NUMBER: _ClassVar[int]
+    PPS_FIELD_NUMBER: _ClassVar[int]
+    MEAN_LATENCY_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    P99_LATENCY_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    UTILISATION_FIELD_NUMBER: _ClassVar[int]
+    packets: int
+    pps: float
+    mean_latency_seconds: float
+    p99_latency_seconds: float
+    utilisation: _containers.ScalarMap[str, float]
+    def __init__(self, packets: _Optional[int] = ..., pps: _Optional[float] = ..., mean_latency_seconds: _Optional[float] = ..., p99_latency_seconds: _Optional[float] = ..., utilisation: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class SetResidencyPolicyRequest(_message.Message):
     __slots__ = ("deployment", "policy")

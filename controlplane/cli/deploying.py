@@ -21,6 +21,9 @@ Ports = Annotated[
 Routed = Annotated[
     bool, typer.Option("--routed", help="Forward between the ports by the kernel's routes.")
 ]
+Target = Annotated[
+    str | None, typer.Option(metavar="T", help="soft, xdp or nfp. At first soft, or the plan's.")
+]
 XdpMode = Annotated[
     str | None,
     typer.Option(metavar="MODE", help="native or generic. By default, native where it works."),
@@ -39,10 +42,12 @@ def deploy(
     ] = None,
     config_file: options.ConfigFile = None,
     assignments: options.Assignments = None,
-    target: Annotated[str, typer.Option(metavar="T", help="soft or xdp.")] = "soft",
+    target: Target = None,
     ports: Ports = None,
     routed: Routed = False,
     nic_entries: options.NicEntries = None,
+    cores: options.NicCores = None,
+    plan: options.PlanFile = None,
     xdp_mode: XdpMode = None,
     as_json: options.Json = False,
 ) -> None:
@@ -58,11 +63,13 @@ def deploy(
             nf,
             name,
             settings,
-            target=target,
+            target=target or "",
             ports=wiring,
             routed=routed,
             nic_entries=nic_entries,
             xdp_mode=xdp_mode or "",
+            plan=plan,
+            nic_cores=cores,
         )
     _show("deployed", change, as_json)
 
@@ -82,10 +89,15 @@ def update(
     nf: Annotated[
         str | None, typer.Option("--nf", metavar="NF", help="A new version of its code.")
     ] = None,
-    target: Annotated[str | None, typer.Option(metavar="T", help="soft or xdp.")] = None,
+    target: Target = None,
     ports: Ports = None,
     routed: Routed = False,
     nic_entries: options.NicEntries = None,
+    cores: options.NicCores = None,
+    plan: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="A plan that `lateen plan` saved; '' for none."),
+    ] = None,
     xdp_mode: XdpMode = None,
     discard_state: DiscardState = False,
     as_json: options.Json = False,
@@ -94,7 +106,7 @@ def update(
     from controlplane import configuration
     from dataplane import LateenError
 
-    is_for_nic = nic_entries is not None or xdp_mode is not None
+    is_for_nic = any(each is not None for each in (nic_entries, xdp_mode, cores, plan))
     if not (config_file or assignments or nf or target or ports or routed or is_for_nic):
         raise LateenError("say what to change: --set KEY=VALUE, -c FILE, --nf NF or --port")
     with connect() as client, display.waiting(f"Compiling {nf or name}"):
@@ -108,6 +120,8 @@ def update(
             routed=routed,
             nic_entries=nic_entries,
             xdp_mode=xdp_mode,
+            plan=plan,
+            nic_cores=cores,
             discard_state=discard_state,
         )
     _show("updated" if change.changed else "unchanged", change, as_json)

@@ -23,13 +23,23 @@ Forwarded = Annotated[
     str | None,
     typer.Option("--output", "-o", metavar="OUT", help="A .pcap or .pcapng of what is forwarded."),
 ]
-Target = Annotated[str, typer.Option(metavar="T", help="Where the NF runs: soft, xdp or python.")]
+Target = Annotated[
+    str | None,
+    typer.Option(metavar="T", help="soft, xdp, nfp or python. By default soft, or the plan's."),
+]
 NicEntries = Annotated[
     int | None,
     typer.Option(
-        metavar="N", min=0, max=1 << 21, help="The flows that a NIC tier holds; by default 65,536."
+        metavar="N", min=0, max=1 << 21, help="The flows that a NIC tier holds; on xdp, 65,536."
     ),
 ]
+NicCores = Annotated[
+    int | None, typer.Option("--cores", metavar="N", min=1, help="The NIC's cores, on nfp.")
+]
+PlanFile = Annotated[
+    Path | None, typer.Option("--plan", metavar="FILE", help="A plan that `lateen plan` saved.")
+]
+TwoWay = Annotated[bool, typer.Option("--two-way", help="Address each reply to what the NF sent.")]
 Workers = Annotated[
     int, typer.Option(metavar="N", min=1, max=32, help="Cores to split the flows between.")
 ]

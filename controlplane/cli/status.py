@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from controlplane.cli import display, options, remote
+from controlplane.cli import display, emulation, options, remote
 
 if TYPE_CHECKING:
     from controlplane.client import Deployment
@@ -67,6 +67,7 @@ def _details(deployment: "Deployment") -> str:
     if residency := deployment.residency:
         facts["completed on the NIC"] = display.share(counters.on_nic, counters.packets)
         facts["residency"] = ", ".join(filter(None, (residency.policy, residency.xdp_mode)))
+        facts |= {"plan": residency.drift} if residency.drift else {}
     sections = {
         "routed ports" if deployment.routed else "ports": [
             {key: getattr(port, key) for key in ("role", "interface", "link", "received", "sent")}
@@ -84,6 +85,7 @@ def _details(deployment: "Deployment") -> str:
             f"{deployment.name}: {deployment.nf} on {deployment.target}\n"
             + display.table((f"  {label}", fact) for label, fact in facts.items()),
             display.fates(counters.packets, counters.drops),
+            *([emulation.text(residency.emulation)] if residency and residency.emulation else []),
             *(f"{title}\n{display.records(rows)}" for title, rows in sections.items() if rows),
         ]
     )

@@ -62,14 +62,19 @@ class Client:
         name: str,
         settings: Mapping[str, Any] | None = None,
         *,
-        target: str = "soft",
+        target: str = "",
         ports: Mapping[str, str] | None = None,
         routed: bool = False,
         nic_entries: int | None = None,
         xdp_mode: str = "",
+        plan: str | Path | None = None,
+        nic_cores: int | None = None,
         timeout: float = _COMPILING_TIMEOUT,
     ) -> Change:
-        """`nf` is as on the command line. `ports` has interfaces by their roles."""
+        """`nf` is as on the command line. `ports` has interfaces by their roles.
+
+        `plan` is a file. The target is by default the plan's, or else soft.
+        """
         spec = pb.Spec(
             function=function_of(str(nf)),
             settings_json=settings_json(settings or {}),
@@ -77,6 +82,8 @@ class Client:
             wiring=_wiring(ports or {}, routed),
             nic_entries=nic_entries,
             xdp_mode=xdp_mode,
+            plan_json=_plan_json(plan),
+            nic_cores=nic_cores,
         )
         request = pb.DeployRequest(name=name, spec=spec)
         return Change._of(self._connection.call("Deploy", request, pb.Change, timeout))
@@ -93,10 +100,15 @@ class Client:
         routed: bool = False,
         nic_entries: int | None = None,
         xdp_mode: str | None = None,
+        plan: str | Path | None = None,
+        nic_cores: int | None = None,
         discard_state: bool = False,
         timeout: float = _COMPILING_TIMEOUT,
     ) -> Change:
-        """`settings` takes the place of them all, and `changes` of those that it names."""
+        """`settings` takes the place of them all, and `changes` of those that it names.
+
+        A `plan` of "" ends the one that it has.
+        """
         if routed and ports is None:
             raise LateenError("to make a deployment routed, give its ports too")
         request = pb.UpdateRequest(
@@ -109,6 +121,8 @@ class Client:
             discard_state=discard_state,
             nic_entries=nic_entries,
             xdp_mode=xdp_mode,
+            plan_json=None if plan is None else _plan_json(plan),
+            nic_cores=nic_cores,
         )
         return Change._of(self._connection.call("Update", request, pb.Change, timeout))
 
@@ -196,6 +210,14 @@ class Client:
 
     def _call(self, method: str, request: Any, kind: Any) -> Any:
         return self._connection.call(method, request, kind, self._timeout)
+
+
+def _plan_json(plan: str | Path | None) -> str:
+    if not plan:
+        return ""
+    from controlplane.planning.plans import Planned
+
+    return Planned.read(Path(plan)).as_json()
 
 
 def _wiring(ports: Mapping[str, str], routed: bool) -> pb.Wiring:

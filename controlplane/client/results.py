@@ -84,14 +84,29 @@ class Shelf:
 
 
 @dataclass(frozen=True)
+class Emulation:
+    packets: int
+    pps: float
+    mean_latency_seconds: float
+    p99_latency_seconds: float
+    utilisation: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Residency:
     policy: str
     shelves: list[Shelf]
     xdp_mode: str
+    drift: str = ""
+    emulation: Emulation | None = None
 
     @classmethod
     def _of(cls, message: pb.Residency) -> Self:
-        return result_of(cls, message, shelves=[result_of(Shelf, s) for s in message.shelves])
+        shelves, emulation = [result_of(Shelf, s) for s in message.shelves], None
+        if message.HasField("emulation"):
+            busy = dict(message.emulation.utilisation)
+            emulation = result_of(Emulation, message.emulation, utilisation=busy)
+        return result_of(cls, message, shelves=shelves, emulation=emulation)
 
 
 Level = Literal["calm", "shedding new flows", "shedding established flows"]

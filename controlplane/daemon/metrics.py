@@ -77,6 +77,11 @@ _WHILE_RUNNING = (
     _of_shelves("installs_total", "Entries moved to the NIC.", "installs"),
     _of_shelves("evictions_total", "Entries moved off the NIC.", "evictions"),
     Family(
+        "plan_drift",
+        "Whether traffic has drifted from the plan.",
+        lambda d: [(bool(d.residency.drift),)],
+    ),
+    Family(
         "overload_level",
         "0 if calm, 1 if shedding new flows, and 2 if shedding established ones too.",
         lambda d: [(max(d.overload.level - d.overload.CALM, 0),)],

@@ -7,15 +7,18 @@ from typing import Any
 
 from controlplane.api import control_pb2 as pb
 from controlplane.configuration import parse_object, patched
+from controlplane.planning.nic import NicChoice
 from dataplane import LateenError
 from dataplane.errors import did_you_mean
 from dataplane.ports.live.layout import MAX_PORTS
-from dataplane.targets.tier import DEFAULT_NIC_ENTRIES, MAX_NIC_ENTRIES
+from dataplane.targets.tier import DEFAULT_NIC_ENTRIES
 from dataplane.targets.xdp.attachment import MODES
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 MAX_FILES = 256
-TARGETS = ("soft", "xdp")
+TARGETS = ("soft", "xdp", "nfp")
+#: They go with the target that they were for.
+_OF_THE_NIC = ("nic_entries", "nic_cores", "xdp_mode", "plan_json")
 
 
 def check_name(name: str, what: str = "a deployment's name") -> None:
@@ -29,25 +32,33 @@ def check_name(name: str, what: str = "a deployment's name") -> None:
 def checked(given: pb.Spec) -> pb.Spec:
     """In one form, so that the same deployment always has the same spec."""
     spec = pb.Spec(function=given.function, wiring=given.wiring)
-    spec.target = given.target.strip().lower() or TARGETS[0]
+    spec.target = given.target.strip().lower()
     spec.settings_json = json.dumps(parse_object("settings_json", given.settings_json))
     if spec.target == "python":
         raise LateenError("the python target is for replays and tests. Deploy on `soft`.")
-    if spec.target not in TARGETS:
+    if spec.target not in ("", *TARGETS):
         raise LateenError(
             f"there is no target `{given.target}`. {did_you_mean(spec.target, TARGETS)}"
         )
-    if spec.target == "xdp":
-        spec.xdp_mode = _one_of(given.xdp_mode, ("", *MODES), "an XDP mode")
-        if given.HasField("nic_entries"):
-            spec.nic_entries = given.nic_entries
-    elif given.xdp_mode or given.HasField("nic_entries"):
-        raise LateenError("--nic-entries and --xdp-mode are for a NIC tier. Add --target xdp.")
-    if spec.nic_entries > MAX_NIC_ENTRIES:
-        raise LateenError(f"--nic-entries is at most {MAX_NIC_ENTRIES:,}")
+    choice = nic_choice(given)
+    plan = choice.planned.as_json() if choice.planned else ""
+    spec.MergeFrom(
+        pb.Spec(
+            target=choice.target, nic_entries=choice.entries, nic_cores=choice.cores, plan_json=plan
+        )
+    )
+    spec.xdp_mode = _one_of(given.xdp_mode, ("", *MODES), "an XDP mode")
+    if spec.xdp_mode and spec.target != "xdp":
+        raise LateenError("--xdp-mode is for a NIC tier in XDP. Add --target xdp.")
     _check_function(spec.function)
     _check_wiring(spec.wiring)
     return spec
+
+
+def nic_choice(spec: pb.Spec) -> NicChoice:
+    entries = spec.nic_entries if spec.HasField("nic_entries") else None
+    cores = spec.nic_cores if spec.HasField("nic_cores") else None
+    return NicChoice.of(spec.target.strip(), spec.plan_json, entries, cores)
 
 
 def checked_hook(given: pb.HookSpec) -> pb.HookSpec:
@@ -72,18 +83,22 @@ def updated(spec: pb.Spec, request: pb.UpdateRequest) -> pb.Spec:
     settings = parse_object("settings_json", newest("settings_json"))
     settings = patched(settings, parse_object("patch_json", request.patch_json))
     parts = {field: newest(field) for field in ("function", "target", "wiring")}
-    for field in ("nic_entries", "xdp_mode"):
-        # They go with the target that they were for.
-        is_kept = parts["target"].strip().lower() == spec.target
-        if request.HasField(field) or (is_kept and (field == "xdp_mode" or spec.HasField(field))):
-            parts[field] = newest(field)
+    if request.plan_json and not request.HasField("target"):
+        parts["target"] = NicChoice.of(None, request.plan_json, None, None).target
+    if parts["target"].strip().lower() == spec.target:
+        parts |= {f.name: value for f, value in spec.ListFields() if f.name in _OF_THE_NIC}
+    if request.HasField("plan_json"):
+        # A plan, or the end of one, takes the place of these too.
+        parts = {k: v for k, v in parts.items() if k not in ("nic_entries", "nic_cores")}
+    parts |= {f.name: value for f, value in request.ListFields() if f.name in _OF_THE_NIC}
     return checked(pb.Spec(settings_json=json.dumps(settings), **parts))
 
 
 def are_alike(first: pb.Spec, second: pb.Spec) -> bool:
     def essence(spec: pb.Spec) -> tuple[object, ...]:
-        entries = spec.nic_entries if spec.HasField("nic_entries") else DEFAULT_NIC_ENTRIES
-        nic = spec.target, spec.xdp_mode, entries
+        usual = DEFAULT_NIC_ENTRIES if spec.target == "xdp" else None
+        entries = spec.nic_entries if spec.HasField("nic_entries") else usual
+        nic = spec.target, spec.xdp_mode, entries, spec.nic_cores, spec.plan_json
         return spec.function, nic, spec.wiring, json.loads(spec.settings_json)
 
     return essence(first) == essence(second)

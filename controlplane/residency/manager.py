@@ -37,6 +37,8 @@ class Keeper:
 
     def review(self) -> None:
         uses = self.shelf.host_uses()
+        if self.shelf.is_whole:
+            return self.install(np.unique(uses))
         if self.shelf.capacity == 0 or not (len(uses) or len(self.shelf)):
             return
         is_new = uses >= IS_NEW
@@ -99,7 +101,9 @@ class Residency:
         for keeper in self.keepers.values():
             keeper.review()
         # A review reads every resident, so the more there are, the longer it can wait.
-        held = sum(len(keeper.shelf) for keeper in self.keepers.values())
+        held = sum(
+            len(keeper.shelf) for keeper in self.keepers.values() if not keeper.shelf.is_whole
+        )
         most = min(max(2 * held, _FEWEST_USES), _MOST_USES)
         self.next_review = Review(now + _INTERVAL, 1 + held // 8, most)
         self.rest = held * _REST_FOR_EACH

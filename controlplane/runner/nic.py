@@ -1,7 +1,10 @@
 """A deployment's NIC tier, and the API's requests about what it holds."""
 
 import threading
-from typing import Any
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from grpc import StatusCode
@@ -10,26 +13,42 @@ from numpy.typing import NDArray
 from controlplane.api import control_pb2 as pb
 from controlplane.errors import ControlError
 from controlplane.residency.manager import Keeper, Residency
+from controlplane.residency.policies import NOTHING
+from controlplane.runner import counts
+from controlplane.runner.channel import Tally
+from controlplane.runner.drift import DriftWatch
 from dataplane import LateenError
-from dataplane.bpf.maps import Block
 from dataplane.compiler import ir
+from dataplane.planner.drift import FEWEST_PACKETS
+from dataplane.planner.plan import Signs
+from dataplane.ports.batch import Batch
 from dataplane.targets.soft.durable.engine import DurableEngine
 from dataplane.targets.soft.durable.slots import Rows
 from dataplane.targets.soft.durable.statefile import State
-from dataplane.targets.xdp.design import Design
-from dataplane.targets.xdp.tier import XdpTier
+from dataplane.targets.tier import Tier
 
+if TYPE_CHECKING:
+    from controlplane.runner.nic_ports import NicPorts
+
+#: Seconds between reviews, as a rule and in overload, and between copies of the NIC's changes.
+_REVIEWS, _URGENT_REVIEWS, _WRITE_BACKS = 0.1, 0.02, 5
 _Move = pb.MoveEntriesRequest
 #: Host slots, by their table's name.
 SlotsByTable = dict[str, NDArray[Any]]
 
 
-class Nic:
-    def __init__(self, design: Design, engine: DurableEngine) -> None:
-        self.design, self._engine = design, engine
-        self.block = Block.create("memory", design.layout.size)
-        self.tier = XdpTier(design, self.block, engine, engine.call)
-        self.residency = Residency(self.tier.shelves)
+class Nic(ABC):
+    #: Those of a tier that takes packets from the interfaces itself.
+    ports: "NicPorts | None" = None
+    warnings: Sequence[str] = ()
+    drift: DriftWatch
+
+    def __init__(self, tier: Tier, engine: DurableEngine, *, is_live: bool) -> None:
+        """Unless it `is_live`, it runs on injected packets."""
+        self.tier, self._engine, self.is_live = tier, engine, is_live
+        self.residency = Residency(tier.shelves)
+        self._reviewed = self._written_back = time.monotonic()
+        self._followed = Tally()
         self._is_watching = False
         # The health checks have a thread of their own.
         self._mirroring = threading.Lock()
@@ -39,12 +58,61 @@ class Nic:
         with self._mirroring:
             self.tier.begin()
             self._is_watching = True
-        for name, keeper in self.residency.keepers.items() if former else ():
-            assert former is not None
-            keeper.pin(self._successors(former, name, pinned))
-            others = self._successors(former, name, resident)
+        if former:
+            names = self.residency.keepers
+            self.take_in(
+                *(
+                    {n: self._successors(former, n, each) for n in names}
+                    for each in (resident, pinned)
+                )
+            )
+
+    def take_in(self, resident: SlotsByTable, pinned: SlotsByTable) -> None:
+        for name, keeper in self.residency.keepers.items():
+            keeper.pin(pinned.get(name, NOTHING))
+            others = resident.get(name, NOTHING)
             others = others[~keeper.shelf.holds(others)]
             keeper.install(others[: keeper.shelf.capacity - len(keeper.shelf)])
+
+    @abstractmethod
+    def replay(self, batch: Batch) -> Tally:
+        """Without ports. Return what the host has not counted."""
+
+    @abstractmethod
+    def live_counts(self) -> Tally:
+        """The same, of packets from the ports."""
+
+    def parting_counts(self) -> Tally:
+        """Those of `live_counts` that the next version could not find for itself."""
+        return Tally()
+
+    def pause(self) -> None:
+        self.tier.write_back()
+
+    def resume(self) -> None:  # noqa: B027
+        """A successor has failed."""
+
+    def do_chores(self, tally: Callable[[], Tally], *, is_urgent: bool) -> None:
+        now = time.monotonic()
+        rest = max(self.residency.rest, _URGENT_REVIEWS if is_urgent else _REVIEWS)
+        if now - self._reviewed >= rest:
+            self._reviewed = now
+            if self.is_live:
+                self.residency.review(self._engine.now)
+            self.follow_traffic(tally)
+        if now - self._written_back >= _WRITE_BACKS:
+            self._written_back = now
+            self.tier.write_back()
+
+    def follow_traffic(self, tally: Callable[[], Tally]) -> None:
+        if self.drift.expected:
+            now = tally()
+            since = now - self._followed
+            if since[counts.PACKETS] >= FEWEST_PACKETS:
+                self._followed = now
+                self.drift.see(
+                    Signs(nic_share=min(since[counts.ON_NIC] / since[counts.PACKETS], 1))
+                )
 
     def mirror(self) -> None:
         with self._mirroring:
@@ -58,7 +126,7 @@ class Nic:
         return resident, {name: keeper.pinned for name, keeper in keepers.items()}
 
     def describe(self) -> pb.Residency:
-        described = pb.Residency(policy=self.residency.policy)
+        described = pb.Residency(policy=self.residency.policy, drift=self.drift.finding)
         for name, keeper in self.residency.keepers.items():
             sizes = {"capacity": keeper.shelf.capacity, "resident": len(keeper.shelf)}
             described.shelves.add(

@@ -5,14 +5,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from controlplane.api import control_pb2 as pb
-from controlplane.runner.nic import Nic
 from dataplane import LateenError
+from dataplane.bpf.maps import Block
 from dataplane.ports.live import features
 from dataplane.ports.live.network import Network
 from dataplane.ports.live.pump import Pump
 from dataplane.targets.gate.lobby import MAX_HOPS, Interface
 from dataplane.targets.xdp import hops, legacy, stations
 from dataplane.targets.xdp.attachment import Attachment
+from dataplane.targets.xdp.design import Design
 from dataplane.targets.xdp.pins import Pins
 from dataplane.targets.xdp.ports import PortPrograms
 
@@ -21,15 +22,19 @@ class NicPorts:
     """Making it does all that can fail, and changes no packet's way."""
 
     def __init__(
-        self, nic: Nic, spec: pb.Spec, pins: Pins, name: str, tell: Callable[[str, str], None]
+        self,
+        design: Design,
+        block: Block,
+        spec: pb.Spec,
+        pins: Pins,
+        name: str,
+        tell: Callable[[str, str], None],
     ) -> None:
         pins.prepare()
-        self._nic, self._spec, self._pins, self._tell = nic, spec, pins, tell
+        self._design, self._block, self._pins, self._tell = design, block, pins, tell
         self._folder = pins.of_deployment(name)
         self._interfaces = [port.interface for port in spec.wiring.ports]
-        self.programs = PortPrograms(
-            nic.design, nic.block, self._folder, is_routed=spec.wiring.routed
-        )
+        self.programs = PortPrograms(design, block, self._folder, is_routed=spec.wiring.routed)
         self._has_room_for_hops = True
         for interface in self._interfaces:
             pins.port_note(name, interface).mkdir(parents=True, exist_ok=True)
@@ -63,8 +68,8 @@ class NicPorts:
         pump.panel.counts_before_gro = self.mode == "native"
         self._network, self._pump = network, pump
         self.resume()
-        design, tally = self._nic.design, self.programs.tally
-        legacy.bequeath(self._folder, design, self._nic.block, tally, state_file, self._interfaces)
+        design, tally = self._design, self.programs.tally
+        legacy.bequeath(self._folder, design, self._block, tally, state_file, self._interfaces)
         self.programs.open_gate()
         for interface in self._interfaces:
             Attachment(self._pins, interface).stations[stations.LAST] = self.programs.program

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 from grpc import StatusCode
 
 from controlplane.api import control_pb2 as pb
+from controlplane.daemon.specs import nic_choice
 from controlplane.errors import ControlError
 from controlplane.recipes import Recipe
 from controlplane.runner import counts
+from controlplane.runner.blueprint import Blueprint
 from controlplane.runner.channel import Handover
 from controlplane.runner.episodes import Episodes
 from controlplane.runner.health import HealthChecker
@@ -22,17 +24,15 @@ from controlplane.runner.traffic import Traffic
 from controlplane.tables import requests
 from controlplane.tables.store import Store
 from controlplane.users_code import report_of
-from dataplane.bpf.syscall import check_privileges
 from dataplane.compiler.pipeline import compile_nf
 from dataplane.targets.gate.gate import REASONS
 from dataplane.targets.soft.arena import Arena
 from dataplane.targets.soft.durable.engine import DurableEngine
-from dataplane.targets.tier import DEFAULT_NIC_ENTRIES
 from dataplane.targets.xdp.pins import Pins
 from dataplane.targets.xdp.stations import Stations
 
 if TYPE_CHECKING:
-    from controlplane.runner.offloading import Offloading
+    from controlplane.runner.nic import Nic
 
 #: Takes an event's kind and message.
 Tell = Callable[[str, str], None]
@@ -49,23 +49,18 @@ class Runner:
         self._controller = controller
         self._is_running = False
         self._device: Any = None
-        self._nic: Offloading | None = None
+        self._nic: Nic | None = None
         self._episodes: Episodes | None = None
 
     def build(self, spec: pb.Spec, scratch: Path) -> int:
         """Run the NF's `__init__`, and check its code. Return the memory that it needs."""
         _unpack(spec.function, scratch)
-        self._spec, self._scratch, self._design = spec, scratch, None
+        self._spec, self._scratch = spec, scratch
         self._recipe = Recipe(spec.function.name, json.loads(spec.settings_json))
         self._nf = self._recipe.build()
         self._program = compile_nf(self._nf, durable=True)
-        if spec.target == "xdp":
-            from dataplane.targets.xdp.design import Design
-
-            check_privileges()
-            entries = spec.nic_entries if spec.HasField("nic_entries") else DEFAULT_NIC_ENTRIES
-            self._design = Design(self._program, entries)
-        return Arena(self._program).size + (self._design.layout.size if self._design else 0)
+        self._blueprint = Blueprint(nic_choice(spec), self._nf, self._program)
+        return Arena(self._program).size + self._blueprint.memory
 
     def build_hook(self, spec: pb.HookSpec, scratch: Path) -> Any:
         """In place of all the rest."""
@@ -85,15 +80,12 @@ class Runner:
         )
         if receivers or succession.has_file:
             self._engine.claim_memory()
-        if self._design:
-            from controlplane.runner.offloading import Offloading
-
-            self._nic = Offloading(self._design, self._engine, self._spec, home, self._tell)
+        self._nic = self._blueprint.start(self._engine, self._spec, pump, home, self._tell)
         self._traffic.serve(self._engine, self._nic)
         self._store = Store(self._engine, pump.held, home, succession.set_aside)
         self._health = HealthChecker(self._nf, self._tell, self._mirror)
         warnings = self._traffic.warnings(self._recipe.settings)
-        return warnings + (self._nic.warnings if self._nic else [])
+        return [*warnings, *(self._nic.warnings if self._nic else ())]
 
     def take_over(self, handover: Handover | None, may_lose: bool) -> list[str]:
         """Without a handover, the last runner has died. No sound file changes yet."""
@@ -142,6 +134,7 @@ class Runner:
             handover.overload = self._episodes.describe(detailed=True)
         if self._nic:
             self._nic.pause()
+            handover.tally += self._nic.parting_counts()
             handover.resident, handover.pinned = self._nic.holdings()
         return handover
 
@@ -163,7 +156,7 @@ class Runner:
         self._traffic.keep_time()
         is_urgent = bool(self._traffic.doorkeeper and self._traffic.doorkeeper.level)
         if self._nic:
-            self._nic.do_chores(is_urgent=is_urgent)
+            self._nic.do_chores(self._traffic.counts, is_urgent=is_urgent)
         if self._episodes is None:
             return _SELDOM
         self._episodes.follow()
@@ -249,9 +242,9 @@ class Runner:
         if self._nic:
             self._nic.residency.choose(self._policies.residency)
 
-    def _needed_nic(self) -> "Offloading":
+    def _needed_nic(self) -> "Nic":
         if self._nic is None:
-            message = f"`{self._home.name}` has no NIC tier. Give it one with --target xdp."
+            message = f"`{self._home.name}` has no NIC tier. Give it one with --target xdp or nfp."
             raise ControlError(StatusCode.FAILED_PRECONDITION, message)
         return self._nic
 

@@ -27,7 +27,7 @@ from dataplane.targets.soft import arena
 from dataplane.targets.soft.durable.engine import DurableEngine
 
 if TYPE_CHECKING:
-    from controlplane.runner.offloading import Offloading
+    from controlplane.runner.nic import Nic
     from dataplane.targets.hooks.showing import Shower
 
 
@@ -64,7 +64,7 @@ class Traffic:
             for host in sorted(named & self.network.own_addresses)
         ]
 
-    def serve(self, engine: DurableEngine, nic: "Offloading | None") -> None:
+    def serve(self, engine: DurableEngine, nic: "Nic | None") -> None:
         self._engine, self._nic = engine, nic
         reasons = engine.reasons
         self._to_controller = reasons.index(TO_CONTROLLER) + 1 if TO_CONTROLLER in reasons else 0

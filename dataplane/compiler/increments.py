@@ -13,9 +13,13 @@ StateRead = ir.ReadRegister | ir.ReadEntry
 
 
 class Increments:
-    """With `reads` taken as zero, each of the `writes` gives the amount to add to a leaf."""
+    """With `reads` taken as zero, each of the `writes` gives the amount to add to a leaf.
 
-    def __init__(self, roots: list[ir.Function]) -> None:
+    With `may_share`, the sum may be used for more than that, as a fetch-and-add's is.
+    """
+
+    def __init__(self, roots: list[ir.Function], *, may_share: bool = False) -> None:
+        self._may_share = may_share
         self.reads: set[ir.Expr] = set()
         self.writes: set[tuple[Write, Leaf]] = set()
         mixed: set[Register[Any]] = set()
@@ -73,7 +77,7 @@ class Increments:
 
     def _terms(self, node: ir.Expr, mask: int) -> Iterator[ir.Expr]:
         """The parts of a sum, modulo the mask, that nothing else uses."""
-        if self._uses[node] > 1:
+        if self._uses[node] > 1 and not self._may_share:
             return
         match node:
             case ir.Var() if node in self._given:
@@ -89,14 +93,14 @@ class Increments:
 
 def _is_same_place(read: StateRead, write: Write) -> bool:
     places = (each.index if hasattr(each, "index") else each.entry for each in (read, write))
-    return read.state is write.state and _are_alike(*places)
+    return read.state is write.state and are_alike(*places)
 
 
-def _are_alike(left: ir.Expr, right: ir.Expr) -> bool:
+def are_alike(left: ir.Expr, right: ir.Expr) -> bool:
     if left is right:
         return True
     if isinstance(left, ir.Const) and isinstance(right, ir.Const):
         return left.value == right.value
     if isinstance(left, ir.Binary) and isinstance(right, ir.Binary) and left.op == right.op:
-        return _are_alike(left.left, right.left) and _are_alike(left.right, right.right)
+        return are_alike(left.left, right.left) and are_alike(left.right, right.right)
     return False

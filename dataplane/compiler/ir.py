@@ -161,6 +161,22 @@ class Unsigned(Expr):
     operands = ("value",)
 
 
+@dataclass(eq=False)
+class Probe(Expr):
+    """Tells an observer of a step, and gives `value`: an index, or an entry of `state`.
+
+    It is the one expression with an effect, so probes are added after every other pass.
+    """
+
+    step: int
+    value: Expr
+    state: Table | None = None
+    is_first: bool = False
+    #: Whether the entry's key decides the packet's bucket.
+    steers: bool = False
+    operands = ("value",)
+
+
 class Read(Expr):
     """An expression whose value a statement can change."""
 
@@ -409,6 +425,8 @@ class Program:
     #: Whether its state outlasts it. Only then are the `on_inherit` functions compiled.
     is_durable: bool
     on_inherit: dict[Table, Function]
+    #: Once it has probes: what takes the place of `run` behind each family of shortcuts.
+    variants: dict[str, Function] = field(default_factory=dict)
 
     @property
     def host_shortcuts(self) -> dict[Function, Shortcut]:
@@ -421,7 +439,8 @@ class Program:
 
     @property
     def roots(self) -> list[Function]:
-        return [self.parse, *self.shortcuts, self.run, *(each for _, each in self.callbacks)]
+        runs = self.run, *self.variants.values()
+        return [self.parse, *self.shortcuts, *runs, *(each for _, each in self.callbacks)]
 
 
 def children(node: Node) -> Iterator[Expr]:

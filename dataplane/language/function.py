@@ -15,6 +15,8 @@ class NetworkFunction:
     """`__init__` is ordinary Python, run once. `process`, and all that it calls, is compiled."""
 
     Config: ClassVar[type[Settings]] = Settings
+    #: In a wrapper that is no part of what is deployed, the prefix of the real NF's state.
+    _inner_path: ClassVar[str] = ""
 
     def __init__(self, config: Any) -> None:
         self.config = config

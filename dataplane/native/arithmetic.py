@@ -1,7 +1,13 @@
-"""Minimum and maximum for compiled code: numba's own would need its runtime."""
+"""Arithmetic for compiled code. numba's own minimum and maximum would need its runtime."""
 
-from dataplane.native.intrinsics import below
+from dataplane.native.intrinsics import below, load64, store64
 from dataplane.native.marks import inline
+
+
+@inline
+def add(base: int, offset: int, amount: int) -> None:
+    """To a word in memory."""
+    store64(base, offset, load64(base, offset) + amount)
 
 
 @inline

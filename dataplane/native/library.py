@@ -84,6 +84,6 @@ def _machine() -> Any:
 def environment() -> str:
     """Everything besides the source that the machine code depends on."""
     package = Path(__file__).parents[1]
-    files = sorted(package.rglob("*.py"))
+    files = sorted(set(package.rglob("*.py")) - set(package.glob("planner/*.py")))
     cpu = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
     return cache.key_for(llvmlite.__version__, *cpu, *(path.read_bytes() for path in files))

@@ -1,13 +1,15 @@
 """The places where an NF runs."""
 
+from pkgutil import resolve_name
+
 from dataplane.compiler.pipeline import compile_nf
 from dataplane.errors import LateenError, did_you_mean
 from dataplane.language.function import NetworkFunction
 from dataplane.targets.engine import Engine
-from dataplane.targets.tier import DEFAULT_NIC_ENTRIES
 
 HOST_ONLY = ("python", "soft")
-TARGETS = (*HOST_ONLY, "xdp")
+_OFFLOADING = {"xdp": f"{__name__}.xdp.engine:XdpEngine", "nfp": f"{__name__}.nfp.engine:NfpEngine"}
+TARGETS = (*HOST_ONLY, *_OFFLOADING)
 
 
 def target_named(given: str) -> str:
@@ -23,7 +25,7 @@ def start(
     seed: int = 0,
     workers: int = 1,
     *,
-    nic_entries: int = DEFAULT_NIC_ENTRIES,
+    nic_entries: int | None = None,
 ) -> Engine:
     """Compile an NF for a target. Its state then belongs to the engine that is returned."""
     name = target_named(target)
@@ -35,12 +37,10 @@ def start(
         engine: Engine = PythonEngine(nf, program, seed)
         engine.one_worker_because = "the python target has no others"
         return engine
-    if name == "xdp":
-        from dataplane.targets.xdp.engine import XdpEngine
-
-        engine = XdpEngine(nf, program, seed, nic_entries)
-        engine.one_worker_because = "the host tier under a NIC has one"
-        return engine
+    if name not in HOST_ONLY:
+        tiered: Engine = resolve_name(_OFFLOADING[name])(nf, program, seed, nic_entries)
+        tiered.one_worker_because = "the host tier under a NIC has one"
+        return tiered
     obstacle = None
     if workers > 1:
         from dataplane.compiler.sharding.plan import NoShardingKeyError, Sharding

@@ -1,6 +1,6 @@
 """What every NIC tier offers. The residency policies know nothing else about a target."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 if TYPE_CHECKING:
@@ -8,6 +8,9 @@ if TYPE_CHECKING:
 
 #: Entries are known by their slots in the host's table.
 Slots: TypeAlias = "NDArray[Any]"
+
+#: Calls the C function at an address, with up to six integers, while no packet is under way.
+Caller: TypeAlias = Callable[..., object]
 
 DEFAULT_NIC_ENTRIES, MAX_NIC_ENTRIES = 1 << 16, 1 << 21
 #: Added to a slot in `Shelf.host_uses` when a new entry takes it.
@@ -21,6 +24,8 @@ class Shelf(Protocol):
     capacity: int
     #: No slot is above this.
     size: int
+    #: It gets each entry as the host makes it, and needs no policy but for what was evicted.
+    is_whole: bool
 
     def __len__(self) -> int: ...
 
@@ -36,6 +41,26 @@ class Shelf(Protocol):
         """Whether each is now resident. Any install may fail."""
 
     def evict(self, slots: Slots) -> None: ...
+
+
+class Tier(Protocol):
+    """A NIC, kept in step with a host's engine."""
+
+    @property
+    def shelves(self) -> Sequence[Shelf]: ...
+
+    @property
+    def settling(self) -> tuple[int, int]:
+        """The C function that the host must call after each burst, or 0, and its argument."""
+
+    def begin(self) -> None:
+        """Once the host has the state that it starts with."""
+
+    def mirror(self) -> None:
+        """Give the NIC what has been written from Python."""
+
+    def write_back(self) -> None:
+        """Give the host what the NIC has changed and counted."""
 
 
 class Review(NamedTuple):

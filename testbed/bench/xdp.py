@@ -45,7 +45,7 @@ def run(quick: bool) -> Iterator[Row]:
 def _measure(name: str, count: int, rounds: int) -> Row:
     network = {"dst": f"{_OURS}/32"} if name == "lb" else {}
     traffic = Traffic.model_validate({"packets": 0, "flows": count} | network)
-    node, requests, sent = _resident(_make(name), traffic.numbered_flows(np.arange(count)))
+    node, requests, sent = resident(_make(name), traffic.numbered_flows(np.arange(count)))
     assert node.nic is not None
     chosen = np.random.default_rng(2).integers(len(requests), size=4 * count)
     is_reply = np.arange(4 * count) // _RUN_LENGTH % 2 == 1
@@ -79,7 +79,9 @@ def _make(name: str) -> NetworkFunction:
     return Lb(Lb.Config.model_validate({"services": services}))
 
 
-def _resident(nf: NetworkFunction, requests: Flows) -> tuple[VirtualNode, Flows, Flows]:
+def resident(
+    nf: NetworkFunction, requests: Flows, *, two_way: bool = True
+) -> tuple[VirtualNode, Flows, Flows]:
     """Open and install the flows. Return those that the NIC completes, and what they become."""
     node = VirtualNode(nf, 1e9, OverloadPolicy(), DEFAULT_NIC_ENTRIES)
     assert node.nic is not None and node.residency is not None
@@ -95,7 +97,7 @@ def _resident(nf: NetworkFunction, requests: Flows) -> tuple[VirtualNode, Flows,
     for keeper in node.residency.keepers.values():
         keeper.install(np.arange(1, len(requests) + 1).clip(max=keeper.shelf.size))
     # A few installs fail, and one checksum in 65,536 looks unfinished.
-    both = trace_of(requests), trace_of(sent.reversed())
+    both = [trace_of(requests), *[trace_of(sent.reversed())] * two_way]
     run_at = node.nic.program.run_at
     stay = [[run_at(f.ctypes.data, FRAME_SIZE) == Action.REDIRECT for f in each] for each in both]
     node.door.lobby.drained[0] = node.door.lobby.handed[0]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from controlplane.cli import display, options, remote
+from controlplane.cli import display, emulation, options, remote
 
 log = logging.getLogger("lateen")
 
@@ -29,10 +29,13 @@ def inject(
     with connect() as client, display.progress_bar(name, size or None) as progress:
         engine = RemoteEngine(client, name, wants_frames=bool(output))
         summary = replay(engine, [capture], output, expected_size=size or 0, progress=progress)
+        reading = client.residency(name).emulation if engine.target == "nfp" else None
     for warning in summary.warnings:
         log.warning("%s", warning)
     fates = display.fates(summary.packets, summary.drops, forwarded_to=output)
     text = f"{name} on {engine.target}: {summary.seconds:.3f} s (measured)\n{fates}"
     if engine.target != "soft":
         text += f"\n  completed on the NIC: {display.share(summary.on_nic, summary.packets)}"
-    display.print_result(summary.as_json() if as_json else text, stdout_is_taken=output == "-")
+    text += f"\n\n{emulation.text(reading)}" if reading else ""
+    document = summary.as_json() | emulation.document(reading)
+    display.print_result(document if as_json else text, stdout_is_taken=output == "-")

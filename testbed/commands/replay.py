@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from controlplane.cli import display, options
+from controlplane.cli import display, emulation, options
 
 if TYPE_CHECKING:
     from testbed.session import Outcome, Outputs
@@ -42,21 +42,22 @@ def replay(
         list[int] | None,
         typer.Option(metavar="N", min=1, help="Show the way of packet N, counting from 1."),
     ] = None,
-    target: options.Target = "soft",
+    target: options.Target = None,
     workers: options.Workers = 1,
     nic_entries: options.NicEntries = None,
+    cores: options.NicCores = None,
+    plan: options.PlanFile = None,
     policy: Annotated[
         str | None,
         typer.Option(metavar="P", help="What the NIC holds: benefit, lru or first-come."),
     ] = None,
-    two_way: Annotated[
-        bool, typer.Option("--two-way", help="Address each reply to what the NF sent.")
-    ] = False,
+    two_way: options.TwoWay = False,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
     """Run captures through an NF, and count what becomes of each packet."""
     from controlplane import configuration
+    from controlplane.planning.nic import NicChoice
     from controlplane.recipes import Recipe
     from dataplane import LateenError
     from testbed.replay import check_files
@@ -68,22 +69,19 @@ def replay(
     captures = captures or (["-"] if _input_is_piped() else [])
     written = [file for file in (output, dropped, report) if file]
     size = check_files(captures, written, read_too=config_file)
-    session = Session(
-        recipe.build(),
-        target,
-        seed,
-        workers,
-        two_way=two_way,
-        nic_entries=nic_entries,
-        policy=policy,
-    )
+    nic = NicChoice.of(target, plan, nic_entries, cores)
+    session = Session(recipe.build, nic, seed, workers, two_way=two_way, policy=policy)
+    if size is not None:
+        session.plan_for(captures or [_sample()])
+    if not captures:
+        log.info("No capture was given, so this replays a generated sample.")
     outputs = Outputs(output, dropped, report, trace or ())
     with display.progress_bar(name, size or None) as progress:
         outcome = session.play(name, captures or [_sample()], outputs, size or 0, progress)
     for warning in outcome.summary.warnings:
         log.warning("%s", warning)
     workers = session.engine.workers
-    title = f"{name} on {target}" + f", {workers} workers" * (workers > 1)
+    title = f"{name} on {nic.target}" + f", {workers} workers" * (workers > 1)
     result = _document(outcome, workers) if as_json else _text(title, outcome, outputs)
     display.print_result(result, stdout_is_taken="-" in written)
 
@@ -96,7 +94,6 @@ def _input_is_piped() -> bool:
 def _sample() -> Any:
     from testbed.traffic import SAMPLE
 
-    log.info("No capture was given, so this replays a generated sample.")
     return SAMPLE.batches()
 
 
@@ -104,6 +101,7 @@ def _document(outcome: "Outcome", workers: int) -> dict[str, Any]:
     return outcome.summary.as_json() | {
         "workers": workers,
         "residency": outcome.shelves,
+        **emulation.document(outcome.reading),
         "report": outcome.report,
         "traces": [{"packet": number} | asdict(way) for number, way in outcome.traces.items()],
     }
@@ -122,9 +120,10 @@ def _text(title: str, outcome: "Outcome", outputs: "Outputs") -> str:
     heading = f"{title}: {summary.seconds:.3f} s, {rate:.3g} million packets/s (measured)"
     parts.append(f"{heading}\n{fates}")
     if outcome.shelves is not None:
-        held = [shelf for shelf in outcome.shelves if shelf["installs"]]
+        held = [shelf for shelf in outcome.shelves if shelf["installs"] or shelf["resident"]]
         on_nic = f"completed on the NIC: {display.share(summary.on_nic, summary.packets)}"
         parts.append(f"{on_nic}\n{display.records(held)}" if held else on_nic)
+    parts += [emulation.text(outcome.reading)] if outcome.reading else []
     parts += (f"{name}\n{display.records(rows)}" for name, rows in outcome.report.items() if rows)
     parts += [f"The report is in {outputs.page}"] * bool(outputs.page)
     return "\n\n".join(parts)

@@ -8,6 +8,7 @@ from dataplane.language.layout import Leaf, layout_of, round_up
 from dataplane.language.state.base import State
 from dataplane.language.state.register import Register
 from dataplane.ports.batch import DESCRIPTOR_SIZE
+from dataplane.targets.soft.trace import TRACE
 
 LINE = 64
 #: Packets that are looked ahead at together. One word has a bit for each.
@@ -123,6 +124,7 @@ class Arena:
         self.size = VERDICT_COUNTS + 8 * (len(program.reasons) + 1)
         self.journal_size = most_writes(program) + _SPARE_RECORDS if program.is_durable else 0
         self.journal = self._take(JOURNAL_RECORD * self.journal_size) if program.is_durable else 0
+        self.trace = self._take(TRACE.size) if program.variants else 0
         self.expiring = expiring_tables(program)
         self.registers: dict[Register[Any], int] = {}
         self.tables: dict[ir.Table, Geometry] = {}

@@ -17,6 +17,7 @@ from dataplane.targets.soft import arena
 from dataplane.targets.soft.codegen.module import generate
 from dataplane.targets.soft.contents import ArenaContents
 from dataplane.targets.soft.fingerprint import fingerprint
+from dataplane.targets.soft.trace import Trace
 
 if TYPE_CHECKING:
     from dataplane.compiler.sharding.plan import Sharding
@@ -74,6 +75,11 @@ class SoftEngine(Engine):
     def view_of(self, register: Register[Any], worker: int) -> memoryview:
         offset = self.arena.registers[register]
         return self.arenas[worker].view[offset : offset + len(register._memory)]
+
+    @property
+    def trace(self) -> Trace:
+        """Of a program with probes."""
+        return Trace.from_buffer(self.arenas[0].view, self.arena.trace)
 
     def _allocate(self, size: int) -> Memory:
         return Memory(size)

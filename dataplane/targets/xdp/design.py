@@ -13,6 +13,7 @@ from dataplane.compiler.offload import Offload
 from dataplane.language.packets.common_frames import NIC_SHORTCUTS
 from dataplane.targets.soft.arena import Arena
 from dataplane.targets.soft.fingerprint import fingerprint
+from dataplane.targets.tier import DEFAULT_NIC_ENTRIES
 from dataplane.targets.xdp.codegen.program import ProgramWriter
 from dataplane.targets.xdp.memory import NicLayout
 
@@ -38,7 +39,8 @@ _FORMS = (
 class Design:
     """Make it before the soft target's code is generated, which changes the program."""
 
-    def __init__(self, program: ir.Program, entries: int) -> None:
+    def __init__(self, program: ir.Program, entries: int | None) -> None:
+        entries = DEFAULT_NIC_ENTRIES if entries is None else entries
         arena = Arena(program)
         self.program = program
         self.offload = Offload(program)

@@ -16,7 +16,9 @@ from dataplane.targets.xdp.tier import XdpTier
 
 
 class XdpEngine(SoftEngine, Offloading):
-    def __init__(self, nf: NetworkFunction, program: ir.Program, seed: int, entries: int) -> None:
+    def __init__(
+        self, nf: NetworkFunction, program: ir.Program, seed: int, entries: int | None
+    ) -> None:
         check_privileges()
         design = Design(program, entries)
         block = Block.create("memory", design.layout.size)

@@ -1,7 +1,6 @@
 """A shelf, as the control plane sees it."""
 
 import ctypes
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,17 +9,16 @@ from numpy.typing import NDArray
 from dataplane.native.memory import Memory
 from dataplane.targets.soft import arena
 from dataplane.targets.soft.arena import Geometry
-from dataplane.targets.tier import Slots
+from dataplane.targets.tier import Caller, Slots
 from dataplane.targets.xdp import books, kernels
 from dataplane.targets.xdp.memory import HOST_SLOT, USES, WITH_HOST, ShelfLayout
-
-#: Calls the C function at an address, with up to six integers, while no packet is under way.
-Caller = Callable[..., object]
 
 _MOVES_AT_ONCE, _WRITE_BACKS_AT_ONCE = 512, 2048
 
 
 class XdpShelf:
+    is_whole = False
+
     def __init__(
         self,
         name: str,

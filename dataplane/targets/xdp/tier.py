@@ -9,9 +9,10 @@ from dataplane.bpf.maps import Block
 from dataplane.language.state.hashing import scramble
 from dataplane.language.state.register import Register
 from dataplane.targets.soft.engine import SoftEngine
+from dataplane.targets.tier import Caller
 from dataplane.targets.xdp import books, kernels, memory
 from dataplane.targets.xdp.design import Design
-from dataplane.targets.xdp.shelf import Caller, XdpShelf
+from dataplane.targets.xdp.shelf import XdpShelf
 
 _MERGED_AT_ONCE = 1 << 18
 

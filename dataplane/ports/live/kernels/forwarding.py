@@ -1,7 +1,7 @@
 """A burst's way through the NF, and out of a port."""
 
 from dataplane.language.packets.numbers import Link
-from dataplane.native.arithmetic import smaller
+from dataplane.native.arithmetic import add, smaller
 from dataplane.native.intrinsics import (
     call,
     load8,
@@ -26,7 +26,7 @@ from dataplane.ports.batch import (
     WIRE,
 )
 from dataplane.ports.live.kernels.icmp import answer_too_big, write_fragment
-from dataplane.ports.live.kernels.panel import add, libc, lose, port_at, show
+from dataplane.ports.live.kernels.panel import libc, lose, port_at, show
 from dataplane.ports.live.kernels.routing import (
     address_frame,
     count_hop,

@@ -1,13 +1,9 @@
 """Reaching the panel's counts, and the C library."""
 
+from dataplane.native.arithmetic import add
 from dataplane.native.intrinsics import call, load32, load64, store64
 from dataplane.native.marks import inline
 from dataplane.ports.live.layout import PANEL, PORT
-
-
-@inline
-def add(base: int, offset: int, amount: int) -> None:
-    store64(base, offset, load64(base, offset) + amount)
 
 
 @inline

@@ -4,7 +4,7 @@ from errno import ENETDOWN
 from socket import PACKET_HOST
 
 from dataplane.language.bits import SECOND
-from dataplane.native.arithmetic import smaller
+from dataplane.native.arithmetic import add, smaller
 from dataplane.native.intrinsics import (
     load8,
     load16,
@@ -31,7 +31,7 @@ from dataplane.ports.live.kernels.offloads import (
     mend_tunnel,
     segmented_protocol,
 )
-from dataplane.ports.live.kernels.panel import add, libc, lose, port_at, show
+from dataplane.ports.live.kernels.panel import libc, lose, port_at, show
 from dataplane.ports.live.kernels.routing import is_sound, route_for, ttl_at
 from dataplane.ports.live.kernels.sending import DONT_WAIT
 from dataplane.ports.live.kernels.wire import ETHERNET, VLAN, find_ip, write16

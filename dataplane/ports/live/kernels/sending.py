@@ -7,9 +7,10 @@ transmit ring would need a second copy, and stalls on a frame that the link refu
 from errno import EAGAIN, EHOSTUNREACH, EMSGSIZE, ENETDOWN, ENETUNREACH, ENOBUFS, ENODEV, ENXIO
 from socket import MSG_DONTWAIT
 
+from dataplane.native.arithmetic import add
 from dataplane.native.intrinsics import load64, store64
 from dataplane.native.marks import inline, native
-from dataplane.ports.live.kernels.panel import add, libc, lose
+from dataplane.ports.live.kernels.panel import libc, lose
 from dataplane.ports.live.layout import (
     LINK_DOWN,
     MESSAGE,

@@ -1,7 +1,7 @@
 """Telling overload from a burst or a pause: the host is busy, and a long queue is not shrinking."""
 
 from dataplane.language.bits import MILLISECOND, SECOND
-from dataplane.native.arithmetic import larger, smaller
+from dataplane.native.arithmetic import add, larger, smaller
 from dataplane.native.intrinsics import (
     divide,
     load8,
@@ -37,7 +37,7 @@ def review(d: int, now: int, oldest: int, taken: int) -> int:
     """
     busy = now - load64(d, DESK.reviewed_at) if taken else 0
     store64(d, DESK.reviewed_at, now)
-    _add(d, DESK.busy, busy)
+    add(d, DESK.busy, busy)
     delay, cost = smaller(oldest, _LONGEST_DELAY), _cost(d, busy)
     if load64(d, DESK.nic):
         delay = _follow_tickets(d, now, oldest, taken) * cost
@@ -88,7 +88,7 @@ def _enter(d: int, now: int, before: int, level: int) -> None:
             store64(d, DESK.started_at, now)
             store64(d, DESK.peak_delay, load64(d, DESK.queue_delay))
             store64(d, DESK.worst_level, 0)
-            _add(d, DESK.episodes, 1)
+            add(d, DESK.episodes, 1)
         store64(d, DESK.worst_level, larger(load64(d, DESK.worst_level), level))
     elif before and level == _CALM:
         store64(d, DESK.ended_at, now)
@@ -118,7 +118,7 @@ def _follow_tickets(d: int, now: int, oldest: int, taken: int) -> int:
 @inline
 def _cost(d: int, busy: int) -> int:
     """The host's time for a packet that it admits. One long pause must not sway it."""
-    _add(d, DESK.work_time, busy)
+    add(d, DESK.work_time, busy)
     cost = load32(load64(d, DESK.cost), 0)
     if load64(d, DESK.work_time) >= _COST_SAMPLE and load64(d, DESK.work_count):
         sample = smaller(divide(load64(d, DESK.work_time), load64(d, DESK.work_count)), SECOND)
@@ -134,8 +134,3 @@ def _publish(place: int, value: int) -> None:
     """A needless store would take the line from the NIC's cores."""
     if load64(place, 0) != value:
         store64(place, 0, value)
-
-
-@inline
-def _add(d: int, field: int, amount: int) -> None:
-    store64(d, field, load64(d, field) + amount)

@@ -46,6 +46,8 @@ class Expressions:
                 return f"{true} if {self.condition(node.condition)} else {false}"
             case ir.BitLength():
                 return call("bit_length", self.value(node.value))
+            case ir.Probe():
+                return self._probe(node)
         return self._read(node)
 
     def condition(self, node: ir.Expr) -> str:
@@ -113,6 +115,13 @@ class Expressions:
         if function:
             return call(function, self.value(node.left), self.value(node.right))
         return f"{self._operand(node.left)} {op} {self._operand(node.right)}"
+
+    def _probe(self, node: ir.Probe) -> str:
+        step = node.step, self.value(node.value)
+        if node.state is None:
+            return call("note_first" if node.is_first else "note", "s", "TRACE", *step)
+        table = self.symbols.table(node.state)
+        return call("note_entry", "s", "TRACE", table, *step, int(node.steers))
 
     def _read(self, node: ir.Expr) -> str:
         match node:

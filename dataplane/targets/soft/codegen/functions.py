@@ -25,6 +25,7 @@ _NEED_ARENA = {
     ir.SetIdle,
     ir.Remove,
     ir.Resize,
+    ir.Probe,
 }
 _BULKY = {ir.Loop, ir.Insert, ir.Remove}
 

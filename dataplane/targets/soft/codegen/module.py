@@ -33,6 +33,11 @@ def generate(program: ir.Program, arena: Arena, sharding: "Sharding | None" = No
 
 def _steps(program: ir.Program, sharding: "Sharding | None") -> dict[str, Step]:
     families = [shortcut.family for shortcut in program.host_shortcuts.values()]
+    if program.variants:
+        # Looking ahead would set the probes off twice.
+        handle = Step([program.variants[f] for f in families], program.run, has_result=True)
+        nothing = Step([None] * len(families), None)
+        return {"look_ahead": nothing, "look_further": nothing, "handle": handle}
     runs = {family: variant_for(program, family) for family in dict.fromkeys(families)}
     firsts, laters = ({f: look_ahead(runs[f], past_lookups=p) for f in runs} for p in (False, True))
     variants, ahead, further = ([each[f] for f in families] for each in (runs, firsts, laters))
@@ -99,6 +104,9 @@ class _ModuleWriter:
             self._write_inherit()
             written.append("inherit")
         steps = "look_ahead, look_further, resolve_all, expire, handle"
+        if self.program.variants:
+            self._write_traced()
+            steps += "_traced"
         exports = {"process, advance": f"burst_loop({steps}, JOURNAL)"}
         if "needs" in self.steps:
             exports["steer, share, in_turn"] = "crew_loops(needs, process, advance)"
@@ -118,6 +126,13 @@ class _ModuleWriter:
         if verb:
             table, side = node.state, getattr(node, "side", 0)  # type: ignore[attr-defined]
             self.operations[verb, table, side] = None
+
+    def _write_traced(self) -> None:
+        with self.code.function("inline", "handle_traced", ["s", "descriptor"], "int"):
+            self.code.line("begin_trace(s, TRACE, descriptor)")
+            self.code.line("result = handle(s, descriptor)")
+            self.code.line("end_trace(s, TRACE)")
+            self.code.line("return result")
 
     def _write_resolve(self) -> None:
         indexes = {

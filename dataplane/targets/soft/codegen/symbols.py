@@ -35,12 +35,13 @@ IMPORTS = {
     ),
     f"{_RUNTIME}.index": "mix",
     f"{_RUNTIME}.journal": "commit put",
+    f"{_RUNTIME}.probes": "begin_trace end_trace note note_entry note_first",
     f"{_RUNTIME}.packets": "begin length_on_arrival note_new_size read resize sum_words write",
 }
 _OWN_NAMES = (
     "p s int range tuple entry idle digest descriptor result table FRAME_WORDS process add "
     "handle handle_any expire look_ahead look_ahead_any look_further resolve_all "
-    "advance needs needs_any steer share in_turn total inherit slot JOURNAL"
+    "advance needs needs_any steer share in_turn total inherit slot JOURNAL TRACE handle_traced"
 )
 
 
@@ -102,6 +103,7 @@ class Symbols:
             code.line(f"{name} = {value!r}")
         code.line(f"FRAME_WORDS = {self.frame_words}")
         code.line(f"JOURNAL = {self.arena.journal}")
+        code.line(f"TRACE = {self.arena.trace}")
 
     def _side_name(self, table: ir.Table, side: int) -> str:
         return self._paths[table] + ("_reverse" if side else "")

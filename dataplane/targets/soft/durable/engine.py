@@ -2,7 +2,6 @@
 
 import functools
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -19,9 +18,7 @@ from dataplane.targets.soft.durable import statefile, verbs
 from dataplane.targets.soft.durable.slots import SlotFormat, Slots, value_columns
 from dataplane.targets.soft.durable.statefile import Description, State, StoredRegister, StoredTable
 from dataplane.targets.soft.engine import SoftEngine
-
-#: Calls the C function at an address, with up to six integers, while no packet is under way.
-Caller = Callable[..., object]
+from dataplane.targets.tier import Caller
 
 # Packets wait for this many entries at most: about a tenth of a millisecond.
 _EDITS_AT_ONCE, _COPIES_AT_ONCE = 512, 4096

@@ -1,0 +1,1 @@
+"""Device files and plans on disk, and what a user is told of them."""

@@ -1,0 +1,226 @@
+"""Making a program tell each step that a packet takes: its arithmetic, and its uses of state."""
+
+from copy import copy
+from typing import Any
+
+from dataplane.compiler import anatomy, ir
+from dataplane.compiler.access import changed_state, node_kinds
+from dataplane.compiler.anatomy import FRAMES, Anatomy, Item, Step
+from dataplane.compiler.increments import Increments, are_alike
+from dataplane.compiler.inlining import inline_small_functions
+from dataplane.compiler.operations import NO_WORK, Work, work_of
+from dataplane.compiler.sharding.plan import NoShardingKeyError, Sharding
+from dataplane.compiler.sharding.touches import Index
+from dataplane.compiler.variants import variant_for
+from dataplane.language.function import NetworkFunction
+from dataplane.language.layout import layout_of, round_up
+from dataplane.language.state.register import Register
+from dataplane.language.state.table import ExactTable
+
+_HOST_ALONE = ir.Insert | ir.Remove | ir.SetIdle
+#: The full parser's work, as a multiple of a shortcut's.
+_FULL_PARSER = 4
+
+
+def add_probes(program: ir.Program, nf: NetworkFunction) -> Anatomy:
+    """The program behaves as before. Of a wrapper, only the NF inside it is described."""
+    try:
+        sharding = Sharding(program)
+    except NoShardingKeyError:
+        sharding = None
+    inline_small_functions(program.roots)
+    runs = {family: variant_for(program, family) for family in FRAMES[:-1]}
+    runs[FRAMES[-1]] = program.run
+    functions = ir.reachable([*runs.values()])
+    items = _items(program, nf._inner_path, sharding)
+    parsing = _parsing(program)
+    code = {family: _total(parsing[family], _code_of(run)) for family, run in runs.items()}
+    prober = _Prober(items, [*runs.values()])
+    wrapper = type(nf).process.__code__.co_filename if nf._inner_path else None
+    for function in functions:
+        prober.probe(function, counts_work=function.at.file != wrapper)
+    for number, (family, run) in enumerate(runs.items()):
+        program.variants[family] = prober.entrance(run, number, parsing[family])
+    program.run = program.variants.pop(FRAMES[-1])
+    return Anatomy(program.name, items, prober.steps, code, sharding is not None)
+
+
+def _items(program: ir.Program, prefix: str, sharding: Sharding | None) -> list[Item]:
+    nodes = [node for function in ir.reachable([program.run]) for node in ir.nodes(function.body)]
+    used = {node.state for node in nodes if hasattr(node, "state")}
+    written = {n.state for n in nodes if isinstance(n, ir.WriteEntry | ir.WriteRegister)}
+    filled = {node.state for node in nodes if isinstance(node, ir.Insert)}
+    callbacks = [*program.on_expiry.values()]
+    counters = Increments([program.run, *callbacks]).counters
+    follow_expiry = changed_state(callbacks)
+    return [
+        Item(
+            path.removeprefix(prefix),
+            state,
+            is_table=isinstance(state, ExactTable),
+            size=state.size,  # type: ignore[attr-defined]
+            stride=_stride(state),
+            sides=getattr(state, "_sides", 0),
+            key_words=-(-layout_of(state._key).size // 8) if isinstance(state, ExactTable) else 0,
+            is_filled=state in filled,
+            is_written=state in written or state in follow_expiry,
+            is_counter=state in counters,
+            follows_expiry=state in follow_expiry,
+            can_shard=state in filled and bool(sharding and sharding.fields.get(Index(state))),
+        )
+        for path, state in program.states.items()
+        if state in used and path.startswith(prefix)
+    ]
+
+
+def _stride(state: Any) -> int:
+    if isinstance(state, Register):
+        return max(state._layout.stride, 1)
+    # An entry also has its time, and a count of its uses.
+    return round_up(state._sides * layout_of(state._key).size + layout_of(state._value).size + 8, 8)
+
+
+def _parsing(program: ir.Program) -> dict[str, Work]:
+    """An NF that looks at no header needs no parser."""
+    if node_kinds([program.run])[program.run].isdisjoint((ir.ReadHeader, ir.WriteHeader)):
+        return dict.fromkeys(FRAMES, NO_WORK)
+    work = {
+        kind.family: _code_of(parse) for parse, kind in reversed(program.host_shortcuts.items())
+    }
+    return work | {FRAMES[-1]: _total(*[work[FRAMES[0]]] * _FULL_PARSER)}
+
+
+def _code_of(root: ir.Function) -> Work:
+    """Each function once, without what follows a line that only the host can do."""
+    pending, seen, kept = [root.body], {root}, []
+    while pending:
+        for node in pending.pop():
+            if isinstance(node, _HOST_ALONE):
+                break
+            kept.append(node)
+            pending += ir.blocks(node)
+            if isinstance(node, ir.Call) and node.function not in seen:
+                seen.add(node.function)
+                pending.append(node.function.body)
+    return work_of(kept)
+
+
+def _total(*works: Work) -> Work:
+    return tuple(map(sum, zip(*works, strict=True)))
+
+
+def _may_leave(node: ir.Stmt) -> bool:
+    return any(isinstance(s, ir.Return | ir.Break | ir.Continue) for s in ir.statements([node]))
+
+
+class _Prober:
+    def __init__(self, items: list[Item], roots: list[ir.Function]) -> None:
+        self._items = items
+        self._numbers = {item.state: number for number, item in enumerate(items)}
+        #: A frame of an unknown link takes the first step alone.
+        self.steps = [Step(anatomy.FRAME, len(FRAMES) - 1)]
+        self._blind = Increments(roots)
+        self._fetching = Increments(roots, may_share=True)
+        #: The registers that each function has read so far, in it or in those that it calls.
+        self._read: dict[ir.Function, set[object]] = {}
+
+    def probe(self, function: ir.Function, *, counts_work: bool) -> None:
+        """After the functions that it calls."""
+        self._function, self._counts_work = function, counts_work
+        self._read[function] = set()
+        function.body = self._block(function.body)
+
+    def entrance(self, run: ir.Function, family: int, parsing: Work) -> ir.Function:
+        verdict = ir.Var("verdict")
+        probe = ir.Probe(self._number(anatomy.FRAME, family, parsing), ir.Const(0), is_first=True)
+        body = [self._statement(run, probe), ir.Call(run.at, [verdict], run, [])]
+        return ir.Function(
+            f"enter.{FRAMES[family]}", run.at, [], 1, [*body, ir.Return(run.at, [verdict])]
+        )
+
+    def _block(self, block: ir.Block) -> ir.Block:
+        probed: ir.Block = []
+        first = 0
+        for end, node in enumerate(block, 1):
+            if end == len(block) or _may_leave(node) or isinstance(node, ir.Lookup | _HOST_ALONE):
+                probed += self._stretch(block[first:end])
+                first = end
+        return probed
+
+    def _stretch(self, statements: ir.Block) -> ir.Block:
+        """Statements that all run if the first does. One probe tells their arithmetic."""
+        work, probed = work_of(statements), []
+        if any(work) and self._counts_work:
+            probe = ir.Probe(self._number(anatomy.WORK, 0, work), ir.Const(0))
+            probed.append(self._statement(statements[0], probe))
+        for node in statements:
+            # A record's fields come in one read.
+            self._seen: list[ir.ReadRegister] = []
+            use = self._use(node)
+            ir.replace_children(node, self._expression)
+            if isinstance(node, ir.If):
+                node.if_true, node.if_false = self._block(node.if_true), self._block(node.if_false)
+            elif isinstance(node, ir.Loop):
+                node.body = self._block(node.body)
+            elif isinstance(node, ir.Call):
+                self._read[self._function] |= self._read[node.function]
+            probed += [node, self._statement(node, use)] if use else [node]
+        return probed
+
+    def _use(self, node: Any) -> ir.Probe | None:
+        """The probe that follows a statement about state."""
+        item = self._numbers.get(getattr(node, "state", None))  # type: ignore[arg-type]
+        if item is None:
+            return None
+        match node:
+            case ir.Lookup():
+                refreshes = node.refresh and self._items[item].is_filled
+                found = self._number(anatomy.REFRESHED if refreshes else anatomy.FOUND, item)
+                self._number(anatomy.ABSENT, item)
+                steers = self._items[item].is_filled
+                return ir.Probe(found, node.targets[0], node.state, steers=steers)
+            case ir.WriteEntry():
+                return ir.Probe(self._number(anatomy.UPDATE, item), node.entry, node.state)
+            case ir.WriteRegister() if self._adds(self._blind, node):
+                return ir.Probe(self._number(anatomy.ADD, item), node.index)
+            case ir.WriteRegister() if self._adds(self._fetching, node):
+                return None
+            case ir.WriteRegister():
+                is_update = node.state in self._read[self._function] or any(
+                    getattr(each, "state", None) is node.state for each in ir.expressions(node)
+                )
+                kind = anatomy.UPDATE if is_update else anatomy.STORE
+                return ir.Probe(self._number(kind, item), node.index)
+            case ir.Insert():
+                inserted, _refused = (self._number(anatomy.INSERT, item) for _ in range(2))
+                return ir.Probe(inserted, node.targets[0], node.state)
+        return ir.Probe(self._number(anatomy.CHANGE, item), ir.Const(0))
+
+    def _expression(self, original: ir.Expr) -> ir.Expr:
+        """Expressions are shared, so one that changes is copied."""
+        if not any(isinstance(n, ir.ReadRegister) for n in (original, *ir.expressions(original))):
+            return original
+        node = copy(original)
+        ir.replace_children(node, self._expression)
+        if isinstance(original, ir.ReadRegister) and self._is_an_access(original):
+            assert isinstance(node, ir.ReadRegister)
+            self._seen.append(original)
+            self._read[self._function].add(node.state)
+            kind = anatomy.FETCH_ADD if original in self._fetching.reads else anatomy.READ
+            node.index = ir.Probe(self._number(kind, self._numbers[node.state]), node.index)
+        return node
+
+    def _is_an_access(self, read: ir.ReadRegister) -> bool:
+        if read.state not in self._numbers or read in self._blind.reads:
+            return False
+        return not any(r.state is read.state and are_alike(r.index, read.index) for r in self._seen)
+
+    def _adds(self, increments: Increments, write: ir.WriteRegister) -> bool:
+        return all((write, leaf) in increments.writes for leaf in write.state._layout.leaves)
+
+    def _number(self, kind: int, item: int, work: Work = NO_WORK) -> int:
+        self.steps.append(Step(kind, item, work))
+        return len(self.steps) - 1
+
+    def _statement(self, beside: ir.Stmt | ir.Function, probe: ir.Probe) -> ir.Stmt:
+        return ir.Assign(beside.at, [], [probe])

@@ -1,0 +1,86 @@
+"""What would help a plan most."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from dataplane.language.settings import Settings
+from dataplane.planner import layout as layouts
+from dataplane.planner.device import Device
+from dataplane.planner.greedy import Limits
+from dataplane.planner.model import Tenant, predict
+from dataplane.planner.moves import places_for
+
+_WORTH_SAYING = 1.02
+Part = TypeVar("Part", bound=Settings)
+Change = tuple[str, Device, Sequence[Tenant]]
+
+
+class Advice(NamedTuple):
+    change: str
+    pps: float
+
+
+def advise(device: Device, tenants: Sequence[Tenant], limits: Limits) -> list[Advice]:
+    """Single changes to the plan or the device, the best first."""
+    now = predict(device, tenants).pps
+    best: dict[str, float] = {}
+    for change, other, changed in (
+        *_of_the_plan(device, tenants, limits),
+        *_of_the_device(device, tenants),
+    ):
+        best[change] = max(predict(other, changed).pps, best.get(change, 0))
+    found = [Advice(change, pps) for change, pps in best.items() if pps > _WORTH_SAYING * now]
+    return sorted(found, key=lambda advice: -advice.pps)[:3]
+
+
+def _of_the_plan(device: Device, tenants: Sequence[Tenant], limits: Limits) -> Iterator[Change]:
+    usages = [layouts.usage(t.workload.anatomy, device, t.layout) for t in tenants]
+    spare = layouts.cores_of(device) - sum(tenant.layout.cores for tenant in tenants)
+    for number, tenant in enumerate(tenants):
+        layout, anatomy = tenant.layout, tenant.workload.anatomy
+        owner = f" of {tenant.name}" * (len(tenants) > 1)
+        taken = sum(usages[:number] + usages[number + 1 :], type(usages[0])())
+        changes = [(f"{spare} more NIC cores{owner}", layout._replace(cores=layout.cores + spare))]
+        for item in tenant.workload.busy:
+            for stores in places_for(item, anatomy, device, layout, limits, taken):
+                where = " with a cache in ".join(s.memory for s in reversed(stores)) or "host"
+                change = f"`{anatomy.items[item].name}`{owner} in {where}"
+                changes.append((change, layout.with_place(item, stores)))
+        for change, other in changes:
+            yield change, device, [t._replace(layout=other) if t is tenant else t for t in tenants]
+    cores = tenants[0].layout.host_cores
+    can_share = device.target != "soft" or all(t.workload.anatomy.has_sharding_key for t in tenants)
+    if cores < device.host.cores and can_share:
+        more = [t._replace(layout=t.layout._replace(host_cores=cores + 1)) for t in tenants]
+        yield "one more host core", device, more
+
+
+def _of_the_device(device: Device, tenants: Sequence[Tenant]) -> Iterator[Change]:
+    for name, part in (("ports", "mac"), ("PCIe", "pcie")):
+        if link := getattr(device, part):
+            faster = _with(link, packets=2 * link.packets, bits=2 * link.bits)
+            yield f"a card with {name} twice as fast", _with(device, **{part: faster}), tenants
+    if processors := device.flow_processors:
+        more = [t._replace(layout=t.layout._replace(cores=2 * t.layout.cores)) for t in tenants]
+        if sum(tenant.layout.cores for tenant in tenants) == processors.cores:
+            yield "a card with twice the cores, or half the instructions", device, more
+        for name, memory in processors.memories.items():
+            rates = {"reads": 2 * memory.reads, "atomics": 2 * memory.atomics}
+            changes = {
+                f"{name} twice as fast": _with(
+                    memory, latency_cycles=memory.latency_cycles / 2, **rates
+                )
+            }
+            if cache := memory.cache:
+                changes[f"twice the {name} cache"] = _with(
+                    memory, cache=_with(cache, size=2 * cache.size)
+                )
+                faster = _with(cache, transfers=2 * cache.transfers)
+                changes["DRAM twice as fast"] = _with(memory, cache=faster)
+            for change, other in changes.items():
+                card = _with(processors, memories=processors.memories | {name: other})
+                yield f"a card with {change}", _with(device, flow_processors=card), tenants
+
+
+def _with(part: Part, **changes: Any) -> Part:
+    return part.model_copy(update=changes)

@@ -1,0 +1,90 @@
+"""How a piece of state's accesses are spread over its entries or lines."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+#: Traffic is cut into each of these numbers of spells, to follow popularity that moves.
+_SPELLS = (1, 4, 16)
+_FEWEST_IN_A_SPELL = 4096
+_GROWTH = 1.3
+
+
+class Classes(NamedTuple):
+    """Lines of equal popularity: how many there are, and the rate of each."""
+
+    counts: Array
+    rates: Array
+
+    def scaled(self, count: float, rate: float) -> "Classes":
+        return Classes(self.counts * count, self.rates * rate)
+
+
+class Popularity(NamedTuple):
+    #: From 0 to all that there are, and the share of accesses that so many of the busiest have.
+    ranks: Array
+    shares: Array
+
+    @classmethod
+    def of(cls, accesses: Array, population: int) -> Self:
+        """Half of the accesses rank the entries, and the other half judge that ranking.
+
+        Counting with the same accesses would find favourites even in uniform traffic.
+        """
+        population = max(population, int(np.count_nonzero(np.bincount(accesses))), 1)
+        steps = _GROWTH ** np.arange(np.log(population) / np.log(_GROWTH))
+        ranks = np.unique(np.r_[0, steps.astype(int), population])
+        if len(accesses) < 2 or population == 1:
+            return cls(ranks, ranks / population)
+        is_judge = np.random.default_rng(0).random(len(accesses)) < 0.5
+        curves = [
+            _curve(np.array_split(accesses, spells), np.array_split(is_judge, spells), ranks)
+            for spells in _SPELLS
+            if spells == 1 or len(accesses) >= spells * _FEWEST_IN_A_SPELL
+        ]
+        return cls(ranks, np.max(curves, axis=0))
+
+    def share_of(self, busiest: float) -> float:
+        return float(np.interp(busiest, self.ranks, self.shares))
+
+    def between(self, first: float, end: float) -> Classes:
+        """Rates are shares of all the accesses."""
+        edges = np.clip(self.ranks, first, max(first, end))
+        counts, shares = np.diff(edges), np.diff(np.interp(edges, self.ranks, self.shares))
+        kept = counts > 0
+        return Classes(counts[kept], shares[kept] / counts[kept])
+
+
+def _curve(spells: list[Array], judges: list[Array], ranks: Array) -> Array:
+    total = np.zeros(len(ranks))
+    for accesses, is_judge in zip(spells, judges, strict=True):
+        names, places = np.unique(accesses, return_inverse=True)
+        scores = np.bincount(places[~is_judge], minlength=len(names))
+        judged = np.bincount(places[is_judge], minlength=len(names))
+        # Entries with the same score share their places equally. So do all that have none.
+        sizes, sums = np.bincount(scores)[:0:-1], np.bincount(scores, judged)[:0:-1]
+        edges = np.r_[0, np.cumsum(sizes)].clip(max=ranks[-1] - 0.5)
+        total += np.interp(ranks, np.r_[edges, ranks[-1]], np.r_[0, np.cumsum(sums), judged.sum()])
+    curve = total if total[-1] else ranks
+    return np.asarray(curve / curve[-1])
+
+
+def miss_ratios(streams: list[Classes], lines: float) -> list[float]:
+    """Of each stream, in one LRU cache, by Che's approximation."""
+    if sum(counts.sum() for counts, _ in streams) <= lines:
+        return [0.0] * len(streams)
+    counts, rates = (np.concatenate(column) for column in zip(*streams, strict=True))
+    if counts[rates > 0].sum() <= lines:
+        return [0.0] * len(streams)
+    # How long a line stays. What is kept is concave in it, so Newton's method cannot overshoot.
+    stay = lines / (counts @ rates)
+    for _ in range(20):
+        absent = np.exp(-rates * stay)
+        lacking = lines - counts @ (1 - absent)
+        if lacking < 1e-3 * lines:
+            break
+        stay += lacking / (counts @ (rates * absent))
+    return [float(n @ (r * np.exp(-r * stay)) / max(n @ r, 1e-30)) for n, r in streams]

@@ -1,0 +1,36 @@
+"""What an NF does with some traffic: all that the model knows about that traffic."""
+
+from typing import NamedTuple
+
+from dataplane.planner.popularity import Array, Popularity
+
+
+class Usage(NamedTuple):
+    """Of one item."""
+
+    #: By entry for a table, and by line for a register.
+    popularity: Popularity
+    #: For each packet: the different entries or lines that it uses, and the entries that it adds.
+    touches: float
+    inserts: float
+    #: The share of lookups that are the first to find a new entry.
+    firsts: float
+    #: In each spell: the busiest few's shares of updates, and the bucket of each, or -1 for many.
+    hottest: list[list[tuple[float, int]]]
+
+
+class Profile(NamedTuple):
+    packets: int
+    #: Each frame length that occurs, and its share.
+    sizes: dict[int, float]
+    #: The share of packets that take each sequence of steps.
+    paths: list[tuple[float, list[int]]]
+    usage: list[Usage]
+    #: The share of packets in each bucket.
+    buckets: Array
+    #: The share of packets that only the host can complete, in equal spells.
+    spells: Array
+
+    @property
+    def mean_size(self) -> float:
+        return sum(size * share for size, share in self.sizes.items())

@@ -1,0 +1,138 @@
+"""What a layout leaves to each tier. It is the same on every device."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dataplane.compiler import anatomy as steps
+from dataplane.compiler import operations
+from dataplane.compiler.anatomy import BUCKETS, LINE, Item
+from dataplane.planner.device import Costs
+from dataplane.planner.layout import INDEX, Layout, Store
+from dataplane.planner.popularity import Array, Classes, miss_ratios
+from dataplane.planner.profile import Usage
+from dataplane.planner.workload import Workload
+
+FINDS = [steps.FOUND, steps.REFRESHED]
+LOOKUPS = [*FINDS, steps.ABSENT]
+_OF_REGISTERS = [steps.READ, steps.ADD, steps.FETCH_ADD, steps.STORE, steps.UPDATE]
+_MULTIPLIES = [operations.KINDS.index(kind) for kind in ("multiply", "wide_multiply", "divide")]
+#: The residency policy's budget.
+_MOVES_FOR_A_LOOKUP = 0.01
+
+
+class Load(NamedTuple):
+    """One tier's part, for each packet of the whole traffic."""
+
+    packets: float
+    work: Array
+    #: By item and kind of step.
+    uses: Array
+
+
+class Split:
+    def __init__(self, workload: Workload, layout: Layout, *, takes_bulk: bool = True) -> None:
+        self.workload, self.layout = workload, layout
+        items, profile = workload.anatomy.items, workload.profile
+        #: The share of packets that the NIC attempts, and of flows that it may hold.
+        self.attempted = float(profile.buckets[: BUCKETS - layout.host_buckets].sum())
+        self.flows = max(1 - layout.host_buckets / BUCKETS, 1 / BUCKETS)
+        #: For each item and store: the share of found entries that it or its cache holds.
+        self.hits = [
+            [self._hits(item, usage, store) for store in stores]
+            for item, usage, stores in zip(items, profile.usage, layout.places, strict=True)
+        ]
+        held = [stores[-1].entries if stores else -1 for stores in layout.places]
+        self.is_whole = np.array(
+            [n >= item.size for n, item in zip(held, items, strict=True)], bool
+        )
+        found = np.array([max(hits, default=-1) for hits in self.hits])
+        reached = workload.reached(layout.frames, found, self.is_whole, takes_bulk=takes_bulk)
+        reached = self.attempted * reached
+        self.nic_share = min(float(reached @ workload.ends), 1)
+        self.nic = Load(self.attempted, reached @ workload.work, _sum(reached, workload.uses))
+        left = 1 - reached
+        self.host = Load(
+            1 - self.nic_share, left @ workload.whole_work, _sum(left, workload.whole_uses)
+        )
+
+    @property
+    def installs(self) -> float:
+        total = 0.0
+        for number, usage in enumerate(self.workload.profile.usage):
+            size = self.workload.anatomy.items[number].size
+            for store in self.layout.places[number]:
+                share = min(store.entries / usage.popularity.ranks[-1], 1)
+                lookups = self.workload.totals[number, FINDS].sum()
+                moved = usage.firsts if share == 1 else min(usage.firsts, _MOVES_FOR_A_LOOKUP)
+                total += usage.inserts if store.entries >= size else lookups * moved * share
+        return total
+
+    @property
+    def remote_accesses(self) -> float:
+        """The host's, to registers whose only copy is on the NIC."""
+        placed = zip(self.workload.anatomy.items, self.layout.places, self.host.uses, strict=True)
+        return sum(
+            float(uses.sum())
+            for item, stores, uses in placed
+            if stores and not (item.is_table or item.can_replicate)
+        )
+
+    def seconds(self, costs: Costs, load: Load, workers: int = 1) -> float:
+        """A CPU's time for a load. Workers each have their own part of every table."""
+        items, lookups = (
+            self.workload.anatomy.items,
+            load.uses[:, [*LOOKUPS, steps.CHANGE]].sum(axis=1),
+        )
+        total = (
+            load.packets * costs.packet_ns
+            + load.work.sum() * costs.operation_ns
+            + load.work[_MULTIPLIES].sum() * costs.multiply_ns
+            + load.uses[:, _OF_REGISTERS].sum() * costs.access_ns
+            + lookups @ [costs.lookup_ns + item.key_words * costs.word_ns for item in items]
+            + load.uses[:, steps.INSERT] @ [item.sides * costs.insert_ns for item in items]
+        )
+        for level in costs.caches:
+            of_tables, of_registers = self.misses(load, level.size * workers)
+            total += of_tables * level.table_miss_ns + of_registers * level.register_miss_ns
+        return float(total) * 1e-9
+
+    def misses(self, load: Load, size: int) -> tuple[float, float]:
+        """In a cache of this size: those of tables, and those of registers."""
+        tables: list[Classes] = []
+        registers: list[Classes] = []
+        for number in self.workload.busy:
+            item, usage = self.workload.anatomy.items[number], self.workload.profile.usage[number]
+            rate = usage.touches * load.uses[number].sum() / self.workload.totals[number].sum()
+            lines = usage.popularity.between(0, np.inf)
+            if item.is_table:
+                index = spread_over(lines, item.size * INDEX / LINE)
+                tables += lines.scaled(item.lines, rate), index.scaled(1, rate)
+            else:
+                registers.append(lines.scaled(1, rate))
+        ratios = miss_ratios(streams := tables + registers, size / LINE)
+        counts = [ratio * float(n @ r) for ratio, (n, r) in zip(ratios, streams, strict=True)]
+        return sum(counts[: len(tables)]), sum(counts[len(tables) :])
+
+    def _hits(self, item: Item, usage: Usage, store: Store) -> float:
+        if store.entries >= item.size:
+            return 1.0
+        busiest = store.entries / self.flows
+        # An entry moves to the NIC only after the host has found it.
+        learning = usage.firsts * min(busiest / usage.popularity.ranks[-1], 1)
+        return max(usage.popularity.share_of(busiest) - learning, 0)
+
+
+def spread_over(entries: Classes, lines: float) -> Classes:
+    """The popularity of an index's lines. The busiest entries are taken to have one each."""
+    is_alone = np.cumsum(entries.counts) <= lines / 4
+    others = entries.counts[~is_alone].sum()
+    shared = max(lines * -np.expm1(-others / max(lines, 1)), 1)
+    rate = entries.counts[~is_alone] @ entries.rates[~is_alone] / shared
+    return Classes(
+        np.append(entries.counts[is_alone], shared), np.append(entries.rates[is_alone], rate)
+    )
+
+
+def _sum(weights: Array, rows: Array) -> Array:
+    return (weights @ rows.reshape(len(rows), -1)).reshape(rows.shape[1:])

@@ -1,0 +1,115 @@
+"""A profile's paths, summed up so that any layout can be judged in a few array operations."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from dataplane.compiler import anatomy as steps
+from dataplane.compiler import operations
+from dataplane.compiler.anatomy import FRAMES, Anatomy, Step
+from dataplane.planner.popularity import Array
+from dataplane.planner.profile import Profile
+
+_BULK = operations.KINDS.index("bulk")
+
+
+class Needs(NamedTuple):
+    """What must hold for a packet to get so far on the NIC."""
+
+    frame: int
+    #: Items that the NIC must have, and tables whose entry it must have or know to be absent.
+    used: frozenset[int] = frozenset()
+    found: frozenset[int] = frozenset()
+    absent: frozenset[int] = frozenset()
+    is_bulky: bool = False
+    is_for_host: bool = False
+
+
+class _Sums:
+    def __init__(self, items: int) -> None:
+        self.work = np.zeros(len(operations.KINDS))
+        self.uses = np.zeros((items, steps.KINDS))
+
+
+class Workload:
+    """Arrays have a row for each `Needs`. All counts are for one packet of the whole traffic."""
+
+    def __init__(self, anatomy: Anatomy, profile: Profile) -> None:
+        self.anatomy, self.profile = anatomy, profile
+        items = len(anatomy.items)
+        self._stages: dict[Needs, _Sums] = defaultdict(lambda: _Sums(items))
+        self._wholes: dict[Needs, _Sums] = defaultdict(lambda: _Sums(items))
+        self._ends: dict[Needs, float] = defaultdict(float)
+        #: The work that is done while each item is locked.
+        self.locked_work = np.zeros((items, len(operations.KINDS)))
+        for share, path in profile.paths:
+            self._walk(share, [anatomy.steps[number] for number in path])
+        rows = list({**self._stages, **self._ends})
+        #: What is done with these needs; the packets that end with them; and all that those do.
+        self.work = np.array([self._stages[row].work for row in rows])
+        self.uses = np.array([self._stages[row].uses for row in rows])
+        self.ends = np.array([self._ends[row] for row in rows])
+        self.whole_work = np.array([self._wholes[row].work for row in rows])
+        self.whole_uses = np.array([self._wholes[row].uses for row in rows])
+        #: By item and kind of step.
+        self.totals: Array = self.whole_uses.sum(axis=0)
+        rates = self.totals.sum(axis=1)
+        #: The items that packets use, the busiest first.
+        self.busy = sorted((n for n in range(items) if rates[n]), key=lambda n: -rates[n])
+        self._frames = np.array([row.frame for row in rows])
+        self._used, self._found, self._absent = (
+            np.array(
+                [[item in getattr(row, name) for item in range(items)] for row in rows], np.bool_
+            )
+            for name in ("used", "found", "absent")
+        )
+        self._is_bulky = np.array([row.is_bulky for row in rows])
+        self._is_for_host = np.array([row.is_for_host for row in rows])
+
+    def reached(
+        self, frames: tuple[str, ...], hits: Array, is_whole: Array, *, takes_bulk: bool
+    ) -> Array:
+        """The share of each row's packets that is still on the NIC.
+
+        `hits` is the share of each item's entries that it finds, or -1 for one on the host.
+        Tables that are keyed by the same flow hold the same flows, so the least share counts.
+        """
+        has_code = np.array([family in frames for family in FRAMES])[self._frames]
+        stops = (self._used & (hits < 0) | self._absent & ~is_whole).any(axis=1) | self._is_for_host
+        stops |= ~has_code | self._is_bulky & (not takes_bulk)
+        return np.where(stops, 0, np.where(self._found, hits, 1).min(axis=1, initial=1))
+
+    def _walk(self, share: float, path: list[Step]) -> None:
+        needs, whole = Needs(path[0].item), _Sums(len(self.locked_work))
+        last, since = None, np.zeros(len(operations.KINDS))
+        for kind, item, work in path:
+            if kind in (steps.FRAME, steps.WORK):
+                if work[_BULK]:
+                    needs = needs._replace(is_bulky=True)
+                amount = share * np.array(work)
+                self._stages[needs].work += amount
+                whole.work += amount
+                since += amount
+                continue
+            if kind == steps.UPDATE:
+                self.locked_work[item] += since
+            since[:] = 0
+            # Updates that follow each other take one lock.
+            if kind == steps.UPDATE and last == (kind, item):
+                continue
+            last = kind, item
+            whole.uses[item, kind] += share
+            if kind in (steps.INSERT, steps.CHANGE):
+                needs = needs._replace(is_for_host=True)
+                continue
+            if item not in needs.used:
+                needs = needs._replace(used=needs.used | {item})
+            self._stages[needs].uses[item, kind] += share
+            if kind in (steps.FOUND, steps.REFRESHED):
+                needs = needs._replace(found=needs.found | {item})
+            elif kind == steps.ABSENT:
+                needs = needs._replace(absent=needs.absent | {item})
+        self._ends[needs] += share
+        self._wholes[needs].work += whole.work
+        self._wholes[needs].uses += whole.uses

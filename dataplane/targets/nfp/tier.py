@@ -1,0 +1,88 @@
+"""The emulated card, under a soft engine whose program has probes."""
+
+import ctypes
+
+from dataplane.compiler.anatomy import Anatomy
+from dataplane.planner.device import Device
+from dataplane.planner.layout import Layout
+from dataplane.ports.batch import DESCRIPTOR_SIZE, Batch
+from dataplane.targets.nfp import kernels, reading
+from dataplane.targets.nfp.card import Card
+from dataplane.targets.nfp.reading import Reading
+from dataplane.targets.nfp.shelf import NfpShelf
+from dataplane.targets.soft import arena
+from dataplane.targets.soft.engine import SoftEngine
+from dataplane.targets.soft.trace import EMULATOR
+from dataplane.targets.tier import Caller, Manager
+
+CACHE = " (cache)"
+#: An event's time has 50 bits, which is some hours of the card's.
+_LATEST = 1 << 48
+
+
+class NfpTier:
+    """The two tiers share one copy of the state, so there is nothing to keep in step."""
+
+    settling = 0, 0
+
+    def __init__(
+        self, host: SoftEngine, anatomy: Anatomy, device: Device, layout: Layout, call: Caller
+    ) -> None:
+        self._host, self._library = host, kernels.library()
+        self.card = card = Card(device, anatomy, layout, host)
+        self._replay = self._library.function("replay", 4)
+        self._drain = self._library.function("drain", 1)
+        paths = {state: path for path, state in host.program.states.items()}
+        self.shelves = [
+            NfpShelf(
+                paths[item.state] + CACHE * (level < record.stores - 1),
+                card,
+                record,
+                card.stores[record.first_store + level],
+                call,
+            )
+            for item, record in zip(anatomy.items, card.items, strict=True)
+            if item.is_table
+            for level in range(record.stores)
+        ]
+
+    def begin(self) -> None:
+        """It takes the place of any other card. No packet may be under way, or come meanwhile."""
+        for shelf in self.shelves:
+            shelf.fill()
+        for item in self.card.items:
+            if item.header:
+                watcher = (ctypes.c_int64 * 2).from_address(item.header + arena.WATCHER)
+                watcher[:] = [self._library.address("watch"), ctypes.addressof(item)]
+        observer = self._library.address("observe"), self.card.address
+        self._host.trace.observers[EMULATOR][:] = observer
+
+    def mirror(self) -> None:
+        pass
+
+    def write_back(self) -> None:
+        pass
+
+    def replay(self, batch: Batch, manager: Manager) -> None:
+        book, done = self.card.book, 0
+        self._host.lend_spare(batch, 0)
+        while done < batch.count:
+            book.review_time, book.review_logged, book.most_logged = manager.next_review
+            rest = batch.table.address + DESCRIPTOR_SIZE * done, batch.count - done
+            done += self._replay(self.card.address, *rest, batch.time_shift)
+            if done < batch.count:
+                manager.review(self._host.now)
+        if book.now > _LATEST:
+            self.read(restart=True)
+
+    @property
+    def completed(self) -> int:
+        return int(self.card.book.completed)
+
+    def read(self, *, restart: bool = False) -> Reading | None:
+        """While no packet is under way. It covers the packets since the last restart."""
+        self._drain(self.card.address)
+        found = reading.read(self.card)
+        if restart:
+            reading.restart(self.card)
+        return found

@@ -1,0 +1,126 @@
+"""From the packets that an engine processes to a profile."""
+
+import ctypes
+import functools
+
+import numpy as np
+
+from dataplane.compiler.anatomy import LINE, Anatomy, Item
+from dataplane.native.library import Library
+from dataplane.planner.popularity import Array, Popularity
+from dataplane.planner.profile import Profile, Usage
+from dataplane.targets.soft.engine import SoftEngine
+from dataplane.targets.soft.profiling import books
+from dataplane.targets.soft.trace import PROFILER
+
+#: Rarer paths are stood for by a sample of them.
+_MOST_PATHS = 256
+_MOST_SIZES, _MOST_SPELLS, _HOTTEST = 32, 128, 8
+_HOT_SPELLS, _FEWEST_UPDATES = 16, 8192
+
+
+@functools.cache
+def _library() -> Library:
+    return Library("the profiler", f"from {__package__}.kernel import record\n__all__ = ['record']")
+
+
+class Profiler:
+    """It sees the first two million packets from `begin`. Call that, and `end`, between bursts."""
+
+    def __init__(self, engine: SoftEngine, anatomy: Anatomy) -> None:
+        self._engine, self._anatomy, self._record = engine, anatomy, books.Record()
+        self._steps = np.array([step[:2] for step in anatomy.steps], np.int64)
+        self._path_steps = np.zeros(books.PATH_STEPS, np.int64)
+        self._watched = (books.Watched * len(anatomy.items))()
+        self._logs = [np.zeros(books.LOG_SIZE * (_extent(i) > 1), np.int64) for i in anatomy.items]
+        for item, watched, log in zip(anatomy.items, self._watched, self._logs, strict=True):
+            watched.stride = LINE if item.is_table else item.stride
+            watched.log = log.ctypes.data * bool(log.size)
+        record = self._record
+        record.steps, record.path_steps = self._steps.ctypes.data, self._path_steps.ctypes.data
+        record.items = ctypes.addressof(self._watched)
+        self._observer = _library().address("record"), ctypes.addressof(record)
+
+    def begin(self) -> None:
+        self._engine.trace.observers[PROFILER][:] = self._observer
+
+    def end(self) -> None:
+        self._engine.trace.observers[PROFILER][0] = 0
+
+    @property
+    def packets(self) -> int:
+        return int(self._record.packets)
+
+    @property
+    def is_full(self) -> bool:
+        return self.packets == books.MOST_PACKETS
+
+    def profile(self) -> Profile:
+        """Of at least one packet."""
+        record, packets = self._record, self.packets
+        whole = np.array(record.for_host[: packets // books.SPELL] or [0]) / books.SPELL
+        spells = [part.mean() for part in np.array_split(whole, min(len(whole), _MOST_SPELLS))]
+        usage = [*map(self._usage, self._anatomy.items, self._watched, self._logs)]
+        buckets = np.array(record.buckets) / packets
+        return Profile(packets, self._sizes(), self._paths(), usage, buckets, np.array(spells))
+
+    def _sizes(self) -> dict[int, float]:
+        """As quantiles, each with its mean."""
+        sizes = np.repeat(np.arange(books.LONGEST_FRAME + 1), self._record.sizes)
+        shares: dict[int, float] = {}
+        for part in np.array_split(sizes, min(len(sizes), _MOST_SIZES)):
+            size = round(part.mean())
+            shares[size] = shares.get(size, 0) + len(part) / len(sizes)
+        return shares
+
+    def _paths(self) -> list[tuple[float, list[int]]]:
+        paths = sorted((p for p in self._record.paths if p.packets), key=lambda p: -p.packets)
+        counts = np.array([path.packets for path in paths], float)
+        if len(paths) > _MOST_PATHS:
+            ends, step = np.cumsum(counts), counts.sum() / _MOST_PATHS
+            counts = np.diff(np.floor(ends / step + 0.5), prepend=0)
+        return [
+            (count / counts.sum(), self._path_steps[path.first :][: path.length].tolist())
+            for count, path in zip(counts, paths, strict=True)
+            if count
+        ]
+
+    def _usage(self, item: Item, watched: books.Watched, log: Array) -> Usage:
+        log = log[: watched.logged]
+        is_update, is_insert = (log & flag != 0 for flag in (books.IS_UPDATE, books.IS_INSERT))
+        lines = log[~is_update & ~is_insert] >> books.LINE_SHIFT
+        population = len(item.state) if item.is_table else _extent(item)  # type: ignore[arg-type]
+        if not item.is_table and len(lines):
+            # A register's lines that many accesses have not met are taken to be out of use.
+            counts = np.bincount(lines)
+            seen, unseen = np.count_nonzero(counts), np.count_nonzero(counts == 1) / len(lines)
+            population = min(population, int(seen / max(1 - unseen, 1e-3)) + 1)
+        firsts = np.isin(log[is_insert] >> books.LINE_SHIFT, lines).sum() / max(len(lines), 1)
+        return Usage(
+            Popularity.of(lines, population),
+            watched.touches / self.packets,
+            watched.inserts / self.packets,
+            firsts,
+            _hottest(log[is_update]) if watched.log else [[(1.0, -1)]],
+        )
+
+
+def _extent(item: Item) -> int:
+    """A table's entries, or a register's lines."""
+    return item.size if item.is_table else -(-item.size * item.stride // LINE)
+
+
+def _hottest(updates: Array) -> list[list[tuple[float, int]]]:
+    """For each spell in turn."""
+    spells = np.array_split(updates, max(min(len(updates) // _FEWEST_UPDATES, _HOT_SPELLS), 1))
+    return [_hottest_in(spell) for spell in spells]
+
+
+def _hottest_in(updates: Array) -> list[tuple[float, int]]:
+    lines, buckets = updates >> books.LINE_SHIFT, updates & books.IS_UPDATE - 1
+    names, counts = np.unique(lines, return_counts=True)
+    found = []
+    for place in np.argsort(-counts)[:_HOTTEST]:
+        own = np.unique(buckets[lines == names[place]])
+        found.append((counts[place] / len(lines), int(own[0]) if len(own) == 1 else -1))
+    return found

@@ -1,0 +1,1 @@
+"""Evidence for the emulator, the model and the planner."""

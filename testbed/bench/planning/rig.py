@@ -1,0 +1,78 @@
+"""One NF and one load, on which any number of layouts are emulated from the same state."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from controlplane.residency import POLICIES
+from controlplane.residency.manager import Residency
+from dataplane import NetworkFunction
+from dataplane.compiler.pipeline import compile_nf
+from dataplane.native.library import call_directly
+from dataplane.planner.device import DEFAULT_DEVICES, built_in
+from dataplane.planner.layout import Layout
+from dataplane.planner.model import Prediction, Tenant, predict
+from dataplane.planner.workload import Workload
+from dataplane.ports.batch import Batch
+from dataplane.targets.nfp import books
+from dataplane.targets.nfp.reading import Reading
+from dataplane.targets.nfp.tier import NfpTier
+from dataplane.targets.soft.profiling.engine import ProbedEngine
+from dataplane.targets.soft.profiling.profiler import Profiler
+from testbed.bench.planning.loads import Load
+
+DEVICE = built_in(DEFAULT_DEVICES["nfp"])
+
+
+class Rig:
+    def __init__(self, nf: NetworkFunction) -> None:
+        self._engine = engine = ProbedEngine(nf, compile_nf(nf), 0)
+        self.anatomy = engine.anatomy
+        self._state = np.frombuffer(engine.arenas[0].view, np.uint8)
+        self._empty = self._state.copy()
+
+    def offer(self, load: Load, packets: int) -> None:
+        """So many packets warm a card up. As many more are timed, and those are profiled."""
+        self._state[:] = self._empty
+        for batch in load.opening():
+            self._engine.process(batch)
+        self._opened = self._state.copy()
+        self._warm_up, self._timed = (_Tape(load.packets(packets, seed)) for seed in (0, 1))
+        for batch in self._warm_up:
+            self._engine.process(batch)
+        profiler = Profiler(self._engine, self.anatomy)
+        profiler.begin()
+        for batch in self._timed:
+            self._engine.process(batch)
+        profiler.end()
+        self.workload = Workload(self.anatomy, profiler.profile())
+
+    def predict(self, layout: Layout) -> Prediction:
+        return predict(DEVICE, [Tenant(self.workload, layout)])
+
+    def emulate(
+        self, layout: Layout, policy: str = POLICIES[0], when_full: int = books.WAIT
+    ) -> Reading:
+        self._state[:] = self._opened
+        tier = NfpTier(self._engine, self.anatomy, DEVICE, layout, call_directly)
+        tier.card.book.when_full = when_full
+        tier.begin()
+        manager = Residency(tier.shelves, policy)
+        for tape in (self._warm_up, self._timed):
+            for batch in tape:
+                tier.replay(batch, manager)
+            reading = tier.read(restart=True)
+        assert reading is not None
+        return reading
+
+
+class _Tape:
+    """Batches that can be played again, though an NF rewrites them."""
+
+    def __init__(self, batches: Iterable[Batch]) -> None:
+        self._batches = [(batch, bytes(batch.data.view)) for batch in batches]
+
+    def __iter__(self) -> Iterator[Batch]:
+        for batch, frames in self._batches:
+            batch.data.view[:] = frames
+            yield batch

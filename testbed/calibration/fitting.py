@@ -1,0 +1,68 @@
+"""The costs that best explain some timings."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from dataplane.planner.device import Costs, Level
+from dataplane.planner.split import Load, Split
+from testbed.frames import Column
+
+_PLAIN = (
+    "packet_ns",
+    "operation_ns",
+    "multiply_ns",
+    "access_ns",
+    "lookup_ns",
+    "word_ns",
+    "insert_ns",
+)
+_SWEEPS, _LEAST_FOR_A_PACKET = 5000, 0.1
+#: Where the kernel does not say.
+_USUAL_CACHE = 1 << 20
+#: Beyond the core's own cache, so that the cost can grow with the state.
+_MULTIPLES = (1 / 2, 4, 16)
+
+
+class Timing(NamedTuple):
+    split: Split
+    load: Load
+    nanoseconds: float
+
+
+def fit(timings: Sequence[Timing]) -> Costs:
+    """By least squares of relative errors. No cost is negative."""
+    sizes = [round(_own_cache() * multiple) for multiple in _MULTIPLES]
+    nothing = Costs(packet_ns=1, operation_ns=0, lookup_ns=0).model_copy(update={"packet_ns": 0})
+    units = [nothing.model_copy(update={name: 1}) for name in _PLAIN]
+    rows = [
+        [1e9 * split.seconds(unit, load) for unit in units]
+        + [count for size in sizes for count in split.misses(load, size)]
+        for split, load, _ in timings
+    ]
+    costs = _non_negative(np.array(rows) / [[timing.nanoseconds] for timing in timings])
+    figures = [float(f"{cost:.3g}") for cost in costs]
+    figures[0] = max(figures[0], _LEAST_FOR_A_PACKET)
+    misses = figures[len(_PLAIN) :]
+    caches = [
+        Level(size=size, table_miss_ns=table, register_miss_ns=register)
+        for size, table, register in zip(sizes, misses[::2], misses[1::2], strict=True)
+    ]
+    return Costs(**dict(zip(_PLAIN, figures, strict=False)), caches=caches)
+
+
+def _non_negative(rows: Column) -> Column:
+    """The weights that bring each row's sum nearest to 1, by coordinate descent."""
+    products, sums, weights = rows.T @ rows, rows.sum(axis=0), np.zeros(rows.shape[1])
+    for _ in range(_SWEEPS):
+        for place in np.flatnonzero(products.diagonal()):
+            step = (sums[place] - products[place] @ weights) / products[place, place]
+            weights[place] = max(weights[place] + step, 0)
+    return weights
+
+
+def _own_cache() -> int:
+    path = Path("/sys/devices/system/cpu/cpu0/cache/index2/size")
+    return 1024 * int(path.read_text().strip().removesuffix("K")) if path.exists() else _USUAL_CACHE

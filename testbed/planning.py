@@ -1,0 +1,150 @@
+"""One run of `lateen plan`: the NFs that share a device, their traffic, and their plans."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import chdir
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import Field
+
+from controlplane import configuration
+from controlplane.daemon.specs import check_name
+from controlplane.planning import findings
+from controlplane.planning.plans import read_plan
+from controlplane.recipes import Recipe
+from dataplane import LateenError, Settings
+from dataplane.planner import layout as layouts
+from dataplane.planner import model, search
+from dataplane.planner.advice import advise
+from dataplane.planner.device import Device
+from dataplane.planner.greedy import Limits, greedy
+from dataplane.planner.model import Tenant
+from dataplane.planner.plan import Plan
+from testbed.profiling import Numbers, workload_of
+from testbed.two_way import TwoWay
+
+log = logging.getLogger("lateen")
+
+
+class Sharer(Settings):
+    name: str
+    nf: str
+    config: str | None = None
+    settings: dict[str, Any] | None = None
+    #: A capture's path, or else `Numbers`.
+    traffic: Any = Field(default={})
+    two_way: bool = False
+    #: Its packets, relative to the others'.
+    weight: float = Field(default=1, gt=0, le=10**9)
+    #: One to evaluate.
+    plan: str | None = None
+
+
+class Sharers(Settings):
+    functions: list[Sharer] = Field(min_length=1, max_length=16)
+
+
+class Wishes(Settings):
+    cores: int | None
+    host_cores: int | None
+    rate: int | None = Field(ge=1, le=10**12)
+    nic_entries: int | None
+
+    def limits_on(self, device: Device) -> Limits:
+        own = layouts.cores_of(device)
+        if self.cores and self.host_cores and not own:
+            raise LateenError(f"on {device.name}, --cores and --host-cores are the same. Give one.")
+        limits = Limits(
+            self.cores if own else None,
+            self.host_cores or (None if own else self.cores),
+            self.nic_entries,
+        )
+        for asked, most, whose in (
+            (limits.cores, own, "NIC"),
+            (limits.host_cores, device.host.cores, "host"),
+        ):
+            if asked and asked > most:
+                raise LateenError(
+                    f"{device.name} has {most} {whose} cores, which is {asked - most} too few"
+                )
+        return limits
+
+
+class Request(NamedTuple):
+    tenant: Tenant
+    plan: Plan | None
+
+
+class Result(NamedTuple):
+    plans: dict[str, Plan]
+    document: dict[str, Any]
+
+
+def tenant_of(
+    name: str, recipe: Recipe, traffic: str | Numbers, device: Device, *, two_way: bool
+) -> Tenant:
+    nf = TwoWay(recipe.build()) if two_way else recipe.build()
+    workload = workload_of(nf, [traffic] if isinstance(traffic, str) else traffic)
+    if workload is None:
+        raise LateenError(f"{traffic} has no packets to plan for")
+    filled = [n for n, item in enumerate(workload.anatomy.items) if item.is_filled]
+    if filled and not workload.totals[filled].any():
+        log.warning("No packet used a flow table of %s. Is this traffic addressed to it?", name)
+    return Tenant(workload, greedy(workload.anatomy, device, Limits()), name=name)
+
+
+def requests_in(path: Path, device: Device) -> list[Request]:
+    """Paths are from the file."""
+    sharers = configuration.check_file(Sharers, configuration.read_file(path), path).functions
+    requests, names = [], [sharer.name for sharer in sharers]
+    for sharer in sharers:
+        check_name(sharer.name, "a function's name")
+        if names.count(sharer.name) > 1:
+            raise LateenError(f"{path}: two functions are named `{sharer.name}`")
+        traffic = sharer.traffic
+        if not isinstance(traffic, str):
+            traffic = configuration.check_file(Numbers, traffic, f"{path}: {sharer.name}'s traffic")
+        with chdir(path.parent):
+            base = configuration.read_file(Path(sharer.config)) if sharer.config else {}
+            recipe = Recipe(sharer.nf, configuration.patched(base, sharer.settings or {}))
+            tenant = tenant_of(sharer.name, recipe, traffic, device, two_way=sharer.two_way)
+            plan = read_plan(Path(sharer.plan)) if sharer.plan else None
+        share = sharer.weight / sum(each.weight for each in sharers)
+        requests.append(Request(tenant._replace(share=share), plan))
+    return requests
+
+
+def work_out(
+    requests: Sequence[Request], device: Device, named: str, limits: Limits, rate: float | None
+) -> Result:
+    """Evaluate the plans if there are any, or else make them. They call the device `named`."""
+    given = [(tenant, plan) for tenant, plan in requests if plan]
+    if not given:
+        tenants = search.plan(device, [request.tenant for request in requests], limits, rate)
+    elif len(given) < len(requests):
+        raise LateenError("give every function a `plan` to evaluate, or none")
+    else:
+        tenants = [_laid_out(tenant, plan, device, limits) for tenant, plan in given]
+    if problems := layouts.overflows(device, [(t.workload.anatomy, t.layout) for t in tenants]):
+        raise LateenError(f"that does not fit {device.name}: {'; '.join(problems)}")
+    prediction = model.predict(device, tenants)
+    if rate and prediction.pps < 0.999 * rate:
+        log.warning("%s packets a second is out of reach. This is the nearest.", f"{rate:,.0f}")
+    plans = [
+        layouts.plan_of(tenant.layout, tenant.workload.anatomy, named, model.signs_of(split))
+        for tenant, split in zip(tenants, prediction.splits, strict=True)
+    ]
+    document = findings.document(
+        device, tenants, plans, prediction, advise(device, tenants, limits)
+    )
+    return Result({t.name: plan for t, plan in zip(tenants, plans, strict=True)}, document)
+
+
+def _laid_out(tenant: Tenant, plan: Plan, device: Device, limits: Limits) -> Tenant:
+    cores = {
+        "cores": limits.cores or plan.cores,
+        "host_cores": limits.host_cores or plan.host_cores,
+    }
+    layout = layouts.layout_of(plan.model_copy(update=cores), tenant.workload.anatomy, device)
+    return tenant._replace(layout=layout)
