@@ -132,7 +132,9 @@ def work_out(
     if rate and prediction.pps < 0.999 * rate:
         log.warning("%s packets a second is out of reach. This is the nearest.", f"{rate:,.0f}")
     plans = [
-        layouts.plan_of(tenant.layout, tenant.workload.anatomy, named, model.signs_of(split))
+        layouts.plan_of(
+            tenant.layout, tenant.workload.anatomy, device, named, tenant.workload.busy
+        ).model_copy(update={"expected": model.signs_of(split)})
         for tenant, split in zip(tenants, prediction.splits, strict=True)
     ]
     document = findings.document(

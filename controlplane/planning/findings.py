@@ -10,7 +10,7 @@ from dataplane.planner import layout as layouts
 from dataplane.planner.advice import Advice
 from dataplane.planner.device import Device
 from dataplane.planner.model import Prediction, Tenant
-from dataplane.planner.plan import Plan
+from dataplane.planner.plan import OTHERS, Plan
 from dataplane.planner.split import Split
 
 
@@ -71,6 +71,8 @@ def _of_function(
 ) -> dict[str, Any]:
     workload, placement = tenant.workload, document_of(plan)["placement"]
     for number, item in enumerate(workload.anatomy.items):
+        if item.name not in placement:
+            continue
         hottest = [spell[0][0] for spell in workload.profile.usage[number].hottest if spell]
         hits = split.hits[number] if item.is_table else []
         updates = workload.totals[number, steps.UPDATE]
@@ -101,13 +103,13 @@ def _function_text(function: dict[str, Any]) -> str:
         )
     rows = [
         {
-            "state": name,
+            "state": "the rest" if name == OTHERS else name,
             "place": " behind ".join(map(_spot_text, filter(None, (place, place.get("cache"))))),
-            "accesses a packet": f"{place['accesses']:.3g}",
-            "hit ratio": " then ".join(
-                f"{hit:.1%}" for hit in place["hit_ratios"] if place["accesses"]
-            ),
-            "packets on one lock": f"{place['contention']:.1%}" if place["contention"] else "",
+            "accesses a packet": f"{place.get('accesses', 0):.3g}",
+            "hit ratio": " then ".join(f"{hit:.1%}" for hit in place.get("hit_ratios", ())),
+            "packets on one lock": f"{place['contention']:.1%}"
+            if place.get("contention", 0) >= 0.001
+            else "",
         }
         for name, place in function["placement"].items()
     ]

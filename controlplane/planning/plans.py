@@ -62,6 +62,13 @@ def save_plan(plan: Plan, path: Path) -> None:
     save(document_of(plan), path, "A plan by `lateen plan`. Edit it, and evaluate it with --plan.")
 
 
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise LateenError(f"cannot make the folder {folder}: {error.strerror}") from None
+
+
 def save(document: dict[str, Any], path: Path, heading: str) -> None:
     document = {FORMAT_KEY: FORMAT_VERSION} | document
     if path.suffix.lower() == ".json":
@@ -71,9 +78,6 @@ def save(document: dict[str, Any], path: Path, heading: str) -> None:
         yaml.sort_base_mapping_type_on_output, yaml.width = False, 120  # type: ignore[assignment]
         yaml.dump(document, stream)
         text = f"# {heading}\n{stream.getvalue()}"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise LateenError(f"cannot make the folder {path.parent}: {error.strerror}") from None
+    make_folder(path.parent)
     with whole_file(str(path)) as file:
         file.write(text.encode())

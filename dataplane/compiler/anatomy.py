@@ -10,6 +10,8 @@ FRAMES = ("ipv4", "ipv6", "other")
 #: Packets are split between islands, and between NIC and host, in so many parts.
 BUCKETS = 100
 LINE = 64
+#: A list that is indexed at run time becomes a register whose path begins so.
+CONSTANTS = "constants at"
 
 # The kinds of step. A packet's first is FRAME, whose item is a place in FRAMES.
 FRAME, WORK = 0, 1

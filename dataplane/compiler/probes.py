@@ -14,12 +14,15 @@ from dataplane.compiler.sharding.touches import Index
 from dataplane.compiler.variants import variant_for
 from dataplane.language.function import NetworkFunction
 from dataplane.language.layout import layout_of, round_up
+from dataplane.language.state.base import State
 from dataplane.language.state.register import Register
 from dataplane.language.state.table import ExactTable
 
 _HOST_ALONE = ir.Insert | ir.Remove | ir.SetIdle
 #: The full parser's work, as a multiple of a shortcut's.
 _FULL_PARSER = 4
+#: In bytes.
+_SHORT_LIST = 512
 
 
 def add_probes(program: ir.Program, nf: NetworkFunction) -> Anatomy:
@@ -55,7 +58,7 @@ def _items(program: ir.Program, prefix: str, sharding: Sharding | None) -> list[
     follow_expiry = changed_state(callbacks)
     return [
         Item(
-            path.removeprefix(prefix),
+            name,
             state,
             is_table=isinstance(state, ExactTable),
             size=state.size,  # type: ignore[attr-defined]
@@ -68,9 +71,21 @@ def _items(program: ir.Program, prefix: str, sharding: Sharding | None) -> list[
             follows_expiry=state in follow_expiry,
             can_shard=state in filled and bool(sharding and sharding.fields.get(Index(state))),
         )
-        for path, state in program.states.items()
-        if state in used and path.startswith(prefix)
+        for name, state in _named(program, prefix).items()
+        if state in used
     ]
+
+
+def _named(program: ir.Program, prefix: str) -> dict[str, State]:
+    """Plans keep these names, so none has a line's number. A short list is part of the code."""
+    lists = [state for path, state in program.states.items() if path.startswith(anatomy.CONSTANTS)]
+    long = [state for state in lists if len(state._memory) > _SHORT_LIST]  # type: ignore[attr-defined]
+    own = {
+        path.removeprefix(prefix): state
+        for path, state in program.states.items()
+        if path.startswith(prefix) and state not in lists
+    }
+    return own | {f"constants {number}": state for number, state in enumerate(long, 1)}
 
 
 def _stride(state: Any) -> int:

@@ -23,14 +23,16 @@ class Advice(NamedTuple):
 def advise(device: Device, tenants: Sequence[Tenant], limits: Limits) -> list[Advice]:
     """Single changes to the plan or the device, the best first."""
     now = predict(device, tenants).pps
-    best: dict[str, float] = {}
+    best: dict[str, Advice] = {}
     for change, other, changed in (
         *_of_the_plan(device, tenants, limits),
         *_of_the_device(device, tenants),
     ):
-        best[change] = max(predict(other, changed).pps, best.get(change, 0))
-    found = [Advice(change, pps) for change, pps in best.items() if pps > _WORTH_SAYING * now]
-    return sorted(found, key=lambda advice: -advice.pps)[:3]
+        # Of the places for one piece of state, only the best is worth saying.
+        subject, pps = change.partition(":")[0], predict(other, changed).pps
+        if pps > (best[subject].pps if subject in best else _WORTH_SAYING * now):
+            best[subject] = Advice(change, pps)
+    return sorted(best.values(), key=lambda advice: -advice.pps)[:3]
 
 
 def _of_the_plan(device: Device, tenants: Sequence[Tenant], limits: Limits) -> Iterator[Change]:
@@ -43,9 +45,14 @@ def _of_the_plan(device: Device, tenants: Sequence[Tenant], limits: Limits) -> I
         changes = [(f"{spare} more NIC cores{owner}", layout._replace(cores=layout.cores + spare))]
         for item in tenant.workload.busy:
             for stores in places_for(item, anatomy, device, layout, limits, taken):
-                where = " with a cache in ".join(s.memory for s in reversed(stores)) or "host"
-                change = f"`{anatomy.items[item].name}`{owner} in {where}"
-                changes.append((change, layout.with_place(item, stores)))
+                size = " ({:,})" * anatomy.items[item].is_table
+                where = " behind ".join(s.memory + size.format(s.entries) for s in stores[::-1])
+                changes.append(
+                    (
+                        f"{anatomy.items[item].name}{owner}: {where or 'host'}",
+                        layout.with_place(item, stores),
+                    )
+                )
         for change, other in changes:
             yield change, device, [t._replace(layout=other) if t is tenant else t for t in tenants]
     cores = tenants[0].layout.host_cores

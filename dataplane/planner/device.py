@@ -38,12 +38,14 @@ class Costs(Settings):
 
     packet_ns: float = Field(gt=0, le=10**6)
     operation_ns: Nanoseconds
-    #: What each costs beyond that. A lookup pays for each word of its key, and an insert for each key.
+    #: What each costs beyond that. `word_ns` is for a word of a key, and `insert_ns` for a key.
     multiply_ns: Nanoseconds = 0
     access_ns: Nanoseconds = 0
     lookup_ns: Nanoseconds
     word_ns: Nanoseconds = 0
     insert_ns: Nanoseconds = 0
+    #: For each bit of doubt about which path a packet takes: its branches are mispredicted.
+    doubt_ns: Nanoseconds = 0
     caches: list[Level] = Field(default=[], max_length=8)
 
 

@@ -1,13 +1,13 @@
 """A plan, checked against an NF and a device. The model and the emulator both start from it."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from dataplane.compiler.anatomy import BUCKETS, FRAMES, Anatomy, Item
 from dataplane.errors import LateenError, did_you_mean
 from dataplane.planner.device import Device, Memory
-from dataplane.planner.plan import HOST, OTHERS, Copies, Place, Plan, Signs, Spot
+from dataplane.planner.plan import HOST, OTHERS, Copies, Place, Plan, Spot
 
 #: The most entries that XDP holds of a table.
 MOST_IN_A_MAP = 1 << 21
@@ -148,20 +148,28 @@ def layout_of(plan: Plan, anatomy: Anatomy, device: Device) -> Layout:
     return layout
 
 
-def plan_of(layout: Layout, anatomy: Anatomy, device: str, expected: Signs | None) -> Plan:
-    def spot(item: Item, store: Store) -> dict[str, object]:
-        return store._asdict() | {"entries": store.entries if item.is_table else None}
-
+def plan_of(
+    layout: Layout, anatomy: Anatomy, device: Device, named: str, shown: Collection[int]
+) -> Plan:
+    """Only the items that are `shown`, or are not in the largest memory, are named."""
+    usual = Place(memory=[HOST, *memories_of(device)][-1])
+    rest = Plan(device=named, placement={OTHERS: usual})
     placement = {
-        item.name: spot(item, stores[-1]) | {"cache": spot(item, stores[0]) if stores[1:] else None}
-        if stores
-        else HOST
-        for item, stores in zip(anatomy.items, layout.places, strict=True)
+        item.name: _place_of(item, stores)
+        for number, (item, stores) in enumerate(zip(anatomy.items, layout.places, strict=True))
+        if number in shown or stores != _stores_of(rest, item, device)
     }
     cores = {"cores": layout.cores or None, "host_cores": layout.host_cores}
-    split = {"host_share": layout.host_buckets / BUCKETS, "frames": layout.frames}
-    rest = {"device": device, "placement": placement, "expected": expected}
-    return Plan.model_validate(cores | split | rest)
+    split = {"host_share": layout.host_buckets / BUCKETS, "frames": list(layout.frames)}
+    return rest.model_copy(update=cores | split | {"placement": placement | {OTHERS: usual}})
+
+
+def _place_of(item: Item, stores: Stores) -> Place:
+    spots = [
+        {"memory": memory, "entries": entries if item.is_table else None, "copies": copies}
+        for memory, entries, copies in stores
+    ] or [{"memory": HOST}]
+    return Place.model_validate(spots[-1] | {"cache": spots[0] if spots[1:] else None})
 
 
 def _stores_of(plan: Plan, item: Item, device: Device) -> Stores:

@@ -11,6 +11,8 @@ Array = NDArray[Any]
 _SPELLS = (1, 4, 16)
 _FEWEST_IN_A_SPELL = 4096
 _GROWTH = 1.3
+#: Not one that a traffic generator is likely to have, or the judges would follow the flows.
+_SEED = 0x6A09E667F3BC
 
 
 class Classes(NamedTuple):
@@ -39,7 +41,7 @@ class Popularity(NamedTuple):
         ranks = np.unique(np.r_[0, steps.astype(int), population])
         if len(accesses) < 2 or population == 1:
             return cls(ranks, ranks / population)
-        is_judge = np.random.default_rng(0).random(len(accesses)) < 0.5
+        is_judge = np.random.default_rng(_SEED).random(len(accesses)) < 0.5
         curves = [
             _curve(np.array_split(accesses, spells), np.array_split(is_judge, spells), ranks)
             for spells in _SPELLS

@@ -1,5 +1,6 @@
 """What an NF does with some traffic: all that the model knows about that traffic."""
 
+import math
 from typing import NamedTuple
 
 from dataplane.planner.popularity import Array, Popularity
@@ -30,6 +31,11 @@ class Profile(NamedTuple):
     buckets: Array
     #: The share of packets that only the host can complete, in equal spells.
     spells: Array
+
+    @property
+    def entropy(self) -> float:
+        """Of the paths, in bits."""
+        return -sum(share * math.log2(share) for share, _ in self.paths)
 
     @property
     def mean_size(self) -> float:

@@ -85,7 +85,7 @@ class Split:
             load.uses[:, [*LOOKUPS, steps.CHANGE]].sum(axis=1),
         )
         total = (
-            load.packets * costs.packet_ns
+            load.packets * (costs.packet_ns + self.workload.profile.entropy * costs.doubt_ns)
             + load.work.sum() * costs.operation_ns
             + load.work[_MULTIPLIES].sum() * costs.multiply_ns
             + load.uses[:, _OF_REGISTERS].sum() * costs.access_ns
@@ -101,6 +101,7 @@ class Split:
         """In a cache of this size: those of tables, and those of registers."""
         tables: list[Classes] = []
         registers: list[Classes] = []
+        overlaps: list[float] = []
         for number in self.workload.busy:
             item, usage = self.workload.anatomy.items[number], self.workload.profile.usage[number]
             rate = usage.touches * load.uses[number].sum() / self.workload.totals[number].sum()
@@ -110,9 +111,12 @@ class Split:
                 tables += lines.scaled(item.lines, rate), index.scaled(1, rate)
             else:
                 registers.append(lines.scaled(1, rate))
+                # No answer decides where the next addition goes, so their misses overlap.
+                is_read = load.uses[number, [steps.READ, steps.UPDATE]].any()
+                overlaps.append(1 if is_read else max(usage.touches, 1) ** 0.5)
         ratios = miss_ratios(streams := tables + registers, size / LINE)
         counts = [ratio * float(n @ r) for ratio, (n, r) in zip(ratios, streams, strict=True)]
-        return sum(counts[: len(tables)]), sum(counts[len(tables) :])
+        return sum(counts[: len(tables)]), float(np.sum(np.divide(counts[len(tables) :], overlaps)))
 
     def _hits(self, item: Item, usage: Usage, store: Store) -> float:
         if store.entries >= item.size:

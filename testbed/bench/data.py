@@ -10,8 +10,12 @@ from dataplane.ports.capture.reader import CaptureReader
 log = logging.getLogger("lateen")
 
 
+def shared(folder: str) -> Path:
+    return Path(os.environ.get("LATEEN_SHARED", "../shared"), folder)
+
+
 def captures(folder: str, names: list[str]) -> list[Path]:
-    root = Path(os.environ.get("LATEEN_SHARED", "../shared"), folder)
+    root = shared(folder)
     found = [root / name for name in names if (root / name).exists()]
     if not found:
         log.warning(

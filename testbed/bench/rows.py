@@ -1,5 +1,6 @@
 """A benchmark's results."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,3 +44,18 @@ class Row:
         rounded = {name: value and round(value, 4) for name, value in numbers.items()}
         labels = {"peer_name": self.peer_name, "unit": self.unit, "kind": self.kind}
         return {"case": self.case, **rounded, **labels}
+
+
+def error_rows(
+    title: str, rows: Sequence[Row], mean: float, worst: float | None = None
+) -> Iterator[Row]:
+    """How far our figures are from the peer's, beside the limits for that, in per cent."""
+    errors = [100 * abs(row.ours / row.peer - 1) for row in rows]
+    for name, found, limit in (
+        ("mean", sum(errors) / len(errors), mean),
+        ("worst", max(errors), worst),
+    ):
+        if limit:
+            yield Row(
+                f"{title}: {name} error", found, limit, "the limit", "%", True, kind=rows[0].kind
+            )

@@ -18,6 +18,7 @@ _PLAIN = (
     "lookup_ns",
     "word_ns",
     "insert_ns",
+    "doubt_ns",
 )
 _SWEEPS, _LEAST_FOR_A_PACKET = 5000, 0.1
 #: Where the kernel does not say.

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
+from itertools import groupby
 
 import numpy as np
 
@@ -29,32 +30,29 @@ Case = tuple[str, Load]
 _PACKETS, _XDP_PACKETS = 1 << 19, 1 << 17
 
 
-def on_soft(makers: Makers, loads: Sequence[Load], rounds: int) -> dict[Case, Timing]:
+def on_soft(cases: Sequence[Case], makers: Makers, rounds: int) -> dict[Case, Timing]:
     """In a ring of packets in memory, as `bench nat` has them."""
-    splits, timers = {}, {}
-    for name, make in makers.items():
-        log.info("Preparing %s.", name)
-        rig = Rig(make())
-        for load in loads:
-            rig.offer(load, _PACKETS // (4 if load.newcomers else 1))
-            splits[name, load] = _split(rig.workload, on_nic=False)
-            timers[name, load] = _soft_timer(make(), load)
-    times = _quickest(timers, rounds)
+    splits = _splits(cases, makers, on_nic=False)
+    times = _quickest({case: _soft_timer(makers[case[0]](), case[1]) for case in cases}, rounds)
     return {case: Timing(split, split.host, times[case]) for case, split in splits.items()}
 
 
-def on_xdp(makers: Makers, loads: Sequence[Load], rounds: int) -> dict[Case, Timing]:
+def on_xdp(cases: Sequence[Case], makers: Makers, rounds: int) -> dict[Case, Timing]:
     """Of resident flows, which are uniform."""
-    splits, timers = {}, {}
-    for name, make in makers.items():
-        log.info("Preparing %s in XDP.", name)
-        rig = Rig(make())
-        for load in loads:
-            rig.offer(load, _XDP_PACKETS)
-            splits[name, load] = _split(rig.workload, on_nic=True)
-            timers[name, load] = _xdp_timer(make(), load)
-    times = _quickest(timers, rounds)
+    splits = _splits(cases, makers, on_nic=True)
+    times = _quickest({case: _xdp_timer(makers[case[0]](), case[1]) for case in cases}, rounds)
     return {case: Timing(split, split.nic, times[case]) for case, split in splits.items()}
+
+
+def _splits(cases: Sequence[Case], makers: Makers, *, on_nic: bool) -> dict[Case, Split]:
+    splits = {}
+    for name, own in groupby(cases, key=lambda case: case[0]):
+        log.info("Profiling %s.", name)
+        rig = Rig(makers[name]())
+        for _, load in own:
+            rig.offer(load, min(4 * load.flows + _XDP_PACKETS // 2, _PACKETS))
+            splits[name, load] = _split(rig.workload, on_nic=on_nic)
+    return splits
 
 
 def _split(workload: Workload, *, on_nic: bool) -> Split:

@@ -24,6 +24,11 @@ BENCHMARKS = {
     "xdp": "xdp:run",
     "residency": "residency:run",
     "overload": "overload:run",
+    "agilio": "planning.hardware:run",
+    "model": "planning.accuracy:against_the_emulator",
+    "calibration": "planning.accuracy:against_this_host",
+    "planner": "planning.optimality:run",
+    "offload": "planning.offload:run",
 }
 
 

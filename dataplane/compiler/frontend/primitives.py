@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Any
 
 from dataplane.compiler import ir
+from dataplane.compiler.anatomy import CONSTANTS
 from dataplane.compiler.frontend import arithmetic, attributes, calls, conditions, loops, storage
 from dataplane.compiler.frontend.arithmetic import word
 from dataplane.compiler.frontend.scope import Scope
@@ -243,7 +244,7 @@ def read_constant(scope: Scope, items: Value, index: Value) -> Value:
     constants, key = scope.compilation.constants, (kind, *items)
     if key not in constants:
         constants[key] = scope.fold(Register.of, kind, items)
-        scope.compilation.states[f"constants at {scope.blame} ({len(constants)})"] = constants[key]
+        scope.compilation.states[f"{CONSTANTS} {scope.blame} ({len(constants)})"] = constants[key]
     layout, position = constants[key]._layout, word(scope, scope.pin(index, "index"))
     # A field that all the items share is a constant, and so is whatever depends on it alone.
     columns = [{*column} for column in zip(*map(layout.split, items), strict=True)]

@@ -17,6 +17,8 @@ class Reading:
     packets: int
     #: The most that the card and its host sustain without loss.
     pps: float
+    #: Of those, the packets that begin no flow and are not lost.
+    established_pps: float
     #: At that rate, from a thread's taking a packet to its sending it. None if it sent none.
     mean_latency_seconds: float | None
     p99_latency_seconds: float | None
@@ -40,6 +42,7 @@ def read(card: Card) -> Reading | None:
     return Reading(
         counts.packets,
         counts.finished * second / span,
+        (counts.finished - counts.newcomers - counts.lost_others) * second / span,
         counts.latency / sent / second if sent else None,
         _percentile(counts, 0.99) / second if sent else None,
         {name: t / span for name, t in busy.items() if t > _WORTH_SHOWING * span},

@@ -7,6 +7,7 @@ from dataplane import (
     Counter as Counts,
 )
 from dataplane import (
+    Flow,
     Flow4,
     Hash,
     NetworkFunction,
@@ -42,7 +43,8 @@ class Mixture(NetworkFunction):
             random.random() < chance for chance in (0.8, 0.5, 0.6, 0.4)
         )
         self.hash = Hash(u32)
-        self.flows = Table(Flow4, Tally, size=TABLE_SIZE, idle=60)
+        self.is_wide = seed % 3 == 2
+        self.flows = Table(Flow if self.is_wide else Flow4, Tally, size=TABLE_SIZE, idle=60)
         self.constants, self.peaks = (Register(u32, 1 << random.choice((6, 13, 21))) for _ in "ab")
         self.counter = Counts(1 << random.choice((0, 10, 18)))
 
@@ -50,7 +52,7 @@ class Mixture(NetworkFunction):
         flow = packet.flow4
         value = self.hash(flow.src ^ flow.src_port << 16)
         if self.has_flows:
-            tally = self.flows.get_or_insert(flow)
+            tally = self.flows.get_or_insert(packet.flow if self.is_wide else flow)
             if tally is None:
                 return drop("table full")
             if self.updates_flow:

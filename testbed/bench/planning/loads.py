@@ -42,6 +42,18 @@ class Load(NamedTuple):
     newcomers: float = 0
     size: int = 64
 
+    def __str__(self) -> str:
+        parts = [
+            f"{self.flows:,} flows",
+            f"Zipf {self.zipf}" * bool(self.zipf),
+            "shifting" * bool(self.shift),
+        ]
+        parts += (
+            f"{self.newcomers:.1%} new" * bool(self.newcomers),
+            f"{self.size} bytes" * (self.size > 64),
+        )
+        return ", ".join(filter(None, parts))
+
     def opening(self) -> Iterator[Batch]:
         return self._batches(np.random.default_rng(0).permutation(self.flows), 0)
 

@@ -9,7 +9,9 @@ from controlplane.residency.manager import Residency
 from dataplane import NetworkFunction
 from dataplane.compiler.pipeline import compile_nf
 from dataplane.native.library import call_directly
+from dataplane.planner import search
 from dataplane.planner.device import DEFAULT_DEVICES, built_in
+from dataplane.planner.greedy import Limits, greedy
 from dataplane.planner.layout import Layout
 from dataplane.planner.model import Prediction, Tenant, predict
 from dataplane.planner.workload import Workload
@@ -49,6 +51,10 @@ class Rig:
 
     def predict(self, layout: Layout) -> Prediction:
         return predict(DEVICE, [Tenant(self.workload, layout)])
+
+    def plan(self, limits: Limits, rate: float | None = None) -> Layout:
+        tenant = Tenant(self.workload, greedy(self.anatomy, DEVICE, limits))
+        return search.plan(DEVICE, [tenant], limits, rate)[0].layout
 
     def emulate(
         self, layout: Layout, policy: str = POLICIES[0], when_full: int = books.WAIT

@@ -1,0 +1,57 @@
+"""`bench model`: the model beside the emulator, and beside timings on this machine."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from random import Random
+
+from dataplane.planner.device import Costs
+from testbed.bench.planning import chance
+from testbed.bench.planning.loads import FUNCTIONS, Load
+from testbed.bench.planning.rig import Rig
+from testbed.bench.rows import Row, error_rows
+from testbed.calibration import calibrating, specimens
+from testbed.calibration.fitting import Timing, fit
+
+log = logging.getLogger("lateen")
+
+_LIBRARY = ("natlb", "firewall", "limiter", "sketch", "nat")
+#: None of them has a part in calibration, and nor have the built-in NFs above.
+_SEEDS, _SOFT_LOADS = range(11, 18), (Load(2000), Load(100_000), Load(400_000, zipf=0.9))
+_LOADS, _LAYOUTS, _PACKETS = 4, 5, 250_000
+
+
+def against_the_emulator(quick: bool) -> Iterator[Row]:
+    makers = {name: FUNCTIONS[name] for name in _LIBRARY} | calibrating.mixtures(_SEEDS)
+    rows = []
+    for name in ("limiter",) if quick else makers:
+        log.info("Emulating random layouts of %s.", name)
+        rig, random = Rig(makers[name]()), Random(name)
+        for _ in range(1 if quick else _LOADS):
+            rig.offer(load := chance.load(random), _PACKETS // (5 if quick else 1))
+            for _ in range(_LAYOUTS):
+                layout = chance.layout(random, rig.anatomy)
+                rates = rig.predict(layout).pps / 1e6, rig.emulate(layout).pps / 1e6
+                rows.append(Row(f"{name}, {load}", *rates, "emulator", "Mpps", kind="predicted"))
+    yield from rows
+    yield from error_rows(f"{len(rows)} cases", rows, mean=5)
+
+
+def against_this_host(quick: bool) -> Iterator[Row]:
+    """The NFs that set the costs, and those that are predicted, are timed in the same rounds."""
+    known = calibrating.SOFT_NFS
+    timings = specimens.on_soft(
+        [(name, load) for name in known for load in calibrating.SOFT_LOADS][: 1 if quick else None]
+        + [(name, load) for name in _LIBRARY for load in _SOFT_LOADS][: 1 if quick else None],
+        FUNCTIONS | known,
+        1 if quick else calibrating.ROUNDS,
+    )
+    costs = fit([timing for (name, _), timing in timings.items() if name in known])
+    rows = [*_rows({case: t for case, t in timings.items() if case[0] not in known}, costs)]
+    yield from rows
+    yield from error_rows("soft", rows, mean=15)
+
+
+def _rows(timings: Mapping[specimens.Case, Timing], costs: Costs) -> Iterator[Row]:
+    for (name, load), (split, tier, nanoseconds) in timings.items():
+        rates = 1e-6 / split.seconds(costs, tier), 1e3 / nanoseconds
+        yield Row(f"{name}, {load}", *rates, "soft, measured", "Mpps", kind="predicted")

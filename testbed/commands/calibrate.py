@@ -1,0 +1,47 @@
+"""`lateen calibrate`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from controlplane.cli import display, options
+
+log = logging.getLogger("lateen")
+
+
+def calibrate(
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="By default, where `plan` looks."),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Measure this machine, so that `plan` predicts the soft and xdp targets on it."""
+    from controlplane.planning import devices, plans
+    from dataplane.planner.device import Device
+    from testbed.bench.rows import UnavailableError, needing_bpf
+    from testbed.calibration import calibrating
+
+    saved = {}
+
+    def save(device: Device) -> None:
+        path = (output or devices.own_folder()) / f"{device.name}.yaml"
+        document = plans.document_of(device)
+        plans.save(
+            {k: v for k, v in document.items() if k != "name"},
+            path,
+            "Measured by `lateen calibrate`.",
+        )
+        saved[device.name] = {"file": str(path), **document}
+
+    plans.make_folder(output or devices.own_folder())
+    save(soft := calibrating.soft_device())
+    try:
+        needing_bpf()
+        save(calibrating.xdp_device(soft))
+    except UnavailableError as error:
+        log.warning("xdp is left out: %s", error)
+    lines = (f"Wrote {each['file']}" for each in saved.values())
+    display.print_result({"devices": saved} if as_json else "\n".join(lines))
