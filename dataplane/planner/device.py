@@ -46,6 +46,8 @@ class Costs(Settings):
     insert_ns: Nanoseconds = 0
     #: For each bit of doubt about which path a packet takes: its branches are mispredicted.
     doubt_ns: Nanoseconds = 0
+    #: What a packet of each NF, by its class's name, was measured to take beyond all that.
+    own_ns: dict[str, Annotated[float, Field(ge=-1000, le=10**6)]] = Field(default={})
     caches: list[Level] = Field(default=[], max_length=8)
 
 

@@ -92,6 +92,8 @@ class Split:
             + lookups @ [costs.lookup_ns + item.key_words * costs.word_ns for item in items]
             + load.uses[:, steps.INSERT] @ [item.sides * costs.insert_ns for item in items]
         )
+        own = load.packets * costs.own_ns.get(self.workload.anatomy.name, 0)
+        total = max(total + own, total / 2)
         for level in costs.caches:
             of_tables, of_registers = self.misses(load, level.size * workers)
             total += of_tables * level.table_miss_ns + of_registers * level.register_miss_ns

@@ -20,7 +20,7 @@ _PLAIN = (
     "insert_ns",
     "doubt_ns",
 )
-_SWEEPS, _LEAST_FOR_A_PACKET = 5000, 0.1
+_SWEEPS, _LEAST_FOR_A_PACKET, _RAREST = 5000, 0.1, 0.1
 #: Where the kernel does not say.
 _USUAL_CACHE = 1 << 20
 #: Beyond the core's own cache, so that the cost can grow with the state.
@@ -43,15 +43,27 @@ def fit(timings: Sequence[Timing]) -> Costs:
         + [count for size in sizes for count in split.misses(load, size)]
         for split, load, _ in timings
     ]
-    costs = _non_negative(np.array(rows) / [[timing.nanoseconds] for timing in timings])
-    figures = [float(f"{cost:.3g}") for cost in costs]
+    # What hardly occurs would be given any cost at all.
+    counts = np.array(rows) * (np.max(rows, axis=0) >= _RAREST)
+    costs = _non_negative(counts / [[timing.nanoseconds] for timing in timings])
+    figures = [round(float(f"{cost:.3g}"), 4) for cost in costs]
     figures[0] = max(figures[0], _LEAST_FOR_A_PACKET)
     misses = figures[len(_PLAIN) :]
     caches = [
         Level(size=size, table_miss_ns=table, register_miss_ns=register)
         for size, table, register in zip(sizes, misses[::2], misses[1::2], strict=True)
     ]
-    return Costs(**dict(zip(_PLAIN, figures, strict=False)), caches=caches)
+    return Costs.model_validate(dict(zip(_PLAIN, figures, strict=False)) | {"caches": caches})
+
+
+def with_own_costs(costs: Costs, timings: Sequence[Timing]) -> Costs:
+    """IR cannot tell how much of an NF the optimiser will fold away, but timing it can."""
+    left: dict[str, list[float]] = {}
+    for split, load, nanoseconds in timings:
+        unexplained = nanoseconds - 1e9 * split.seconds(costs, load)
+        left.setdefault(split.workload.anatomy.name, []).append(unexplained)
+    own = {name: round(float(np.mean(each)), 1) for name, each in left.items()}
+    return costs.model_copy(update={"own_ns": own})
 
 
 def _non_negative(rows: Column) -> Column:

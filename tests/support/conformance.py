@@ -3,6 +3,7 @@
 from controlplane.residency.manager import Residency
 from dataplane import Register, targets
 from dataplane.ports.batch import Batch
+from dataplane.targets.tier import Offloading
 from tests.support.outside import need_bpf
 
 # Sizes around a burst's, so that results are seen not to depend on where bursts end.
@@ -13,7 +14,7 @@ NIC_ENTRIES = 16
 def observe(nf, target, frames):
     """Every packet's fate, then the drop counts, all the state and the engine."""
     engine, fates, first = targets.start(nf, target, seed=7, nic_entries=NIC_ENTRIES), [], 0
-    if target == "xdp":
+    if isinstance(engine, Offloading):
         # Of the policies, this one moves entries most often.
         engine.manager = Residency(engine.shelves, "lru")
     while first < len(frames):
@@ -30,15 +31,17 @@ def observe(nf, target, frames):
     return fates, engine.drops(), state, engine
 
 
-def assert_conforms(make_nf, frames, *, on_nic=None, is_large=False):
+def assert_conforms(make_nf, frames, *, on_nic=None, is_large=False, also=None):
     """Return the packets' fates, for the caller to check that the traffic exercised the NF.
 
     With `on_nic`, the xdp target is held to it too, and must complete so many packets there. Its
-    program must pass the verifier; a large one may keep to untagged IPv4.
+    program must pass the verifier; a large one may keep to untagged IPv4. `also` has further targets,
+    each with the packets that its NIC must complete.
     """
     frames = list(frames)
     expected, expected_drops, expected_state, _ = observe(make_nf(), "python", frames)
-    for target in ("soft",) if on_nic is None else ("soft", "xdp"):
+    least = {"soft": 0} | ({} if on_nic is None else {"xdp": on_nic}) | (also or {})
+    for target in least:
         if target == "xdp":
             need_bpf()
         fates, drops, state, engine = observe(make_nf(), target, frames)
@@ -46,5 +49,5 @@ def assert_conforms(make_nf, frames, *, on_nic=None, is_large=False):
             assert fate == wanted, f"{target}, packet {number}: {frames[number]}"
         assert (drops, state) == (expected_drops, expected_state), target
         assert all(is_large and warning.startswith("IPv6") for warning in engine.warnings)
-    assert engine.completed_on_nic >= (on_nic or 0)
+        assert engine.completed_on_nic >= least[target], target
     return fates

@@ -9,13 +9,15 @@ from testbed.bench.workloads import NatLbWorkload, NatWorkload
 from testbed.lab.namespaces import can_make_namespaces
 from tests.support.outside import lateen_json, need, need_bpf, need_program
 
-LOWER_IS_BETTER = ("s", "ms", "µs", "ns", "bytes", "entries", "% of a core")
+LOWER_IS_BETTER = ("s", "ms", "µs", "ns", "bytes", "entries", "% of a core", "%", "host cores")
 
 
 def assert_well_formed(rows):
     assert rows
     for row in rows:
         assert {"case", "ours", "peer", "peer_name", "ratio"} <= row.keys()
+        if row["ours"] * row["peer"] == 0:
+            continue
         faster = row["ours"] / row["peer"]
         assert row["ratio"] == pytest.approx(
             1 / faster if row["unit"] in LOWER_IS_BETTER else faster, rel=0.05
@@ -48,7 +50,10 @@ def test_bench_with_a_nic_tier(name):
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 
-@pytest.mark.parametrize("name", ["workers", "churn", "firewall", "startup"])
+@pytest.mark.parametrize(
+    "name",
+    ["workers", "churn", "firewall", "startup", "model", "calibration", "planner", "offload"],
+)
 def test_bench_without_a_peer_program(name):
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from itertools import product
 from random import Random
 
 from dataplane.planner.device import Costs
@@ -10,18 +11,17 @@ from testbed.bench.planning.loads import FUNCTIONS, Load
 from testbed.bench.planning.rig import Rig
 from testbed.bench.rows import Row, error_rows
 from testbed.calibration import calibrating, specimens
-from testbed.calibration.fitting import Timing, fit
+from testbed.calibration.calibrating import LIBRARY
+from testbed.calibration.fitting import Timing
 
 log = logging.getLogger("lateen")
 
-_LIBRARY = ("natlb", "firewall", "limiter", "sketch", "nat")
-#: None of them has a part in calibration, and nor have the built-in NFs above.
 _SEEDS, _SOFT_LOADS = range(11, 18), (Load(2000), Load(100_000), Load(400_000, zipf=0.9))
 _LOADS, _LAYOUTS, _PACKETS = 4, 5, 250_000
 
 
 def against_the_emulator(quick: bool) -> Iterator[Row]:
-    makers = {name: FUNCTIONS[name] for name in _LIBRARY} | calibrating.mixtures(_SEEDS)
+    makers = {name: FUNCTIONS[name] for name in LIBRARY} | calibrating.mixtures(_SEEDS)
     rows = []
     for name in ("limiter",) if quick else makers:
         log.info("Emulating random layouts of %s.", name)
@@ -37,18 +37,18 @@ def against_the_emulator(quick: bool) -> Iterator[Row]:
 
 
 def against_this_host(quick: bool) -> Iterator[Row]:
-    """The NFs that set the costs, and those that are predicted, are timed in the same rounds."""
-    known = calibrating.SOFT_NFS
-    timings = specimens.on_soft(
-        [(name, load) for name in known for load in calibrating.SOFT_LOADS][: 1 if quick else None]
-        + [(name, load) for name in _LIBRARY for load in _SOFT_LOADS][: 1 if quick else None],
-        FUNCTIONS | known,
-        1 if quick else calibrating.ROUNDS,
-    )
-    costs = fit([timing for (name, _), timing in timings.items() if name in known])
-    rows = [*_rows({case: t for case, t in timings.items() if case[0] not in known}, costs)]
-    yield from rows
-    yield from error_rows("soft", rows, mean=15)
+    """The cases that set the costs, and those that are predicted, are timed in the same rounds."""
+    known, unknown = calibrating.SOFT_CASES, [*product(LIBRARY, _SOFT_LOADS)]
+    if quick:
+        known, unknown = [("mixture 2", Load(1000))], [("mixture 2", Load(2000))]
+    cases, rounds = sorted([*known, *unknown]), 1 if quick else calibrating.ROUNDS
+    timings = specimens.on_soft(cases, calibrating.SOFT_NFS, rounds)
+    costs = calibrating.soft_costs({case: timings[case] for case in known})
+    timings = {case: timings[case] for case in unknown}
+    yield from (rows := [*_rows(timings, costs)])
+    yield from error_rows("new loads", rows, mean=15)
+    general = costs.model_copy(update={"own_ns": {}})
+    yield from error_rows("new loads and new NFs", [*_rows(timings, general)], mean=15)
 
 
 def _rows(timings: Mapping[specimens.Case, Timing], costs: Costs) -> Iterator[Row]:

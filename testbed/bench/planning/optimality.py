@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
+from dataplane.compiler.anatomy import BUCKETS
 from dataplane.planner.greedy import Limits, greedy
 from dataplane.planner.layout import Layout
 from dataplane.planner.moves import places_for
@@ -17,13 +18,13 @@ from testbed.bench.rows import Row
 log = logging.getLogger("lateen")
 
 _CASES = (
-    ("limiter", FUNCTIONS["limiter"], Load(20_000, zipf=1.1), Limits(30, 1)),
-    ("firewall", FUNCTIONS["firewall"], Load(100_000, zipf=0.9), Limits(20, 1)),
-    ("natlb", FUNCTIONS["natlb"], Load(100_000, newcomers=0.01), Limits(50, 1)),
+    ("limiter", FUNCTIONS["limiter"], Load(5000, zipf=1.1), Limits(30, 1)),
+    ("firewall", FUNCTIONS["firewall"], Load(10_000, zipf=0.9), Limits(20, 1)),
+    ("natlb", FUNCTIONS["natlb"], Load(10_000, newcomers=0.01), Limits(50, 1)),
     ("mixture 3", partial(Mixture, 3), Load(5000, zipf=1.0), Limits(25, 1)),
-    ("mixture 1", partial(Mixture, 1), Load(100_000), Limits(40, 1)),
+    ("mixture 1", partial(Mixture, 1), Load(30_000), Limits(40, 1)),
 )
-_PACKETS, _HOST_BUCKETS = 150_000, (0, 10, 20, 30, 40, 50, 65, 80, 100)
+_PACKETS, _HOST_BUCKETS = 60_000, (0, 15, 30, 45, 65)
 #: The candidates are every placement of so many of the largest pieces of state in use.
 _VARIED = 2
 
@@ -56,4 +57,5 @@ def _candidates(rig: Rig, limits: Limits) -> Iterator[Layout]:
             for layout in layouts
             for stores in places_for(item, rig.anatomy, DEVICE, layout, limits, Counter())
         ]
-    return (layout._replace(host_buckets=n) for layout in layouts for n in _HOST_BUCKETS)
+    yield layouts[0]._replace(host_buckets=BUCKETS, places=((),) * len(items))
+    yield from (layout._replace(host_buckets=n) for layout in layouts for n in _HOST_BUCKETS)

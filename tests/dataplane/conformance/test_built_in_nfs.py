@@ -30,7 +30,10 @@ FORWARDS = [{"protocol": "udp", "port": 53, "to": "10.0.0.2", "to_port": 80}]
 )
 def test_nat(settings):
     fates = assert_conforms(
-        lambda: Nat(Nat.Config(**settings)), random_packets.frames(1, 5000), on_nic=500
+        lambda: Nat(Nat.Config(**settings)),
+        random_packets.frames(1, 5000),
+        on_nic=500,
+        also={"nfp": 500} if "forwards" in settings else {},
     )
     assert {"malformed", "no mapping", "ICMP error without a session"} <= set(fates)
 
@@ -49,7 +52,10 @@ def test_entries_expire_between_batches_after_a_whole_burst():
 def test_the_library(name):
     frames = list(random_packets.frames(5, 4000))
     fates = assert_conforms(
-        lambda: setups.make(name), frames, on_nic=0 if name == "sketch" else 500
+        lambda: setups.make(name),
+        frames,
+        on_nic=0 if name == "sketch" else 500,
+        also={} if "," in name else {"nfp": 100},
     )
     assert setups.SETUPS[name].drops <= set(fates)
     changed = sum(
@@ -66,7 +72,9 @@ def test_nat_two_way(monkeypatch):
 
 def test_passthrough_changes_nothing():
     frames = list(random_packets.frames(5, 4000))
-    fates = assert_conforms(lambda: Passthrough(Passthrough.Config()), frames, on_nic=1000)
+    fates = assert_conforms(
+        lambda: Passthrough(Passthrough.Config()), frames, on_nic=1000, also={"nfp": 1000}
+    )
     assert [data for data, _ in fates] == [frame.data for frame in frames]
 
 

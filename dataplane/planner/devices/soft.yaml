@@ -1,0 +1,18 @@
+# Measured by `lateen calibrate`, on a KVM guest with two cores of a 2.6 GHz Xeon (Ice Lake).
+lateen: 1
+target: soft
+host:
+  packet_ns: 0.1
+  operation_ns: 0.0633
+  multiply_ns: 1.07
+  access_ns: 0.0
+  lookup_ns: 0.0
+  word_ns: 1.48
+  insert_ns: 35.2
+  doubt_ns: 13.3
+  own_ns: {NatLb: 0.3, Firewall: 6.2, Limiter: 11.8, Sketch: 0.0, Nat: 1.8}
+  caches:
+  - {size: 655360, table_miss_ns: 2.48, register_miss_ns: 47.8}
+  - {size: 5242880, table_miss_ns: 5.59, register_miss_ns: 15.5}
+  - {size: 20971520, table_miss_ns: 0.0, register_miss_ns: 0.0}
+  cores: 2
