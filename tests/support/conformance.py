@@ -35,8 +35,8 @@ def assert_conforms(make_nf, frames, *, on_nic=None, is_large=False, also=None):
     """Return the packets' fates, for the caller to check that the traffic exercised the NF.
 
     With `on_nic`, the xdp target is held to it too, and must complete so many packets there. Its
-    program must pass the verifier; a large one may keep to untagged IPv4. `also` has further targets,
-    each with the packets that its NIC must complete.
+    program must pass the verifier; a large one may keep to untagged IPv4. `also` has further
+    targets, each with the packets that its NIC must complete.
     """
     frames = list(frames)
     expected, expected_drops, expected_state, _ = observe(make_nf(), "python", frames)

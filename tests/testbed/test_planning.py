@@ -17,7 +17,11 @@ host_cores: 1
 host_share: 0.0
 frames: [ipv4]
 placement:
-  buckets: {memory: emem, entries: 4096, copies: single, cache: {memory: cls, entries: 64, copies: sharded}}
+  buckets:
+    memory: emem
+    entries: 4096
+    copies: single
+    cache: {memory: cls, entries: 64, copies: sharded}
   '*': {memory: emem}
 expected: {nic_share: 0.99, new_entries: 0.001, size: 64.0, first_hits: 0.6}
 """

@@ -1,6 +1,7 @@
 """`bench offload`: host cores at equal throughput, and throughput at equal cores."""
 
 import logging
+import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from testbed.bench.rows import Row
 log = logging.getLogger("lateen")
 
 NFS = ("natlb", "firewall", "limiter", "sketch")
-_FLOWS, _NEWCOMERS, PACKETS = 1 << 19, 0.002, 500_000
+_FLOWS, _NEWCOMERS, PACKETS = 1 << 19, 0.002, 400_000
 LOADS = {
     "skewed": Load(_FLOWS, 1.0, newcomers=_NEWCOMERS),
     "shifting": Load(_FLOWS, 1.0, shift=PACKETS // 2, newcomers=_NEWCOMERS),
@@ -29,6 +30,8 @@ _ALL_CORES, _EQUAL_CORES = DEVICE.host.cores, 1
 _OF_THE_MOST = 0.98
 #: Of a baseline's variants, so many that the model likes best are tuned by emulation.
 _SHORTLIST = 3
+#: One is not tuned if the model gives it so many times the host cores of the best so far.
+_HOPELESS = 1.5
 
 
 class Cost(NamedTuple):
@@ -53,11 +56,11 @@ def _at_equal_throughput(rig: Rig, case: str) -> Iterator[Row]:
     shortlists = {name: _shortlist(rig, each(rig), _ALL_CORES) for name, each in BASELINES.items()}
     fastest = (_emulate(rig, setups[0]).pps for setups in shortlists.values() if setups)
     rate = _OF_THE_MOST * max(fastest)
-    best = min(
-        Cost(_cores_for(rig, setup, rate), name)
-        for name, setups in shortlists.items()
-        for setup in setups
-    )
+    best = Cost(math.inf, "")
+    hopes = [(_start_for(rig, s, rate), name, s) for name, each in shortlists.items() for s in each]
+    for (hope, _), name, setup in sorted(hopes):
+        if hope < _HOPELESS * best.cores:
+            best = min(best, Cost(_cores_for(rig, setup, rate), name))
     planned = rig.plan(Limits(cores_of(DEVICE), _ALL_CORES), rate)
     planned = planned._replace(host_cores=_ALL_CORES)
     for title, policy in (
@@ -111,23 +114,31 @@ def _most(rig: Rig, setup: Setup) -> float:
     return max(_emulate(rig, setup, buckets).pps for buckets in near)
 
 
+def _start_for(rig: Rig, setup: Setup, rate: float) -> tuple[float, int]:
+    """By the model: the host's work at this rate, and the least split that reaches it."""
+    predictions = [rig.predict(setup.layout._replace(host_buckets=n)) for n in range(BUCKETS + 1)]
+    reached = min(rate, 0.999 * max(prediction.pps for prediction in predictions))
+    buckets = next(n for n, prediction in enumerate(predictions) if prediction.pps >= reached)
+    return rate * predictions[buckets].host_seconds, buckets
+
+
 def _cores_for(rig: Rig, setup: Setup, rate: float) -> float:
-    """The host's work at this rate, with the least split that reaches it."""
-    splits = range(BUCKETS + 1)
-    predicted = [rig.predict(setup.layout._replace(host_buckets=n)).pps for n in splits]
-    buckets = next((n for n in splits if predicted[n] >= rate), predicted.index(max(predicted)))
-    step = -1 if (reading := _emulate(rig, setup, buckets)).pps >= rate else 1
-    misses = 0
-    while 0 <= buckets + step <= BUCKETS and misses < 3:
-        buckets += step
-        other = _emulate(rig, setup, buckets)
-        if step < 0 and other.pps < rate:
-            break
-        misses += step > 0 and other.pps <= reading.pps
-        reading = other
-        if step > 0 and other.pps >= rate:
-            break
-    return rate * reading.host_seconds if reading.pps >= rate else float("inf")
+    """The same by emulation: steps that double until they pass the least split, then halve."""
+    readings: dict[int, Reading] = {}
+
+    def reaches(buckets: int) -> bool:
+        readings[buckets] = _emulate(rig, setup, buckets)
+        return readings[buckets].pps >= rate
+
+    low, high, step = -1, _start_for(rig, setup, rate)[1], 1
+    while not reaches(high):
+        if high == BUCKETS:
+            return math.inf
+        low, high, step = high, min(high + step, BUCKETS), 2 * step
+    while high - low > 1:
+        tried = max(high - step, (low + high) // 2)
+        low, high, step = (low, tried, 2 * step) if reaches(tried) else (tried, high, step)
+    return rate * readings[high].host_seconds
 
 
 def _emulate(rig: Rig, setup: Setup, buckets: int | None = None) -> Reading:

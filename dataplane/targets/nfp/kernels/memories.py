@@ -62,8 +62,11 @@ def access(c: int, number: int, operation: int, time: int) -> int:
         rate += MEMORY.quick_read - MEMORY.read
     start = serve(memory + MEMORY.engines + SERVER.size * island, time, load64(memory, rate))
     if load64(memory, MEMORY.sets) and not _is_cached(memory, line):
-        # A line that is written has to go back too.
-        transfers = load64(memory, MEMORY.transfer) << load64(store, STORE.is_written)
+        # A line that is written has to go back too. Only the host writes an index.
+        is_index = line < load64(store, STORE.first_line) + load64(store, STORE.index_lines)
+        transfers = load64(memory, MEMORY.transfer) << (
+            0 if is_index else load64(store, STORE.is_written)
+        )
         start = serve(memory + MEMORY.dram, start, transfers)
         latency += load64(memory, MEMORY.miss_latency)
     if kind in (READ, FETCH, LOCK):
