@@ -398,6 +398,8 @@ class Function:
     body: Block = field(default_factory=list)
     #: The state that it is a method of, if any.
     receiver: State | None = None
+    #: If it is `TokenBucket.take`: the rate, the burst, and the cost or 0 for one that varies.
+    policing: tuple[int, int, int] | None = None
 
 
 class Inputs(NamedTuple):

@@ -8,7 +8,7 @@ from dataplane.language.function import NetworkFunction
 from dataplane.targets.engine import Engine
 
 HOST_ONLY = ("python", "soft")
-_OFFLOADING = {"xdp": f"{__name__}.xdp.engine:XdpEngine", "nfp": f"{__name__}.nfp.engine:NfpEngine"}
+_OFFLOADING = {"xdp": "XdpEngine", "nfp": "NfpEngine", "doca": "DocaEngine"}
 TARGETS = (*HOST_ONLY, *_OFFLOADING)
 
 
@@ -26,6 +26,7 @@ def start(
     workers: int = 1,
     *,
     nic_entries: int | None = None,
+    hardware_meters: bool = False,
 ) -> Engine:
     """Compile an NF for a target. Its state then belongs to the engine that is returned."""
     name = target_named(target)
@@ -38,7 +39,9 @@ def start(
         engine.one_worker_because = "the python target has no others"
         return engine
     if name not in HOST_ONLY:
-        tiered: Engine = resolve_name(_OFFLOADING[name])(nf, program, seed, nic_entries)
+        kind = resolve_name(f"{__name__}.{name}.engine:{_OFFLOADING[name]}")
+        options = {"has_meters": True} if hardware_meters else {}
+        tiered: Engine = kind(nf, program, seed, nic_entries, **options)
         tiered.one_worker_because = "the host tier under a NIC has one"
         return tiered
     obstacle = None

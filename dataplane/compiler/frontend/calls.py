@@ -34,6 +34,7 @@ from dataplane.language.function import NetworkFunction
 from dataplane.language.packets.parts import Part
 from dataplane.language.records import Record
 from dataplane.language.state.base import State
+from dataplane.language.state.meters import Rate, TokenBucket
 from dataplane.language.verdicts import Verdict
 
 MAX_DEPTH = 40
@@ -197,6 +198,9 @@ def specialise(scope: Scope, function: FunctionType, arguments: Names) -> tuple[
     compiled = ir.Function(_title(function, arguments), at, parameters)
     if isinstance(receiver := arguments.get("self"), State):
         compiled.receiver = receiver
+    if function is TokenBucket.take and isinstance(rate := arguments["rate"], Rate):
+        cost = arguments["cost"]
+        compiled.policing = rate.per_second, rate.burst, cost if isinstance(cost, int) else 0
     blame = scope.blame if at.in_library else at
     inner = Scope(scope.compilation, function, names, compiled.body, at, blame)
     if node.args.kwarg:

@@ -1,6 +1,7 @@
 """The emulated card, under a soft engine whose program has probes."""
 
 import ctypes
+from functools import partial
 
 from dataplane.compiler.anatomy import Anatomy
 from dataplane.planner.device import Device
@@ -9,7 +10,8 @@ from dataplane.ports.batch import DESCRIPTOR_SIZE, Batch
 from dataplane.targets.nfp import kernels, reading
 from dataplane.targets.nfp.card import Card
 from dataplane.targets.nfp.reading import Reading
-from dataplane.targets.nfp.shelf import NfpShelf
+from dataplane.targets.flagged import FlaggedShelf
+from dataplane.native.library import call_directly
 from dataplane.targets.soft import arena
 from dataplane.targets.soft.engine import SoftEngine
 from dataplane.targets.soft.trace import EMULATOR
@@ -33,23 +35,20 @@ class NfpTier:
         self._replay = self._library.function("replay", 4)
         self._drain = self._library.function("drain", 1)
         paths = {state: path for path, state in host.program.states.items()}
-        self.shelves = [
-            NfpShelf(
-                paths[item.state] + CACHE * (level < record.stores - 1),
-                card,
-                record,
-                card.stores[record.first_store + level],
-                call,
-            )
-            for item, record in zip(anatomy.items, card.items, strict=True)
-            if item.is_table
-            for level in range(record.stores)
-        ]
+        self.shelves: list[FlaggedShelf] = []
+        self._whole: list[tuple[int, ...]] = []
+        for item, record in zip(anatomy.items, card.items, strict=True):
+            for level in range(record.stores * item.is_table):
+                store = card.stores[record.first_store + level]
+                name = paths[item.state] + CACHE * (level < record.stores - 1)
+                places = ctypes.addressof(record), ctypes.addressof(store)
+                self.shelves.append(FlaggedShelf(name, store, card.arrays, partial(_run, call, places)))
+                self._whole += [places] * store.is_whole
 
     def begin(self) -> None:
         """It takes the place of any other card. No packet may be under way, or come meanwhile."""
-        for shelf in self.shelves:
-            shelf.fill()
+        for places in self._whole:
+            _run(call_directly, places, "survey")
         for item in self.card.items:
             if item.header:
                 watcher = (ctypes.c_int64 * 2).from_address(item.header + arena.WATCHER)
@@ -86,3 +85,7 @@ class NfpTier:
         if restart:
             reading.restart(self.card)
         return found
+
+
+def _run(call: Caller, places: tuple[int, ...], verb: str, *arguments: int) -> None:
+    call(kernels.library().address(verb), *places, *arguments)

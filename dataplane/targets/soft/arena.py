@@ -52,7 +52,7 @@ JOURNAL_RECORD = 24
 #: A word counts in the checksum as itself times this, times its offset plus one.
 CHECKSUM_FACTOR = 0x1E3779B97F4A7C15
 # Enough for a write through the API to the largest entry.
-_SPARE_RECORDS = 8 * MAX_KEY_WORDS
+SPARE_RECORDS = 8 * MAX_KEY_WORDS
 
 #: A bucket has 15 lanes and is filled to 8 on average, so under 1% of buckets overflow.
 KEYS_PER_BUCKET = 8
@@ -122,7 +122,7 @@ def key_parts(table: ir.Table) -> dict[Leaf, KeyPart]:
 class Arena:
     def __init__(self, program: ir.Program) -> None:
         self.size = VERDICT_COUNTS + 8 * (len(program.reasons) + 1)
-        self.journal_size = most_writes(program) + _SPARE_RECORDS if program.is_durable else 0
+        self.journal_size = most_writes(program) + SPARE_RECORDS if program.is_durable else 0
         self.journal = self._take(JOURNAL_RECORD * self.journal_size) if program.is_durable else 0
         self.trace = self._take(TRACE.size) if program.variants else 0
         self.expiring = expiring_tables(program)

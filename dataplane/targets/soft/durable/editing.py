@@ -37,7 +37,7 @@ _AHEAD = 8
 @native
 def edit(s: int, geometry: int, verb: int, slots: int, count: int, outcomes: int) -> int:
     """Apply a verb to each live slot in turn. The address of `advance` follows the geometry."""
-    t = _geometry_at(geometry)
+    t = geometry_at(geometry)
     advance = load64(geometry, 8 * len(t))
     for number in range(count):
         slot = slots + t.stride * number
@@ -118,7 +118,7 @@ def _copy_value(s: int, t: Geometry, entry: int, slot: int) -> None:
 
 
 @inline
-def _geometry_at(address: int) -> Geometry:
+def geometry_at(address: int) -> Geometry:
     return Geometry(
         load64(address, 0),
         load64(address, 8),

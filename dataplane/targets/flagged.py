@@ -1,36 +1,31 @@
-"""A store of a table, as the control plane sees it."""
+"""A shelf that is only a flag for each of the host's slots, since the state itself has one copy."""
 
-import ctypes
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dataplane.native.library import call_directly
-from dataplane.targets.nfp import books, kernels
-from dataplane.targets.nfp.card import Card
-from dataplane.targets.tier import Caller, Slots
+from dataplane.targets.tier import Slots
 
-_MOVES_AT_ONCE = 4096
+_MOVES_AT_ONCE = 512
 
 
-class NfpShelf:
+class FlaggedShelf:
     def __init__(
-        self, name: str, card: Card, item: books.Item, store: books.Store, call: Caller
+        self, name: str, store: Any, arrays: Mapping[int, NDArray[Any]], run: Callable[..., None]
     ) -> None:
-        self._card, self._item, self._store, self._call = card, item, store, call
-        self._holds, self._uses = card.arrays[store.holds], card.arrays[store.uses]
+        """`store` is a structure that `run` shares, and `arrays` has what it points to.
+
+        `run` takes "install" or "evict" with the address and the count of some slots, or "turn_log".
+        """
+        self._store, self._arrays, self._run = store, arrays, run
+        self._holds, self._uses = arrays[store.holds], arrays[store.uses]
         self.name, self.capacity, self.size = name, store.capacity, len(self._holds) - 1
         self.is_whole = bool(store.is_whole)
         #: All that are resident, and some that no longer are. A whole table needs no such list.
         self._installed = np.empty(0, np.uint32)
         self._is_listed = np.zeros_like(self._holds)
-
-    def fill(self) -> None:
-        """While no packet is under way."""
-        if self.is_whole:
-            places = map(ctypes.addressof, (self._item, self._store))
-            call_directly(kernels.library().address("survey"), *places)
 
     def __len__(self) -> int:
         return int(self._store.held)
@@ -42,7 +37,7 @@ class NfpShelf:
         if not self._store.log_length:
             return np.empty(0, np.uint32)
         self._run("turn_log")
-        return self._card.arrays[self._store.other_log][: self._store.other_length]
+        return self._arrays[self._store.other_log][: self._store.other_length]
 
     def nic_uses(self) -> tuple[Slots, NDArray[Any]]:
         if self.is_whole:
@@ -69,7 +64,3 @@ class NfpShelf:
         for first in range(0, len(slots), _MOVES_AT_ONCE):
             some = np.ascontiguousarray(slots[first : first + _MOVES_AT_ONCE], np.uint32)
             self._run(verb, some.ctypes.data, len(some))
-
-    def _run(self, name: str, *arguments: int) -> None:
-        places = map(ctypes.addressof, (self._item, self._store))
-        self._call(kernels.library().address(name), *places, *arguments)

@@ -1,0 +1,1 @@
+"""BlueField: established flows in the embedded switch, through DOCA Flow, and the rest on soft."""
