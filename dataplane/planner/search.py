@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from dataplane.compiler.anatomy import BUCKETS, FRAMES
+from dataplane.compiler.anatomy import BUCKETS, FRAMES, Anatomy
 from dataplane.errors import LateenError
 from dataplane.planner import layout as layouts
 from dataplane.planner.device import Device
@@ -20,6 +20,8 @@ _ROUNDS = 3
 _FOR_THE_HOST, _FOR_THREADS = 2e-3, 1e-3
 #: Unless host cores are offered, each 1% that goes to the host must raise throughput by 4%.
 _FOR_THE_NIC = 4
+#: A store that holds only some entries costs moves, and rests on popularity staying as it was.
+_FOR_A_SHELF = 0.02
 #: Cores are given up only while this many times fewer would still do.
 _SPARE_CORES = 1.1
 _HOST_BUCKETS = (0, 2, 5, 10, 20, 35, 50, 70, 90)
@@ -33,8 +35,8 @@ def plan(
     The tenants' own layouts are ignored. If none reaches the rate, the nearest is returned.
     """
     search = _Search(device, tenants, limits, rate)
-    best = max(map(search.descend, search.starts()), key=search.score)
-    best = max(best, search.host_only(best), key=search.score)
+    found = [*map(search.descend, search.starts())]
+    best = max(*found, search.bolder(found[-1]), search.host_only(found[0]), key=search.score)
     return search.tenants_with(search.trimmed(best))
 
 
@@ -59,19 +61,20 @@ class _Search:
     def score(self, chosen: Layouts) -> float:
         prediction = self._predict(chosen)
         host = math.log(prediction.host_seconds + 1e-11)
-        threads = _FOR_THREADS * math.log(prediction.thread_seconds + 1e-7)
+        burden = _FOR_THREADS * math.log(prediction.thread_seconds + 1e-7)
+        burden += _FOR_A_SHELF * sum(map(self._shelves, chosen, self._anatomies))
         if self._rate is None:
             on_nic = sum(
                 t.share * s.nic_share for t, s in zip(self._tenants, prediction.splits, strict=True)
             )
             preference = _FOR_THE_NIC * on_nic * self._spares_host
-            return math.log(prediction.pps) + preference - _FOR_THE_HOST * host - threads
+            return math.log(prediction.pps) + preference - _FOR_THE_HOST * host - burden
         # Spare throughput counts for a little: it is what later decisions can spend.
         spare = math.log(prediction.pps / self._rate)
-        return (1000 if spare < 0 else 0.01) * spare - host - threads
+        return (1000 if spare < 0 else 0.01) * spare - host - burden
 
     def starts(self) -> Iterator[Layouts]:
-        """The smallest state in the fastest memory; and everything in the largest."""
+        """The smallest state in the fastest memory; and everything in the largest, split or not."""
         memories = [*layouts.memories_of(self._device)]
         for allowed in dict.fromkeys((tuple(memories), tuple(memories[-1:]))):
             chosen: Layouts = ()
@@ -85,6 +88,10 @@ class _Search:
                 )
                 chosen += (self._with_busiest_frames(layout, tenant),)
             yield chosen
+        # A small store also sends packets to the host, and would hide that a split does it better.
+        for number in range(len(chosen)):
+            chosen = self._split(chosen, number)
+        yield chosen
 
     def descend(self, chosen: Layouts) -> Layouts:
         for _ in range(_ROUNDS):
@@ -97,6 +104,13 @@ class _Search:
             if self.score(chosen) < before + 1e-3:
                 break
         return chosen
+
+    def bolder(self, chosen: Layouts) -> Layouts:
+        """While the host is the limit, a faster NIC shows no gain. So give the NIC too much."""
+        if not any(each.host_buckets for each in chosen):
+            return chosen
+        fewer = (each._replace(host_buckets=each.host_buckets * 3 // 4) for each in chosen)
+        return self.descend(tuple(fewer))
 
     def host_only(self, chosen: Layouts) -> Layouts:
         return tuple(
@@ -125,6 +139,11 @@ class _Search:
             if self._predict(_with(chosen, number, spared)).pps >= enough:
                 chosen = _with(chosen, number, spared)
         return chosen
+
+    @staticmethod
+    def _shelves(layout: Layout, anatomy: Anatomy) -> int:
+        placed = zip(anatomy.items, layout.places, strict=True)
+        return sum(store.entries < item.size for item, stores in placed for store in stores)
 
     def _with_busiest_frames(self, layout: Layout, tenant: Tenant) -> Layout:
         """They get the code store first."""

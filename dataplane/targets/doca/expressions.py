@@ -48,7 +48,11 @@ class Names:
     def declarations(self) -> list[str]:
         states = self._pipeline.tables, self._pipeline.registers
         enums = [[*map(self.state, each)] for each in states] + [[*self._cells.values()]]
-        lines = ["\n\t".join(["\nenum {", *(f"{n}," for n in names)]) + "\n};" for names in enums if names]
+        lines = [
+            "\n\t".join(["\nenum {", *(f"{n}," for n in names)]) + "\n};"
+            for names in enums
+            if names
+        ]
         return [*lines, f'_Static_assert({len(self._cells)} <= MOST_CELLS, "too many cells");']
 
 
@@ -75,7 +79,9 @@ class Expressions:
                 return self._binary(node)
             case ir.Compare():
                 cast = "(int64_t)" * _is_signed(node)
-                return f"{cast}{self._operand(node.left)} {node.op} {cast}{self._operand(node.right)}"
+                return (
+                    f"{cast}{self._operand(node.left)} {node.op} {cast}{self._operand(node.right)}"
+                )
             case ir.Logical():
                 op = "&&" if node.op == "and" else "||"
                 return f"{self._operand(node.left)} {op} {self._operand(node.right)}"
@@ -108,7 +114,11 @@ class Expressions:
     def key_words(self, table: ir.Table, leaves: list[ir.Expr]) -> list[str]:
         words: dict[int, list[str]] = {}
         for (leaf, part), node in zip(key_parts(table).items(), leaves, strict=True):
-            text = call("swapped", self.value(node), leaf.size) if is_swapped(leaf) else self._as_word(node)
+            text = (
+                call("swapped", self.value(node), leaf.size)
+                if is_swapped(leaf)
+                else self._as_word(node)
+            )
             words.setdefault(part.word, []).append(f"{text} << {part.shift}".removesuffix(" << 0"))
         return [" | ".join(parts) for _, parts in sorted(words.items())]
 

@@ -8,7 +8,6 @@ from dataplane.targets.soft.runtime.index import find, hash_at
 from dataplane.targets.soft.runtime.journal import commit, put32, put64
 
 
-
 @native
 def look_up(s: int, geometry: int, side: int, key: int) -> int:
     t = geometry_at(geometry)

@@ -49,7 +49,10 @@ class _Writer:
     def _function(self, function: ir.Function) -> None:
         """Its first result is returned, and the others go through pointers."""
         self._code, self._cited = Expressions(self._names), None
-        parameters = ["struct resolution *r", *(f"word {self._code.variable(p)}" for p in function.parameters)]
+        parameters = [
+            "struct resolution *r",
+            *(f"word {self._code.variable(p)}" for p in function.parameters),
+        ]
         parameters += (f"word *result{number}" for number in range(1, function.result_count))
         self._line()
         self._cite(function.at)
@@ -61,7 +64,9 @@ class _Writer:
                 self._line("return 0;")
             own = [f"{name} = 0" for name in self._code.variables[len(function.parameters) :]]
             rows = (own[first : first + 5] for first in range(0, len(own), 5))
-            self._lines[start:start] = [f"\tword {', '.join(row)};" for row in rows] + [""] * bool(own)
+            self._lines[start:start] = [f"\tword {', '.join(row)};" for row in rows] + [""] * bool(
+                own
+            )
 
     def _block(self, block: ir.Block) -> None:
         for node in block:
@@ -90,7 +95,10 @@ class _Writer:
                         self._block(node.if_false)
             case ir.Loop():
                 name, steps = variable(node.counter), node.steps
-                first, end, step = (value(ir.Const(n)) for n in (steps.start, steps.start + len(steps) * steps.step, steps.step))
+                first, end, step = (
+                    value(ir.Const(n))
+                    for n in (steps.start, steps.start + len(steps) * steps.step, steps.step)
+                )
                 with self._braces(f"for ({name} = {first}; {name} != {end}; {name} += {step})"):
                     self._block(node.body)
             case ir.Break() | ir.Continue():
@@ -101,7 +109,9 @@ class _Writer:
                 self._line(f"return {value(node.values[0]) if node.values else 0};")
             case ir.Call():
                 others = (f"&{variable(target)}" for target in node.targets[1:])
-                text = call(self._names.function(node.function), "r", *map(value, node.arguments), *others)
+                text = call(
+                    self._names.function(node.function), "r", *map(value, node.arguments), *others
+                )
                 self._line(f"{variable(node.targets[0])} = {text};" if node.targets else f"{text};")
             case _:
                 self._of_the_driver(node)
@@ -114,7 +124,9 @@ class _Writer:
             case ir.Lookup():
                 key = f"KEY({', '.join(code.key_words(node.state, node.key))})"
                 arguments = self._names.state(node.state), node.side, key, str(node.refresh).lower()
-                self._line(f"{code.variable(node.targets[0])} = {call('look_up', 'r', *arguments)};")
+                self._line(
+                    f"{code.variable(node.targets[0])} = {call('look_up', 'r', *arguments)};"
+                )
             case Count():
                 where = code.address(node.state, node.place, node.leaf), node.leaf.size
                 amounts = code.value(node.for_each), str(node.adds_bytes).lower()
@@ -127,7 +139,10 @@ class _Writer:
 
     def _assign(self, node: ir.Assign) -> None:
         """Every value is computed before any target changes."""
-        names, texts = [*map(self._code.variable, node.targets)], [*map(self._code.value, node.values)]
+        names, texts = (
+            [*map(self._code.variable, node.targets)],
+            [*map(self._code.value, node.values)],
+        )
         if len(names) > 1 and not set(node.targets).isdisjoint(ir.expressions(node)):
             held = [self._code.variable(ir.Var("next")) for _ in names]
             names, texts = held + names, texts + held

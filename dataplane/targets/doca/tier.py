@@ -65,7 +65,9 @@ class DocaTier:
         names = [ctypes.create_string_buffer(name.encode()) for name in interfaces]
         for own, name in zip(driver.model.interfaces if driver.model else (), names, strict=False):
             own.value = name.value
-        self.address = call_directly(driver.function("create"), *map(ctypes.addressof, (self.book, *names)))
+        self.address = call_directly(
+            driver.function("create"), *map(ctypes.addressof, (self.book, *names))
+        )
         if not self.address:
             raise UnsupportedError(self.book.problem.decode())
         self.close = weakref.finalize(self, _destroy, driver, self.address, self.book)
@@ -113,17 +115,23 @@ class DocaTier:
             if done < batch.count:
                 manager.review(self._host.now)
         if self.driver.model and self.driver.model.complaint:
-            raise RuntimeError(f"the driver misused DOCA Flow: {self.driver.model.complaint.decode()}")
+            raise RuntimeError(
+                f"the driver misused DOCA Flow: {self.driver.model.complaint.decode()}"
+            )
 
     @property
     def completed(self) -> int:
         return int(self._arrays[self.book.verdicts].sum())
 
     def drops(self) -> dict[str, int]:
-        return dict(zip(self._host.reasons, self._arrays[self.book.verdicts][1:].tolist(), strict=True))
+        return dict(
+            zip(self._host.reasons, self._arrays[self.book.verdicts][1:].tolist(), strict=True)
+        )
 
     def _for_all_rules(self, verb: str) -> None:
-        for first in range(0, call_directly(self.driver.function("extent"), self.address), _RULES_AT_ONCE):
+        for first in range(
+            0, call_directly(self.driver.function("extent"), self.address), _RULES_AT_ONCE
+        ):
             self._call(self.driver.function(verb), self.address, first, _RULES_AT_ONCE)
 
     def _keep(self, array: NDArray[Any]) -> int:
@@ -157,10 +165,16 @@ class DocaTier:
         book.is_filled, book.is_written = table in pipeline.filled, pipeline.is_written(table)
         if book.is_filled:
             book.capacity = min(self.book.flows, table.size)
-            book.holds, book.uses = (self._keep(np.zeros(table.size + 1, k)) for k in (np.bool_, np.uint32))
-            book.log, book.other_log = (self._keep(np.zeros(books.LOG_SIZE, np.uint32)) for _ in "ab")
+            book.holds, book.uses = (
+                self._keep(np.zeros(table.size + 1, k)) for k in (np.bool_, np.uint32)
+            )
+            book.log, book.other_log = (
+                self._keep(np.zeros(books.LOG_SIZE, np.uint32)) for _ in "ab"
+            )
             run = functools.partial(_run_on_table, self._call, self.driver, ctypes.addressof(book))
-            self.shelves.append(FlaggedShelf(pipeline.paths_of_state[table], book, self._arrays, run))
+            self.shelves.append(
+                FlaggedShelf(pipeline.paths_of_state[table], book, self._arrays, run)
+            )
 
 
 def _run_on_table(call: Caller, driver: Driver, table: int, verb: str, *arguments: int) -> None:

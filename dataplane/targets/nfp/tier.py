@@ -42,7 +42,9 @@ class NfpTier:
                 store = card.stores[record.first_store + level]
                 name = paths[item.state] + CACHE * (level < record.stores - 1)
                 places = ctypes.addressof(record), ctypes.addressof(store)
-                self.shelves.append(FlaggedShelf(name, store, card.arrays, partial(_run, call, places)))
+                self.shelves.append(
+                    FlaggedShelf(name, store, card.arrays, partial(_run, call, places))
+                )
                 self._whole += [places] * store.is_whole
 
     def begin(self) -> None:

@@ -49,12 +49,18 @@ class Effects(Evaluator):
             case ir.WriteHeader():
                 return self._write_header(node)
             case ir.WriteEntry():
-                return [s for pair in zip(node.leaves, node.values, strict=True) for s in self._write_leaf(node, *pair, site)]
+                return [
+                    s
+                    for pair in zip(node.leaves, node.values, strict=True)
+                    for s in self._write_leaf(node, *pair, site)
+                ]
             case ir.WriteRegister() if node.state in self.facts.counters:
                 pairs = zip(node.state._layout.leaves, node.values, strict=True)
                 return [self._count(node, node.index, *pair) for pair in pairs]
             case ir.WriteRegister():
-                raise ObstacleError(f"it changes `{self.facts.paths[node.state]}`, which packets read too")
+                raise ObstacleError(
+                    f"it changes `{self.facts.paths[node.state]}`, which packets read too"
+                )
             case ir.Resize():
                 return self._resize(node)
         self.point.variables |= dict.fromkeys(getattr(node, "targets", ()), FLOW)
@@ -68,16 +74,23 @@ class Effects(Evaluator):
         """In place of `TokenBucket.take`. The driver resolves once for each answer."""
         assert call.function.policing is not None
         per_second, burst, cost = call.function.policing
-        arguments = {p.hint: self.value(a) for p, a in zip(call.function.parameters, call.arguments, strict=True)}
+        arguments = {
+            p.hint: self.value(a)
+            for p, a in zip(call.function.parameters, call.arguments, strict=True)
+        }
         length = arguments["cost"].known.length if "cost" in arguments else None
         self.point.variables |= dict.fromkeys(call.targets, FLOW)
         if cost != 1 and length is None:
             raise ObstacleError("a meter counts packets or their bytes, and this cost is neither")
-        police = Police(call.at, steady(arguments["self"], "the entry"), per_second, burst, cost != 1)
+        police = Police(
+            call.at, steady(arguments["self"], "the entry"), per_second, burst, cost != 1
+        )
         answer = [ir.ReadCell(FIELDS["conforms"]) for _ in call.targets]
         return [police, ir.Assign(call.at, [*call.targets], [*answer])]
 
-    def _write_leaf(self, node: ir.WriteEntry, leaf: Leaf, written: ir.Expr, site: Location) -> ir.Block:
+    def _write_leaf(
+        self, node: ir.WriteEntry, leaf: Leaf, written: ir.Expr, site: Location
+    ) -> ir.Block:
         if (node.state, leaf) in self.facts.counted:
             if (node, leaf) not in self.facts.increments.writes:
                 raise ObstacleError("it sets a count that other packets add to")
@@ -88,11 +101,15 @@ class Effects(Evaluator):
         changes = ir.Compare("!=", new, ir.ReadEntry(node.state, entry, leaf), node.at)
         return [ir.If(node.at, changes, [Refuse(site, CHANGES_AN_ENTRY)], [])]
 
-    def _count(self, node: ir.WriteEntry | ir.WriteRegister, place: ir.Expr, leaf: Leaf, written: ir.Expr) -> Count:
+    def _count(
+        self, node: ir.WriteEntry | ir.WriteRegister, place: ir.Expr, leaf: Leaf, written: ir.Expr
+    ) -> Count:
         where, amount = steady(self.value(place), "what it counts in"), self.value(written)
         if (length := amount.known.length) and length.is_frames:
             return Count(node.at, node.state, where, leaf, ir.Const(length.plus), adds_bytes=True)
-        for_each = steady(amount, "the switch counts packets and their frames' bytes, and this count")
+        for_each = steady(
+            amount, "the switch counts packets and their frames' bytes, and this count"
+        )
         return Count(node.at, node.state, where, leaf, for_each, adds_bytes=False)
 
     def _resize(self, node: ir.Resize) -> ir.Block:
@@ -106,7 +123,11 @@ class Effects(Evaluator):
             for cell in (node.length, node.captured_length)
         ]
         tunnel = self.set_cell(FIELDS["tunnel"], Value.of(Known(_TUNNELS[change])), node.at)
-        return [*grown, tunnel, ir.Assign(node.at, [*node.targets], [ir.Const(1) for _ in node.targets])]
+        return [
+            *grown,
+            tunnel,
+            ir.Assign(node.at, [*node.targets], [ir.Const(1) for _ in node.targets]),
+        ]
 
     def _write_header(self, node: ir.WriteHeader) -> ir.Block:
         offset = self.offset_of(node.header, node.start, node.size)

@@ -51,10 +51,18 @@ class Span(NamedTuple):
 
 def spans_of(kind: Kind) -> list[Span]:
     is_ipv4 = kind.version == 4
-    parts: list[tuple[int, ir.Cell | int | str]] = [(48, FIELDS["dst_mac"]), (48, FIELDS["src_mac"])]
+    parts: list[tuple[int, ir.Cell | int | str]] = [
+        (48, FIELDS["dst_mac"]),
+        (48, FIELDS["src_mac"]),
+    ]
     parts += [(16, EtherType.IPV4 if is_ipv4 else EtherType.IPV6), (4, kind.version)]
     if is_ipv4:
-        parts += [(4, 5), (8, FIELDS["ipv4_tos"]), (16, "the packet's length"), (18, "the IP id or flags")]
+        parts += [
+            (4, 5),
+            (8, FIELDS["ipv4_tos"]),
+            (16, "the packet's length"),
+            (18, "the IP id or flags"),
+        ]
         parts += [(14, 0), (8, FIELDS["ipv4_ttl"]), (8, kind.protocol), (16, "a checksum")]
         parts += [(32, FIELDS["ipv4_src"]), (32, FIELDS["ipv4_dst"])]
     else:
@@ -80,7 +88,10 @@ def tunnel_spans(version: int) -> list[Span]:
         parts += [(32, FIELDS["outer_src_low"]), (32, FIELDS["outer_dst_low"])]
     else:
         parts += [(8, FIELDS["outer_class"]), (36, ""), (8, FIELDS["outer_protocol"])]
-        parts += [(8, FIELDS["outer_hops"]), *((64, FIELDS[f"outer_{end}"]) for end in _ENDS.split())]
+        parts += [
+            (8, FIELDS["outer_hops"]),
+            *((64, FIELDS[f"outer_{end}"]) for end in _ENDS.split()),
+        ]
     return _laid_out(8 * 12, parts)
 
 

@@ -160,8 +160,16 @@ class Evaluator:
     def _compare(self, node: ir.Compare, left: Known, right: Known) -> Known:
         """A test for a long datagram fails, since the switch is then given only short ones."""
         known = values.compare(node.op, left, right)
-        for one, other, bounds, sign in ((left, right, node.right.bounds, 1), (right, left, node.left.bounds, -1)):
-            if known.varying and one.length and not (one.length.is_frames or other.varying) and bounds:
+        for one, other, bounds, sign in (
+            (left, right, node.right.bounds, 1),
+            (right, left, node.left.bounds, -1),
+        ):
+            if (
+                known.varying
+                and one.length
+                and not (one.length.is_frames or other.varying)
+                and bounds
+            ):
                 longest = bounds.low - 1 - one.length.plus
                 if longest >= _SHORTEST_LIMIT and node.op not in ("==", "!="):
                     self.longest = min(self.longest, longest)
@@ -175,7 +183,9 @@ class Evaluator:
         if left.known.fixed is not None or right.known.fixed is not None:
             return right if left.known.fixed is not None else left
         source = left.known.source or right.known.source
-        return Value.of(varying(source, 1) if left.known.varying or right.known.varying else FLOW, code)
+        return Value.of(
+            varying(source, 1) if left.known.varying or right.known.varying else FLOW, code
+        )
 
     def _read_header(self, node: ir.ReadHeader) -> Value:
         offset = self.offset_of(node.header, node.start, node.size)
@@ -189,10 +199,14 @@ class Evaluator:
         for span in (*self.spans, Span(last.first + last.width, 64 + end, "the payload")):
             low, high = max(first, span.first), min(end, span.first + span.width)
             if low < high:
-                piece = self.combine(">>", self._content(span), span.first + span.width - high, node.at)
+                piece = self.combine(
+                    ">>", self._content(span), span.first + span.width - high, node.at
+                )
                 if low > span.first:
                     piece = self.combine("&", piece, (1 << high - low) - 1, node.at)
-                result = self.combine("|", result, self.combine("<<", piece, end - high, node.at), node.at)
+                result = self.combine(
+                    "|", result, self.combine("<<", piece, end - high, node.at), node.at
+                )
         return result
 
     def _content(self, span: Span) -> Value:

@@ -13,7 +13,6 @@ from dataplane.targets.doca.lowering.nodes import Police
 from dataplane.targets.doca.lowering.specialiser import Specialiser, gives_verdict
 
 
-
 class Pipe(NamedTuple):
     kind: Kind
     resolver: ir.Function
@@ -48,7 +47,9 @@ class Pipeline:
         used = {node.state for node in nodes if hasattr(node, "state")}
         self.tables: list[ir.Table] = [table for table in program.tables if table in used]
         self.registers: list[Register[Any]] = [
-            state for state in program.states.values() if isinstance(state, Register) and state in used
+            state
+            for state in program.states.values()
+            if isinstance(state, Register) and state in used
         ]
         self.filled = {table for table in self.tables if table in facts.changed}
         self.paths_of_state = facts.paths
@@ -91,7 +92,9 @@ def _pipe_of(specialiser: Specialiser, run: ir.Function) -> Pipe | None:
     read |= {FIELDS["dst_mac"], FIELDS["src_mac"]} if wraps else set()
     units = [node.in_bytes for node in nodes if isinstance(node, Police)]
     fields = _names_of(read | written), _names_of(written)
-    return Pipe(specialiser.kind, resolver, *fields, bool(units), any(units), wraps, specialiser.longest)
+    return Pipe(
+        specialiser.kind, resolver, *fields, bool(units), any(units), wraps, specialiser.longest
+    )
 
 
 def _names_of(cells: set[ir.Cell]) -> list[str]:

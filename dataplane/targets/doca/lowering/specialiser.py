@@ -45,7 +45,11 @@ class Specialiser(Effects):
 
     def resolver(self, run: ir.Function) -> ir.Function:
         parsed, at = frames.parsed_cells(self.kind), run.at
-        body = [self.set_cell(c, Value.of(parsed[c.name]), at) for c in self.facts.cells if c.name in parsed]
+        body = [
+            self.set_cell(c, Value.of(parsed[c.name]), at)
+            for c in self.facts.cells
+            if c.name in parsed
+        ]
         self.point.cells |= dict.fromkeys((*HEADER_FIELDS.values(), FIELDS["conforms"]), FLOW)
         verdict = ir.Var("verdict")
         self._calls.append(_Call(at, []))
@@ -58,7 +62,9 @@ class Specialiser(Effects):
             if isinstance(node, ir.SetCell) and node.cell in FIELDS.values()
         }
         body += [Keep(at, [ir.ReadCell(cell) for cell in FIELDS.values() if cell in written])]
-        return ir.Function(f"resolve_{self.kind.name}", at, [], 1, [*body, ir.Return(at, [verdict])])
+        return ir.Function(
+            f"resolve_{self.kind.name}", at, [], 1, [*body, ir.Return(at, [verdict])]
+        )
 
     def _block(self, block: ir.Block) -> ir.Block:
         written: ir.Block = []
@@ -87,7 +93,9 @@ class Specialiser(Effects):
         call = self._calls[-1]
         match node:
             case ir.Assign():
-                return [ir.Assign(node.at, [*node.targets], self._assign(node.targets, node.values))]
+                return [
+                    ir.Assign(node.at, [*node.targets], self._assign(node.targets, node.values))
+                ]
             case ir.If():
                 return self._branch(node, site)
             case ir.Loop():
@@ -137,7 +145,9 @@ class Specialiser(Effects):
         if condition.known.fixed is not None:
             return self._block(node.if_true if condition.known.fixed else node.if_false)
         refusal, before = self._check(condition, site), self.point
-        (if_true, after_true), (if_false, after_false) = (self._from(before, b) for b in ir.blocks(node))
+        (if_true, after_true), (if_false, after_false) = (
+            self._from(before, b) for b in ir.blocks(node)
+        )
         self._go_on_from([after_true, after_false])
         return refusal or [ir.If(node.at, condition.code, if_true, if_false)]
 
@@ -163,7 +173,9 @@ class Specialiser(Effects):
             callers |= dict.fromkeys(node.targets, FLOW)
             raise ObstacleError(_WITHOUT_METERS)
         arguments = [*map(self.value, node.arguments)]
-        self.point.variables = {p: a.known for p, a in zip(function.parameters, arguments, strict=True)}
+        self.point.variables = {
+            p: a.known for p, a in zip(function.parameters, arguments, strict=True)
+        }
         call = _Call(site, [ir.Var("result") for _ in range(function.result_count)])
         was_wrapping = self.is_wrapping
         self.is_wrapping |= function.at.in_library and function.name == "encapsulate"

@@ -106,7 +106,10 @@ def compare(op: str, left: Known, right: Known) -> Known:
     for one, other, sign in ((left, right, 1), (right, left, -1)):
         if one.length and other.fixed is not None:
             least, holds = one.length.least, COMPARISONS[op]
-            outcomes = {holds(sign * n, sign * other.fixed) for n in (least, max(other.fixed, least), 1 << 62)}
+            outcomes = {
+                holds(sign * n, sign * other.fixed)
+                for n in (least, max(other.fixed, least), 1 << 62)
+            }
             if len(outcomes) == 1:
                 return Known(int(outcomes.pop()))
     if left.varying or right.varying:
