@@ -2,7 +2,8 @@ PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
 # The programs that tests and benchmarks compare Lateen with.
 PEERS := tshark tcpreplay libdpdk-dev pkg-config gcc clang nftables chromium \
-	curl iperf3 iputils-ping ethtool prometheus openssl systemd
+	curl iperf3 iputils-ping ethtool prometheus openssl systemd \
+	meson gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 # Debian's packages are installed while Python's are.

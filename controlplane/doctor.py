@@ -14,7 +14,9 @@ from dataplane import LateenError
 from dataplane.bpf.maps import Block
 from dataplane.bpf.syscall import check_privileges
 from dataplane.native import cache
+from dataplane.targets.doca.toolchain import sdk_flags
 
+_FOR_BPF = "the xdp target and hooks"
 _PACKAGES = {
     "the labs": {
         "curl": "curl",
@@ -42,7 +44,32 @@ class Check:
     remedy: str
 
 
-def examine(connect: Callable[[], Client]) -> list[Check]:
+def examine(connect: Callable[[], Client], target: str | None = None) -> list[Check]:
+    """With a target, without what only other targets, the labs or the benchmarks need."""
+    checks = _general(connect)
+    if target is None:
+        return checks
+    others = ("the labs", "the benchmarks", *(() if target == "xdp" else (_FOR_BPF,)))
+    checks = [check for check in checks if check.needed_for not in others]
+    return checks + (_for_doca() if target == "doca" else [])
+
+
+def _for_doca() -> list[Check]:
+    sdk_problem, purpose = _problem_of(sdk_flags), "deploying on doca"
+    drivers = (path.resolve().name for path in Path("/sys/class/net").glob("*/device/driver"))
+    return [
+        Check("a C compiler", bool(shutil.which("cc")), "doca", "sudo apt-get install gcc"),
+        Check("the DOCA SDK", not sdk_problem, purpose, sdk_problem),
+        Check(
+            "a DOCA device",
+            any(name.startswith("mlx5_core") for name in drivers),
+            purpose,
+            "No interface has the mlx5_core driver. Run Lateen on the BlueField's Arm cores.",
+        ),
+    ]
+
+
+def _general(connect: Callable[[], Client]) -> list[Check]:
     daemon_problem, bpf_problem = _problem_of(lambda: _reach(connect)), _problem_of(_use_bpf)
     checks = [
         Check("a daemon", not daemon_problem, "deployments", daemon_problem),
@@ -64,7 +91,7 @@ def examine(connect: Callable[[], Client]) -> list[Check]:
             "ports",
             "Run the daemon as root, or from its systemd unit, for CAP_NET_RAW and CAP_NET_ADMIN.",
         ),
-        Check("BPF", not bpf_problem, "the xdp target and hooks", bpf_problem),
+        Check("BPF", not bpf_problem, _FOR_BPF, bpf_problem),
         Check(
             "network namespaces with veth",
             _has_namespaces(),

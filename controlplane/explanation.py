@@ -2,12 +2,15 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from dataplane import LateenError, NetworkFunction
 from dataplane.compiler.access import Access, possible_drops, state_accesses
 from dataplane.compiler.pipeline import compile_nf
 from dataplane.compiler.sharding.plan import NoShardingKeyError, Sharding
 from dataplane.language.state.base import State
+from dataplane.targets.doca.lowering.pipeline import Pipeline
+from dataplane.targets.doca.source import source_of
 from dataplane.targets.soft.arena import Arena
 from dataplane.targets.soft.codegen.module import generate
 from dataplane.targets.tier import DEFAULT_NIC_ENTRIES
@@ -35,6 +38,15 @@ class OffloadSummary:
 
 
 @dataclass
+class SwitchSummary:
+    #: For each kind of frame that has one: the fields that it matches, and what it does.
+    pipes: list[dict[str, Any]]
+    #: For each of the NF's verdicts: the pipes that can give it, or else the line that stops them.
+    paths: list[dict[str, Any]]
+    on_host: dict[str, list[str]]
+
+
+@dataclass
 class Explanation:
     state: list[StateSummary]
     memory_bytes: int
@@ -46,6 +58,8 @@ class Explanation:
     #: What the xdp target makes of it, or else why that target cannot take it.
     offload: OffloadSummary | None
     no_offload_because: str | None
+    #: Only when the doca target is asked about.
+    switch: SwitchSummary | None = None
 
     @property
     def process_code(self) -> str:
@@ -55,7 +69,11 @@ class Explanation:
 
 
 def explain(
-    nf: NetworkFunction, target: str = "soft", nic_entries: int = DEFAULT_NIC_ENTRIES
+    nf: NetworkFunction,
+    target: str = "soft",
+    nic_entries: int = DEFAULT_NIC_ENTRIES,
+    *,
+    hardware_meters: bool = False,
 ) -> Explanation:
     program = compile_nf(nf, allow_debugging=True)
     arena, accesses = Arena(program), state_accesses(program)
@@ -86,8 +104,32 @@ def explain(
         if target == "xdp":
             raise
         offload, refusal = None, str(reason)
-    code = design.source() if target == "xdp" else generate(program, arena)
-    return Explanation(summaries, arena.size, drops, sharding, obstacle, code, offload, refusal)
+    switch = None
+    if target == "doca":
+        pipeline = Pipeline(program, has_meters=hardware_meters)
+        switch, code = _summarise_switch(pipeline), source_of(pipeline)
+    else:
+        code = design.source() if target == "xdp" else generate(program, arena)
+    return Explanation(
+        summaries, arena.size, drops, sharding, obstacle, code, offload, refusal, switch
+    )
+
+
+def _summarise_switch(pipeline: Pipeline) -> SwitchSummary:
+    pipes = [
+        {"name": pipe.kind.name, "matches": pipe.matches, "rewrites": pipe.rewrites}
+        | {"encapsulates": pipe.wraps, "meters": pipe.polices}
+        for pipe in pipeline.pipes
+    ]
+    paths = [
+        {"verdict_at": str(at), "offloaded": kinds}
+        | {"prevented_at": obstacle and str(obstacle.at), "because": obstacle and obstacle.reason}
+        for at, kinds, obstacle in pipeline.paths
+    ]
+    on_host: dict[str, list[str]] = {}
+    for reason, line in dict.fromkeys((each.reason, str(each.at)) for each in pipeline.obstacles):
+        on_host.setdefault(reason, []).append(line)
+    return SwitchSummary(pipes, paths, on_host)
 
 
 def _summarise(design: Design) -> OffloadSummary:

@@ -30,6 +30,7 @@ class Wanted(Settings):
     xdp_mode: str = ""
     plan: str = ""
     cores: int | None = Field(default=None, ge=1)
+    hardware_meters: bool = False
     #: The policies. One that is left out stays as it is.
     residency: Annotated[str, AfterValidator(policy_named)] | None = None
     overload: OverloadPolicy | None = None
@@ -66,6 +67,7 @@ def apply(
         spec |= {"target": wanted.target, "ports": wanted.ports or {}, "routed": wanted.routed}
         spec |= {"nic_entries": wanted.nic_entries, "xdp_mode": wanted.xdp_mode}
         spec |= {"plan": wanted.plan, "nic_cores": wanted.cores}
+        spec |= {"hardware_meters": wanted.hardware_meters}
         try:
             with chdir(path.parent):
                 if is_new:

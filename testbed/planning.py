@@ -13,7 +13,8 @@ from controlplane.daemon.specs import check_name
 from controlplane.planning import findings
 from controlplane.planning.plans import read_plan
 from controlplane.recipes import Recipe
-from dataplane import LateenError, Settings
+from dataplane import LateenError, NetworkFunction, Settings
+from dataplane.compiler.pipeline import compile_nf
 from dataplane.planner import layout as layouts
 from dataplane.planner import model, search
 from dataplane.planner.advice import advise
@@ -21,6 +22,7 @@ from dataplane.planner.device import Device
 from dataplane.planner.greedy import Limits, greedy
 from dataplane.planner.model import Tenant
 from dataplane.planner.plan import Plan
+from dataplane.planner.workload import Workload
 from testbed.profiling import Numbers, workload_of
 from testbed.two_way import TwoWay
 
@@ -91,7 +93,17 @@ def tenant_of(
     filled = [n for n, item in enumerate(workload.anatomy.items) if item.is_filled]
     if filled and not workload.totals[filled].any():
         log.warning("No packet used a flow table of %s. Is this traffic addressed to it?", name)
-    return Tenant(workload, greedy(workload.anatomy, device, Limits()), name=name)
+    return tenant_on(device, workload, recipe.build())._replace(name=name)
+
+
+def tenant_on(device: Device, workload: Workload, nf: NetworkFunction) -> Tenant:
+    """`nf` has not been compiled."""
+    tenant = Tenant(workload, greedy(workload.anatomy, device, Limits()))
+    if device.switch is None:
+        return tenant
+    from dataplane.targets.doca.lowering.pipeline import Pipeline
+
+    return tenant._replace(frames=Pipeline(compile_nf(nf)).families)
 
 
 def requests_in(path: Path, device: Device) -> list[Request]:
@@ -149,4 +161,5 @@ def _laid_out(tenant: Tenant, plan: Plan, device: Device, limits: Limits) -> Ten
         "host_cores": limits.host_cores or plan.host_cores,
     }
     layout = layouts.layout_of(plan.model_copy(update=cores), tenant.workload.anatomy, device)
-    return tenant._replace(layout=layout)
+    frames = tuple(family for family in layout.frames if family in tenant.frames)
+    return tenant._replace(layout=layout._replace(frames=frames))

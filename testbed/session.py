@@ -54,7 +54,7 @@ class Session:
         policy: str | None = None,
     ) -> None:
         if nic.target in targets.HOST_ONLY and policy:
-            raise LateenError("--policy is for a NIC tier. Add --target xdp or nfp.")
+            raise LateenError("--policy is for a NIC tier. Add --target xdp, nfp or doca.")
         self._policy = policy_named(policy or POLICIES[0])
         self._make_nf, self._nic, self._seed, self._expected = make_nf, nic, seed, nic.expected
         if nic.planned and nic.target == "soft" and workers == 1:
@@ -70,6 +70,7 @@ class Session:
                 seed,
                 1 if two_way else workers,
                 nic_entries=nic.entries_of_each,
+                hardware_meters=nic.hardware_meters,
             )
         self._card: NfpEngine | None = self.engine if nic.target == "nfp" else None  # type: ignore[assignment]
         if self._card:

@@ -22,7 +22,7 @@ NIC: Place
 PINNED: Place
 
 class Spec(_message.Message):
-    __slots__ = ("function", "settings_json", "target", "wiring", "nic_entries", "xdp_mode", "plan_json", "nic_cores")
+    __slots__ = ("function", "settings_json", "target", "wiring", "nic_entries", "xdp_mode", "plan_json", "nic_cores", "hardware_meters")
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     SETTINGS_JSON_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
@@ -31,6 +31,7 @@ class Spec(_message.Message):
     XDP_MODE_FIELD_NUMBER: _ClassVar[int]
     PLAN_JSON_FIELD_NUMBER: _ClassVar[int]
     NIC_CORES_FIELD_NUMBER: _ClassVar[int]
+    HARDWARE_METERS_FIELD_NUMBER: _ClassVar[int]
     function: Function
     settings_json: str
     target: str
@@ -39,7 +40,8 @@ class Spec(_message.Message):
     xdp_mode: str
     plan_json: str
     nic_cores: int
-    def __init__(self, function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., nic_cores: _Optional[int] = ...) -> None: ...
+    hardware_meters: bool
+    def __init__(self, function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., nic_cores: _Optional[int] = ..., hardware_meters: _Optional[bool] = ...) -> None: ...
 
 class Function(_message.Message):
     __slots__ = ("name", "files")
@@ -81,7 +83,7 @@ class DeployRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ...) -> None: ...
 
 class UpdateRequest(_message.Message):
-    __slots__ = ("name", "function", "settings_json", "patch_json", "target", "wiring", "discard_state", "nic_entries", "xdp_mode", "plan_json", "nic_cores")
+    __slots__ = ("name", "function", "settings_json", "patch_json", "target", "wiring", "discard_state", "nic_entries", "xdp_mode", "plan_json", "nic_cores", "hardware_meters")
     NAME_FIELD_NUMBER: _ClassVar[int]
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     SETTINGS_JSON_FIELD_NUMBER: _ClassVar[int]
@@ -93,6 +95,7 @@ class UpdateRequest(_message.Message):
     XDP_MODE_FIELD_NUMBER: _ClassVar[int]
     PLAN_JSON_FIELD_NUMBER: _ClassVar[int]
     NIC_CORES_FIELD_NUMBER: _ClassVar[int]
+    HARDWARE_METERS_FIELD_NUMBER: _ClassVar[int]
     name: str
     function: Function
     settings_json: str
@@ -104,7 +107,8 @@ class UpdateRequest(_message.Message):
     xdp_mode: str
     plan_json: str
     nic_cores: int
-    def __init__(self, name: _Optional[str] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., patch_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., discard_state: _Optional[bool] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., nic_cores: _Optional[int] = ...) -> None: ...
+    hardware_meters: bool
+    def __init__(self, name: _Optional[str] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., patch_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., discard_state: _Optional[bool] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., nic_cores: _Optional[int] = ..., hardware_meters: _Optional[bool] = ...) -> None: ...
 
 class Change(_message.Message):
     __slots__ = ("deployment", "changed", "warnings", "pause_seconds")

@@ -22,7 +22,8 @@ Routed = Annotated[
     bool, typer.Option("--routed", help="Forward between the ports by the kernel's routes.")
 ]
 Target = Annotated[
-    str | None, typer.Option(metavar="T", help="soft, xdp or nfp. At first soft, or the plan's.")
+    str | None,
+    typer.Option(metavar="T", help="soft, xdp, nfp or doca. At first soft, or the plan's."),
 ]
 XdpMode = Annotated[
     str | None,
@@ -49,6 +50,7 @@ def deploy(
     cores: options.NicCores = None,
     plan: options.PlanFile = None,
     xdp_mode: XdpMode = None,
+    hardware_meters: options.HardwareMeters = False,
     as_json: options.Json = False,
 ) -> None:
     """Start an NF in the daemon. Without ports, it takes only injected packets."""
@@ -70,6 +72,7 @@ def deploy(
             xdp_mode=xdp_mode or "",
             plan=plan,
             nic_cores=cores,
+            hardware_meters=hardware_meters,
         )
     _show("deployed", change, as_json)
 
@@ -99,6 +102,7 @@ def update(
         typer.Option(metavar="FILE", help="A plan that `lateen plan` saved; '' for none."),
     ] = None,
     xdp_mode: XdpMode = None,
+    hardware_meters: Annotated[bool | None, typer.Option(help="On doca; see `deploy`.")] = None,
     discard_state: DiscardState = False,
     as_json: options.Json = False,
 ) -> None:
@@ -106,7 +110,9 @@ def update(
     from controlplane import configuration
     from dataplane import LateenError
 
-    is_for_nic = any(each is not None for each in (nic_entries, xdp_mode, cores, plan))
+    is_for_nic = any(
+        each is not None for each in (nic_entries, xdp_mode, cores, plan, hardware_meters)
+    )
     if not (config_file or assignments or nf or target or ports or routed or is_for_nic):
         raise LateenError("say what to change: --set KEY=VALUE, -c FILE, --nf NF or --port")
     with connect() as client, display.waiting(f"Compiling {nf or name}"):
@@ -122,6 +128,7 @@ def update(
             xdp_mode=xdp_mode,
             plan=plan,
             nic_cores=cores,
+            hardware_meters=hardware_meters,
             discard_state=discard_state,
         )
     _show("updated" if change.changed else "unchanged", change, as_json)

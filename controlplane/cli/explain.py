@@ -9,7 +9,7 @@ import typer
 from controlplane.cli import display, options
 
 if TYPE_CHECKING:
-    from controlplane.explanation import Explanation, StateSummary
+    from controlplane.explanation import Explanation, StateSummary, SwitchSummary
 
 
 def explain(
@@ -18,19 +18,23 @@ def explain(
     assignments: options.Assignments = None,
     target: Annotated[str, typer.Option(metavar="T", help="Whose code to show.")] = "soft",
     nic_entries: options.NicEntries = None,
+    hardware_meters: options.HardwareMeters = False,
     code: Annotated[bool, typer.Option("--code", help="Print all the generated code.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Show an NF's settings, state, memory, sharding, offload and generated code."""
     from controlplane import configuration, explanation
+    from controlplane.planning.nic import NicChoice
     from controlplane.recipes import Recipe
-    from dataplane import targets
     from dataplane.targets.tier import DEFAULT_NIC_ENTRIES
 
-    target = targets.target_named(target)
+    target = NicChoice.of(target, None, None, None, hardware_meters=hardware_meters).target
     recipe = Recipe(name, configuration.gather(config_file, assignments or []), assume=True)
     result = explanation.explain(
-        recipe.build(), target, DEFAULT_NIC_ENTRIES if nic_entries is None else nic_entries
+        recipe.build(),
+        target,
+        DEFAULT_NIC_ENTRIES if nic_entries is None else nic_entries,
+        hardware_meters=hardware_meters,
     )
     if as_json:
         display.print_json({"name": name, "settings": recipe.settings} | asdict(result))
@@ -40,8 +44,13 @@ def explain(
         print(f"{name}: {recipe.summary}".rstrip(": "))
         _print_settings(recipe.settings, recipe.assumed)
         _print_explanation(result)
-        print(f"\nOn the xdp target\n{_describe_offload(result)}")
-        if target != "xdp":
+        if result.switch:
+            print(f"\nOn the doca target\n{_describe_switch(result.switch)}")
+        elif target == "nfp":
+            print("\nOn the nfp target\n  `lateen plan` shows what the card holds and does.")
+        else:
+            print(f"\nOn the xdp target\n{_describe_offload(result)}")
+        if target in ("python", "soft"):
             lines = result.code.count("\n")
             print(f"\nGenerated code for `process` (--code shows all {lines:,} lines)")
             print(result.process_code or "  none: its verdict is a constant")
@@ -83,6 +92,36 @@ def _describe_offload(result: "Explanation") -> str:
             *(reasons or ["    none"]),
         ]
     )
+
+
+def _describe_switch(switch: "SwitchSummary") -> str:
+    lines = ["  Pipes"]
+    for pipe in switch.pipes:
+        parts = [
+            f"{verb} {', '.join(pipe[verb])}" for verb in ("matches", "rewrites") if pipe[verb]
+        ]
+        parts += (verb for verb in ("encapsulates", "meters") if pipe[verb])
+        lines.append(f"    {pipe['name']}: {'; '.join([*parts, 'counts'])}")
+    lines += ["    none"] * (not switch.pipes)
+    paths = display.table((f"    {path['verdict_at']}", _fate_of(path)) for path in switch.paths)
+    reasons = [f"    {reason}: {' '.join(places)}" for reason, places in switch.on_host.items()]
+    return "\n".join(
+        [
+            *lines,
+            f"  Paths, by the line of their verdict\n{paths}",
+            "  A packet goes to the Arm cores if it is not plain TCP or UDP in mid-stream, if its",
+            "  flow has no rule, or if it comes to one of these lines:",
+            *(reasons or ["    none"]),
+        ]
+    )
+
+
+def _fate_of(path: dict[str, Any]) -> str:
+    if path["offloaded"]:
+        return f"offloaded ({', '.join(path['offloaded'])})"
+    if path["because"]:
+        return f"Arm cores: {path['prevented_at']}: {path['because']}"
+    return "Arm cores: only other frames come here"
 
 
 def _describe_sharding(result: "Explanation") -> str:

@@ -25,16 +25,24 @@ Forwarded = Annotated[
 ]
 Target = Annotated[
     str | None,
-    typer.Option(metavar="T", help="soft, xdp, nfp or python. By default soft, or the plan's."),
+    typer.Option(
+        metavar="T", help="soft, xdp, nfp, doca or python. By default soft, or the plan's."
+    ),
 ]
 NicEntries = Annotated[
     int | None,
     typer.Option(
-        metavar="N", min=0, max=1 << 21, help="The flows that a NIC tier holds; on xdp, 65,536."
+        metavar="N",
+        min=0,
+        max=1 << 21,
+        help="The flows that a NIC tier holds; on xdp and doca, 65,536.",
     ),
 ]
 NicCores = Annotated[
     int | None, typer.Option("--cores", metavar="N", min=1, help="The NIC's cores, on nfp.")
+]
+HardwareMeters = Annotated[
+    bool, typer.Option("--hardware-meters", help="On doca, let the switch police; it is not exact.")
 ]
 PlanFile = Annotated[
     Path | None, typer.Option("--plan", metavar="FILE", help="A plan that `lateen plan` saved.")

@@ -69,6 +69,7 @@ class Client:
         xdp_mode: str = "",
         plan: str | Path | None = None,
         nic_cores: int | None = None,
+        hardware_meters: bool = False,
         timeout: float = _COMPILING_TIMEOUT,
     ) -> Change:
         """`nf` is as on the command line. `ports` has interfaces by their roles.
@@ -84,6 +85,7 @@ class Client:
             xdp_mode=xdp_mode,
             plan_json=_plan_json(plan),
             nic_cores=nic_cores,
+            hardware_meters=hardware_meters,
         )
         request = pb.DeployRequest(name=name, spec=spec)
         return Change._of(self._connection.call("Deploy", request, pb.Change, timeout))
@@ -102,6 +104,7 @@ class Client:
         xdp_mode: str | None = None,
         plan: str | Path | None = None,
         nic_cores: int | None = None,
+        hardware_meters: bool | None = None,
         discard_state: bool = False,
         timeout: float = _COMPILING_TIMEOUT,
     ) -> Change:
@@ -123,6 +126,7 @@ class Client:
             xdp_mode=xdp_mode,
             plan_json=None if plan is None else _plan_json(plan),
             nic_cores=nic_cores,
+            hardware_meters=hardware_meters,
         )
         return Change._of(self._connection.call("Update", request, pb.Change, timeout))
 

@@ -16,9 +16,9 @@ from dataplane.targets.xdp.attachment import MODES
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 MAX_FILES = 256
-TARGETS = ("soft", "xdp", "nfp")
+TARGETS = ("soft", "xdp", "nfp", "doca")
 #: They go with the target that they were for.
-_OF_THE_NIC = ("nic_entries", "nic_cores", "xdp_mode", "plan_json")
+_OF_THE_NIC = ("nic_entries", "nic_cores", "xdp_mode", "plan_json", "hardware_meters")
 
 
 def check_name(name: str, what: str = "a deployment's name") -> None:
@@ -47,9 +47,12 @@ def checked(given: pb.Spec) -> pb.Spec:
             target=choice.target, nic_entries=choice.entries, nic_cores=choice.cores, plan_json=plan
         )
     )
+    spec.hardware_meters = choice.hardware_meters
     spec.xdp_mode = _one_of(given.xdp_mode, ("", *MODES), "an XDP mode")
     if spec.xdp_mode and spec.target != "xdp":
         raise LateenError("--xdp-mode is for a NIC tier in XDP. Add --target xdp.")
+    if spec.wiring.routed and spec.target == "doca":
+        raise LateenError("the doca target is a bump in the wire, so it cannot be --routed")
     _check_function(spec.function)
     _check_wiring(spec.wiring)
     return spec
@@ -58,7 +61,9 @@ def checked(given: pb.Spec) -> pb.Spec:
 def nic_choice(spec: pb.Spec) -> NicChoice:
     entries = spec.nic_entries if spec.HasField("nic_entries") else None
     cores = spec.nic_cores if spec.HasField("nic_cores") else None
-    return NicChoice.of(spec.target.strip(), spec.plan_json, entries, cores)
+    return NicChoice.of(
+        spec.target.strip(), spec.plan_json, entries, cores, hardware_meters=spec.hardware_meters
+    )
 
 
 def checked_hook(given: pb.HookSpec) -> pb.HookSpec:
@@ -96,10 +101,10 @@ def updated(spec: pb.Spec, request: pb.UpdateRequest) -> pb.Spec:
 
 def are_alike(first: pb.Spec, second: pb.Spec) -> bool:
     def essence(spec: pb.Spec) -> tuple[object, ...]:
-        usual = DEFAULT_NIC_ENTRIES if spec.target == "xdp" else None
+        usual = DEFAULT_NIC_ENTRIES if spec.target in ("xdp", "doca") else None
         entries = spec.nic_entries if spec.HasField("nic_entries") else usual
         nic = spec.target, spec.xdp_mode, entries, spec.nic_cores, spec.plan_json
-        return spec.function, nic, spec.wiring, json.loads(spec.settings_json)
+        return spec.function, nic, spec.hardware_meters, spec.wiring, json.loads(spec.settings_json)
 
     return essence(first) == essence(second)
 

@@ -24,10 +24,17 @@ class NicChoice(NamedTuple):
     planned: "Planned | None" = None
     entries: int | None = None
     cores: int | None = None
+    hardware_meters: bool = False
 
     @classmethod
     def of(
-        cls, target: str | None, plan: Path | str | None, entries: int | None, cores: int | None
+        cls,
+        target: str | None,
+        plan: Path | str | None,
+        entries: int | None,
+        cores: int | None,
+        *,
+        hardware_meters: bool = False,
     ) -> "NicChoice":
         """`plan` is a file, or the JSON that a daemon takes."""
         planned = None
@@ -36,7 +43,9 @@ class NicChoice(NamedTuple):
 
             planned = Planned.read(plan) if isinstance(plan, Path) else Planned.of_json(plan)
         usual = planned.device.target if planned else "soft"
-        choice = cls(targets.target_named(target or usual), planned, entries, cores)
+        choice = cls(
+            targets.target_named(target or usual), planned, entries, cores, hardware_meters
+        )
         choice._check()
         return choice
 
@@ -94,9 +103,11 @@ class NicChoice(NamedTuple):
                 "a plan says what the NIC holds. Edit it, or leave --nic-entries out."
             )
         if self.target in targets.HOST_ONLY and self.entries is not None:
-            raise LateenError("--nic-entries is for a NIC tier. Add --target xdp or nfp.")
+            raise LateenError("--nic-entries is for a NIC tier. Add --target xdp, nfp or doca.")
         if (self.entries or 0) > MAX_NIC_ENTRIES:
             raise LateenError(f"--nic-entries is at most {MAX_NIC_ENTRIES:,}")
+        if self.hardware_meters and self.target != "doca":
+            raise LateenError("--hardware-meters is for a switch's meters. Add --target doca.")
         if self.cores is None:
             return
         if self.target != "nfp" or not (processors := self.device.flow_processors):

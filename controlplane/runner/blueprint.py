@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from controlplane.api import control_pb2 as pb
-from controlplane.planning.nic import NicChoice
+from controlplane.daemon.specs import nic_choice
 from dataplane import NetworkFunction
 from dataplane.bpf.syscall import check_privileges
 from dataplane.compiler import ir
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 
 class Blueprint:
-    def __init__(self, choice: NicChoice, nf: NetworkFunction, program: ir.Program) -> None:
-        self._choice = choice
+    def __init__(self, spec: pb.Spec, nf: NetworkFunction, program: ir.Program) -> None:
+        self._spec, self._choice = spec, (choice := nic_choice(spec))
         #: What the NIC tier takes of the host's.
         self.memory = 0
         if choice.target == "xdp":
@@ -36,11 +36,14 @@ class Blueprint:
             self._anatomy = add_probes(program, nf)
             # A plan that does not fit is refused before anything is compiled.
             choice.layout(self._anatomy)
+        elif choice.target == "doca":
+            from controlplane.runner.switching import driver_for
+
+            self._driver = driver_for(program, spec)
 
     def start(
         self,
         engine: DurableEngine,
-        spec: pb.Spec,
         pump: Pump,
         home: Path,
         tell: Callable[[str, str], None],
@@ -48,9 +51,13 @@ class Blueprint:
         if self._choice.target == "xdp":
             from controlplane.runner.offloading import Offloading
 
-            return Offloading(self._design, engine, spec, self._choice.expected, home, tell)
+            return Offloading(self._design, engine, self._spec, self._choice.expected, home, tell)
         if self._choice.target == "nfp":
             from controlplane.runner.emulation import Emulation
 
             return Emulation(self._anatomy, self._choice, engine, pump, tell)
+        if self._choice.target == "doca":
+            from controlplane.runner.switching import Switching
+
+            return Switching(self._driver, self._choice, engine, self._spec, tell)
         return None

@@ -40,6 +40,8 @@ SlotsByTable = dict[str, NDArray[Any]]
 class Nic(ABC):
     #: Those of a tier that takes packets from the interfaces itself.
     ports: "NicPorts | None" = None
+    #: Of a tier that must see what it has missed: `process`, `advance`, and their first argument.
+    host_code: tuple[int, int, int] | None = None
     warnings: Sequence[str] = ()
     drift: DriftWatch
 

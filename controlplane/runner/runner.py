@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from grpc import StatusCode
 
 from controlplane.api import control_pb2 as pb
-from controlplane.daemon.specs import nic_choice
 from controlplane.errors import ControlError
 from controlplane.recipes import Recipe
 from controlplane.runner import counts
@@ -59,7 +58,7 @@ class Runner:
         self._recipe = Recipe(spec.function.name, json.loads(spec.settings_json))
         self._nf = self._recipe.build()
         self._program = compile_nf(self._nf, durable=True)
-        self._blueprint = Blueprint(nic_choice(spec), self._nf, self._program)
+        self._blueprint = Blueprint(spec, self._nf, self._program)
         return Arena(self._program).size + self._blueprint.memory
 
     def build_hook(self, spec: pb.HookSpec, scratch: Path) -> Any:
@@ -80,7 +79,7 @@ class Runner:
         )
         if receivers or succession.has_file:
             self._engine.claim_memory()
-        self._nic = self._blueprint.start(self._engine, self._spec, pump, home, self._tell)
+        self._nic = self._blueprint.start(self._engine, pump, home, self._tell)
         self._traffic.serve(self._engine, self._nic)
         self._store = Store(self._engine, pump.held, home, succession.set_aside)
         self._health = HealthChecker(self._nf, self._tell, self._mirror)
@@ -244,7 +243,7 @@ class Runner:
 
     def _needed_nic(self) -> "Nic":
         if self._nic is None:
-            message = f"`{self._home.name}` has no NIC tier. Give it one with --target xdp or nfp."
+            message = f"`{self._home.name}` has no NIC tier. Give it --target xdp, nfp or doca."
             raise ControlError(StatusCode.FAILED_PRECONDITION, message)
         return self._nic
 

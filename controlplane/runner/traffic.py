@@ -82,6 +82,8 @@ class Traffic:
         if self.network and self.doorkeeper:
             self.network.attach()
             self.doorkeeper.guard(self._engine, self._nic.tier.settling if self._nic else (0, 0))
+            if self._nic and self._nic.host_code:
+                self.doorkeeper.admit_to(*self._nic.host_code)
             self.doorkeeper.lobby.clock_offset[0] = self._engine.now - time.monotonic_ns()
 
     def start(self) -> None:

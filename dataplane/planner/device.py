@@ -11,7 +11,7 @@ from dataplane.compiler import operations
 from dataplane.language.settings import Settings
 
 FOLDER = Path(__file__).with_name("devices")
-DEFAULT_DEVICES = {"nfp": "agilio-cx40"}
+DEFAULT_DEVICES = {"nfp": "agilio-cx40", "doca": "bluefield-3"}
 MOST_THREADS = 4096
 MOST_HOST_CORES = 256
 
@@ -133,21 +133,30 @@ class FlowProcessors(Settings):
         return [self.expansion * self.operation_cycles[kind] for kind in operations.KINDS]
 
 
+class Switch(Settings):
+    flows: int = Field(ge=1, le=1 << 21)
+    insertions: int = _rate()
+
+
 class Device(Settings):
     name: str = Field(max_length=80)
-    target: Literal["soft", "xdp", "nfp"]
+    target: Literal["soft", "xdp", "nfp", "doca"]
     host: Host
     mac: Link | None = None
     pcie: Pcie | None = None
     flow_processors: FlowProcessors | None = None
+    switch: Switch | None = None
     #: A packet's time in XDP, on the host's own cores.
     kernel: Costs | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         needed = {"soft": (), "xdp": ("kernel",), "nfp": ("mac", "pcie", "flow_processors")}
+        needed |= {"doca": ("mac", "pcie", "switch")}
         if missing := [part for part in needed[self.target] if getattr(self, part) is None]:
             raise ValueError(f"a device for the {self.target} target needs `{missing[0]}`")
+        if self.switch and self.target != "doca":
+            raise ValueError("a `switch` is for the doca target")
         return self
 
 

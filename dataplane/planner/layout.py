@@ -15,6 +15,8 @@ MOST_IN_A_MAP = 1 << 21
 INDEX = 16
 
 _MAP = Memory.model_construct(scope="chip", size=511 << 20)
+#: A switch's limit is one of flows, not of bytes.
+_RULES = Memory.model_construct(scope="chip", size=1 << 40)
 
 
 class Store(NamedTuple):
@@ -51,6 +53,8 @@ class Layout(NamedTuple):
 def memories_of(device: Device) -> dict[str, Memory]:
     if device.target == "nfp" and device.flow_processors:
         return device.flow_processors.memories
+    if device.switch:
+        return {"switch": _RULES}
     return {"map": _MAP} if device.target == "xdp" else {}
 
 
@@ -81,6 +85,8 @@ def must_stay_on_host(item: Item, device: Device) -> str | None:
 
 
 def most_entries(item: Item, device: Device) -> int:
+    if device.switch and item.is_filled:
+        return min(item.size, device.switch.flows)
     return min(item.size, MOST_IN_A_MAP) if device.target == "xdp" and item.is_table else item.size
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dataplane.compiler.anatomy import FRAMES
 from dataplane.planner.accesses import Accesses
 from dataplane.planner.device import Device, Link
 from dataplane.planner.layout import Layout
@@ -15,6 +16,8 @@ from dataplane.planner.workload import Workload
 
 HOST, MAC, PCIE, CORES, THREADS = "host cores", "MAC", "PCIe", "NIC cores", "NIC threads"
 BURSTS = "host cores, in bursts of new flows"
+INSERTIONS = "switch insertions"
+_RULES_FOR_A_FLOW = 2
 #: A resource that is this busy is the bottleneck. If none is, threads are waiting for memory.
 _SATURATED = 0.9
 
@@ -26,6 +29,8 @@ class Tenant(NamedTuple):
     layout: Layout
     share: float = 1
     name: str = ""
+    #: Those that the device's NIC could take for it.
+    frames: tuple[str, ...] = FRAMES
 
 
 class Prediction(NamedTuple):
@@ -44,7 +49,7 @@ class Prediction(NamedTuple):
 
 
 def predict(device: Device, tenants: Sequence[Tenant]) -> Prediction:
-    splits = [Split(t.workload, t.layout, takes_bulk=device.target == "nfp") for t in tenants]
+    splits = [Split(t.workload, t.layout, device.target) for t in tenants]
     shared = list(zip(tenants, splits, strict=True))
     host = sum(t.share * _host_seconds(device, split) for t, split in shared)
     seconds = {HOST: host / tenants[0].layout.host_cores}
@@ -53,6 +58,9 @@ def predict(device: Device, tenants: Sequence[Tenant]) -> Prediction:
     if device.pcie:
         link = device.pcie
         seconds[PCIE] = sum(t.share * s.host.packets * _link_seconds(link, s) for t, s in shared)
+    if device.switch:
+        rules = _RULES_FOR_A_FLOW * sum(t.share * split.installs for t, split in shared)
+        seconds[INSERTIONS] = rules / device.switch.insertions
     ceilings = {name: 1 / each for name, each in seconds.items() if each > 1e-15}
     pps, thread_seconds = min(ceilings.values()), 0.0
     if device.flow_processors:

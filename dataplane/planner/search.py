@@ -151,7 +151,7 @@ class _Search:
         anatomy = tenant.workload.anatomy
         for share, path in tenant.workload.profile.paths:
             shares[FRAMES[anatomy.steps[path[0]].item]] += share  # type: ignore[assignment]
-        order = sorted(FRAMES, key=lambda family: -shares[family])
+        order = sorted(tenant.frames, key=lambda family: -shares[family])
         return layout._replace(frames=frames_that_fit(anatomy, self._device, order))
 
     def _placings(self, chosen: Layouts, number: int, item: int) -> Iterator[Layout]:

@@ -31,7 +31,7 @@ class Load(NamedTuple):
 
 
 class Split:
-    def __init__(self, workload: Workload, layout: Layout, *, takes_bulk: bool = True) -> None:
+    def __init__(self, workload: Workload, layout: Layout, target: str = "nfp") -> None:
         self.workload, self.layout = workload, layout
         items, profile = workload.anatomy.items, workload.profile
         #: The share of packets that the NIC attempts, and of flows that it may hold.
@@ -47,7 +47,7 @@ class Split:
             [n >= item.size for n, item in zip(held, items, strict=True)], bool
         )
         found = np.array([max(hits, default=-1) for hits in self.hits])
-        reached = workload.reached(layout.frames, found, self.is_whole, takes_bulk=takes_bulk)
+        reached = workload.reached(layout.frames, found, self.is_whole, target)
         reached = self.attempted * reached
         self.nic_share = min(float(reached @ workload.ends), 1)
         self.nic = Load(self.attempted, reached @ workload.work, _sum(reached, workload.uses))

@@ -23,6 +23,8 @@ class Needs(NamedTuple):
     found: frozenset[int] = frozenset()
     absent: frozenset[int] = frozenset()
     is_bulky: bool = False
+    #: It changes state otherwise than by adding, which no fixed-function switch can do.
+    computes: bool = False
     is_for_host: bool = False
 
 
@@ -65,11 +67,10 @@ class Workload:
             for name in ("used", "found", "absent")
         )
         self._is_bulky = np.array([row.is_bulky for row in rows])
+        self._computes = np.array([row.computes for row in rows])
         self._is_for_host = np.array([row.is_for_host for row in rows])
 
-    def reached(
-        self, frames: tuple[str, ...], hits: Array, is_whole: Array, *, takes_bulk: bool
-    ) -> Array:
+    def reached(self, frames: tuple[str, ...], hits: Array, is_whole: Array, target: str) -> Array:
         """The share of each row's packets that is still on the NIC.
 
         `hits` is the share of each item's entries that it finds, or -1 for one on the host.
@@ -77,7 +78,9 @@ class Workload:
         """
         has_code = np.array([family in frames for family in FRAMES])[self._frames]
         stops = (self._used & (hits < 0) | self._absent & ~is_whole).any(axis=1) | self._is_for_host
-        stops |= ~has_code | self._is_bulky & (not takes_bulk)
+        stops |= (
+            ~has_code | self._is_bulky & (target != "nfp") | self._computes & (target == "doca")
+        )
         return np.where(stops, 0, np.where(self._found, hits, 1).min(axis=1, initial=1))
 
     def _walk(self, share: float, path: list[Step]) -> None:
@@ -103,6 +106,8 @@ class Workload:
             if kind in (steps.INSERT, steps.CHANGE):
                 needs = needs._replace(is_for_host=True)
                 continue
+            if kind in (steps.UPDATE, steps.STORE, steps.FETCH_ADD):
+                needs = needs._replace(computes=True)
             if item not in needs.used:
                 needs = needs._replace(used=needs.used | {item})
             self._stages[needs].uses[item, kind] += share

@@ -17,7 +17,7 @@ class FlaggedShelf:
     ) -> None:
         """`store` is a structure that `run` shares, and `arrays` has what it points to.
 
-        `run` takes "install" or "evict" with the address and the count of some slots, or "turn_log".
+        `run` takes "install" or "evict" with the address and count of some slots, or "turn_log".
         """
         self._store, self._arrays, self._run = store, arrays, run
         self._holds, self._uses = arrays[store.holds], arrays[store.uses]

@@ -51,6 +51,7 @@ def replay(
         str | None,
         typer.Option(metavar="P", help="What the NIC holds: benefit, lru or first-come."),
     ] = None,
+    hardware_meters: options.HardwareMeters = False,
     two_way: options.TwoWay = False,
     seed: options.Seed = 0,
     as_json: options.Json = False,
@@ -69,7 +70,7 @@ def replay(
     captures = captures or (["-"] if _input_is_piped() else [])
     written = [file for file in (output, dropped, report) if file]
     size = check_files(captures, written, read_too=config_file)
-    nic = NicChoice.of(target, plan, nic_entries, cores)
+    nic = NicChoice.of(target, plan, nic_entries, cores, hardware_meters=hardware_meters)
     session = Session(recipe.build, nic, seed, workers, two_way=two_way, policy=policy)
     if size is not None:
         session.plan_for(captures or [_sample()])
@@ -122,6 +123,7 @@ def _text(title: str, outcome: "Outcome", outputs: "Outputs") -> str:
     if outcome.shelves is not None:
         held = [shelf for shelf in outcome.shelves if shelf["installs"] or shelf["resident"]]
         on_nic = f"completed on the NIC: {display.share(summary.on_nic, summary.packets)}"
+        on_nic += " (emulated: a model of DOCA Flow)" * title.endswith(" on doca")
         parts.append(f"{on_nic}\n{display.records(held)}" if held else on_nic)
     parts += [emulation.text(outcome.reading)] if outcome.reading else []
     parts += (f"{name}\n{display.records(rows)}" for name, rows in outcome.report.items() if rows)

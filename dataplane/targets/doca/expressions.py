@@ -39,7 +39,8 @@ class Names:
     def cell(self, cell: ir.Cell) -> str:
         if cell in FIELDS.values():
             return f"r->fields[{cell.name}]"
-        return f"r->cells[{self._cells.setdefault(cell, self._names(cell, f'CELL_{cell.name.upper()}'))}]"
+        name = self._names(cell, f"CELL_{cell.name.upper()}")
+        return f"r->cells[{self._cells.setdefault(cell, name)}]"
 
     @property
     def cell_count(self) -> int:

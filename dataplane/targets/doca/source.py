@@ -7,10 +7,10 @@ from dataplane.compiler import ir
 from dataplane.compiler.access import node_kinds
 from dataplane.compiler.sources import Location
 from dataplane.targets.doca.expressions import Expressions, Names, comment
-from dataplane.targets.soft.codegen.code import call
 from dataplane.targets.doca.lowering.frames import FIELDS
 from dataplane.targets.doca.lowering.nodes import Count, Keep, Police, Refuse
 from dataplane.targets.doca.lowering.pipeline import Pipe, Pipeline
+from dataplane.targets.soft.codegen.code import call
 
 _MAY_REFUSE = {Refuse, Count, Police, ir.Lookup}
 

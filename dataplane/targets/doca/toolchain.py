@@ -49,7 +49,7 @@ def sdk_flags() -> list[str]:
     if not done or done.returncode:
         raise UnsupportedError(
             "the DOCA SDK is missing: pkg-config finds no doca-flow of version 3.3 or later. "
-            "Install it on the BlueField; `lateen replay --target doca` needs neither it nor a card."
+            "Install it on the BlueField; a replay needs neither it nor a card."
         )
     return shlex.split(done.stdout)
 

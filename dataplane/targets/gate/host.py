@@ -82,6 +82,10 @@ class Doorkeeper:
         self._gate.has_nic[0] = desk.nic != 0
         self.stand_down()
 
+    def admit_to(self, process: int, advance: int, context: int) -> None:
+        """In place of the guarded engine's own functions."""
+        self.desk.process, self.desk.advance, self.desk.arena = process, advance, context
+
     def stand_down(self) -> None:
         """Shed nothing until overload is next detected."""
         self.lobby.level[0] = Level.CALM

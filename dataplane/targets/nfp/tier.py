@@ -4,14 +4,14 @@ import ctypes
 from functools import partial
 
 from dataplane.compiler.anatomy import Anatomy
+from dataplane.native.library import call_directly
 from dataplane.planner.device import Device
 from dataplane.planner.layout import Layout
 from dataplane.ports.batch import DESCRIPTOR_SIZE, Batch
+from dataplane.targets.flagged import FlaggedShelf
 from dataplane.targets.nfp import kernels, reading
 from dataplane.targets.nfp.card import Card
 from dataplane.targets.nfp.reading import Reading
-from dataplane.targets.flagged import FlaggedShelf
-from dataplane.native.library import call_directly
 from dataplane.targets.soft import arena
 from dataplane.targets.soft.engine import SoftEngine
 from dataplane.targets.soft.trace import EMULATOR

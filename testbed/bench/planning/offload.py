@@ -11,6 +11,7 @@ from dataplane.planner.layout import Layout, cores_of
 from dataplane.targets.nfp import books
 from dataplane.targets.nfp.reading import Reading
 from testbed.bench.planning.baselines import BASELINES, Setup
+from testbed.bench.planning.bluefield import arm_cores
 from testbed.bench.planning.loads import FUNCTIONS, Load
 from testbed.bench.planning.rig import DEVICE, Rig
 from testbed.bench.rows import Row
@@ -46,6 +47,7 @@ def run(quick: bool) -> Iterator[Row]:
             log.info("Emulating %s on %s traffic.", name, title)
             rig.offer(load, PACKETS // (25 if quick else 1))
             yield from _at_equal_throughput(rig, f"{name}, {title}")
+            yield arm_cores(f"{name}, {title}", FUNCTIONS[name](), rig.workload)
             if name == "natlb":
                 yield _at_equal_cores(rig, f"{name}, {title}")
         if name == "natlb":

@@ -32,7 +32,8 @@ _ENDS = "src_high src_low dst_high dst_low"
 HEADER_FIELDS, OTHER_FIELDS = (
     {name: ir.Cell(f"FIELD_{name.upper()}", 64) for name in names.split()}
     for names in (
-        "dst_mac src_mac ipv4_tos ipv4_ttl ipv4_src ipv4_dst ipv6_class ipv6_hops src_port dst_port "
+        "dst_mac src_mac ipv4_tos ipv4_ttl ipv4_src ipv4_dst ipv6_class ipv6_hops "
+        + "src_port dst_port "
         + " ".join(f"ipv6_{end}" for end in _ENDS.split()),
         "conforms tunnel outer_class outer_flags outer_hops outer_protocol "
         + " ".join(f"outer_{end}" for end in _ENDS.split()),
@@ -96,7 +97,7 @@ def tunnel_spans(version: int) -> list[Span]:
 
 
 def parsed_cells(kind: Kind) -> dict[str, Known]:
-    """What the standard parser leaves, found by running it on two frames that differ in all else."""
+    """What the standard parser leaves, found by running it on two otherwise unlike frames."""
     (short, short_cells), (long, long_cells) = _parsed(kind, 0, 0), _parsed(kind, 100, 7)
     cells = {}
     for name in short_cells | long_cells:

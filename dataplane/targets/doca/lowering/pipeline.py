@@ -63,6 +63,11 @@ class Pipeline:
         return table in self._written
 
     @property
+    def families(self) -> tuple[str, ...]:
+        """Those of which the switch takes some frames, by the planner's names."""
+        return tuple(sorted({f"ipv{pipe.kind.version}" for pipe in self.pipes}))
+
+    @property
     def obstacles(self) -> list[Obstacle]:
         return sorted({obstacle for each in self._followed for obstacle in each.obstacles})
 
