@@ -38,6 +38,7 @@ def document(
         "memories": {
             name: {"used": sum(each[name] for each in used), "size": memory.size}
             for name, memory in layouts.memories_of(device).items()
+            if not device.switch
         },
         "advice": [{"change": change, "predicted_pps": round(pps)} for change, pps in advice],
     }

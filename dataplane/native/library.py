@@ -65,7 +65,8 @@ def has_jump_erratum() -> bool:
 def _machine() -> Any:
     llvm.initialize_native_target()
     # Most branches on a packet are predictable, and so cheaper than merging their conditions.
-    llvm.set_option("lateen", "-x86-br-merging-base-cost=-1")
+    if llvm.get_process_triple().startswith("x86"):
+        llvm.set_option("lateen", "-x86-br-merging-base-cost=-1")
     if has_jump_erratum():
         llvm.set_option("lateen", "-x86-branches-within-32B-boundaries")
     llvm.initialize_native_asmprinter()

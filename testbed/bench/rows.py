@@ -1,5 +1,6 @@
 """A benchmark's results."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -41,9 +42,14 @@ class Row:
         numbers = {"ours": self.ours, "peer": self.peer, "ratio": self.ratio}
         if self.limit is not None:
             numbers |= {"limit": self.limit, "share_of_limit": self.ours / self.limit}
-        rounded = {name: value and round(value, 4) for name, value in numbers.items()}
+        rounded = {name: _rounded(value) for name, value in numbers.items()}
         labels = {"peer_name": self.peer_name, "unit": self.unit, "kind": self.kind}
         return {"case": self.case, **rounded, **labels}
+
+
+def _rounded(value: float | None) -> float | None:
+    """JSON has no infinity."""
+    return round(value, 4) if value is not None and math.isfinite(value) else None
 
 
 def error_rows(

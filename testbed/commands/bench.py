@@ -1,6 +1,7 @@
 """`lateen bench`."""
 
 import logging
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Annotated
 
@@ -39,14 +40,20 @@ def bench(
     quick: Annotated[
         bool, typer.Option("--quick", help="One small case: a check, not a measurement.")
     ] = False,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="OUT.svg", help="Draw one benchmark's rows too.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Measure Lateen beside its peers."""
     from dataplane.errors import LateenError, did_you_mean
+    from testbed.bench.plots import svg_of
     from testbed.bench.rows import Row, UnavailableError
 
     if name is not None and name.lower() not in BENCHMARKS:
         raise LateenError(f"there is no benchmark `{name}`. {did_you_mean(name, BENCHMARKS)}")
+    if plot and not (name and plot.parent.is_dir()):
+        raise LateenError("--plot needs a benchmark's name, and a file in a folder that exists")
     chosen = [BENCHMARKS[name.lower()]] if name else BENCHMARKS.values()
     rows: list[Row] = []
     for run in chosen:
@@ -56,6 +63,8 @@ def bench(
             if name:
                 raise
             log.warning("%s is left out: %s", run.partition(":")[0], error)
+    if plot:
+        plot.write_text(svg_of(rows), "utf-8")
     if as_json:
         display.print_json({"rows": [row.as_json() for row in rows]})
         return

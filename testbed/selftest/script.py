@@ -20,7 +20,7 @@ _SERVICES = [
 _ROOM = {"connections": 1000}
 #: By their titles: an NF's name and its settings.
 FUNCTIONS: dict[str, tuple[str, dict[str, Any]]] = {
-    "nat": ("nat", {"public": "198.51.100.1", "sessions": 1000}),
+    "nat": ("nat", {"public": "203.0.113.1", "sessions": 1000}),
     "natlb": ("natlb", {"services": _SERVICES[:2], "source": "198.51.100.1", **_ROOM}),
     "lb": ("lb", {"services": _SERVICES, **_ROOM}),
     "lb, IP in IP": ("lb", {"services": [s | {"mode": "ipip"} for s in _SERVICES], **_ROOM}),
@@ -49,7 +49,7 @@ def lines_for(nf: NetworkFunction) -> Iterator[Line]:
         for transport in (TCP, UDP):
             for request, flags in _conversation(client, server, transport):
                 yield (sent := line(0, request))
-                if flags and sent.expected and (reply := _reply_to(sent.expected, flags)):
+                if flags and sent.expected and (reply := reply_to(sent.expected, flags)):
                     yield line(1, reply)
 
 
@@ -57,7 +57,7 @@ def _conversation(client: str, server: str, transport: Any) -> Iterator[tuple[An
     """Requests, each with the TCP flags of its reply if it has one."""
 
     def request(flags: str = "A", size: int = 20, **odd: Any) -> Any:
-        return _frame((client, 40000), (server, 80), transport, flags, size, **odd)
+        return frame_between((client, 40000), (server, 80), transport, flags, size, **odd)
 
     yield request("S"), "SA"
     for number in range(_ROUNDS):
@@ -73,15 +73,15 @@ def _conversation(client: str, server: str, transport: Any) -> Iterator[tuple[An
     yield from ((request(flags), reply) for flags, reply in (("FA", "FA"), ("R", ""), ("A", "")))
 
 
-def _reply_to(frame: bytes, flags: str) -> Any:
+def reply_to(frame: bytes, flags: str) -> Any:
     network = Ether(frame).payload
     if not isinstance(transport := network.payload, TCP | UDP):
         return None
     ends = (network.dst, transport.dport), (network.src, transport.sport)
-    return _frame(*ends, type(transport), flags, 20)
+    return frame_between(*ends, type(transport), flags, 20)
 
 
-def _frame(
+def frame_between(
     source: tuple[str, int],
     destination: tuple[str, int],
     transport: Any,

@@ -11,12 +11,13 @@ BATCH_SIZES = (1, 63, 64, 65, 200)
 NIC_ENTRIES = 16
 
 
-def observe(nf, target, frames):
+def observe(nf, target, frames, prepare=lambda engine: None):
     """Every packet's fate, then the drop counts, all the state and the engine."""
     engine, fates, first = targets.start(nf, target, seed=7, nic_entries=NIC_ENTRIES), [], 0
     if isinstance(engine, Offloading):
         # Of the policies, this one moves entries most often.
         engine.manager = Residency(engine.shelves, "lru")
+    prepare(engine)
     while first < len(frames):
         size = BATCH_SIZES[len(fates) % len(BATCH_SIZES)]
         batch = Batch.of(frames[first : first + size])

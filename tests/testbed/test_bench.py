@@ -9,7 +9,18 @@ from testbed.bench.workloads import NatLbWorkload, NatWorkload
 from testbed.lab.namespaces import can_make_namespaces
 from tests.support.outside import lateen_json, need, need_bpf, need_program
 
-LOWER_IS_BETTER = ("s", "ms", "µs", "ns", "bytes", "entries", "% of a core", "%", "host cores")
+LOWER_IS_BETTER = (
+    "s",
+    "ms",
+    "µs",
+    "ns",
+    "bytes",
+    "entries",
+    "% of a core",
+    "%",
+    "host cores",
+    "Arm cores",
+)
 
 
 def assert_well_formed(rows):

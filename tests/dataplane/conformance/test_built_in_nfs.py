@@ -33,7 +33,7 @@ def test_nat(settings):
         lambda: Nat(Nat.Config(**settings)),
         random_packets.frames(1, 5000),
         on_nic=500,
-        also={"nfp": 500} if "forwards" in settings else {},
+        also={"doca": 100} | ({"nfp": 500} if "forwards" in settings else {}),
     )
     assert {"malformed", "no mapping", "ICMP error without a session"} <= set(fates)
 
@@ -55,7 +55,8 @@ def test_the_library(name):
         lambda: setups.make(name),
         frames,
         on_nic=0 if name == "sketch" else 500,
-        also={} if "," in name else {"nfp": 100},
+        also={"doca": 0 if name in ("limiter", "sketch") else 50}
+        | ({} if "," in name else {"nfp": 100}),
     )
     assert setups.SETUPS[name].drops <= set(fates)
     changed = sum(
@@ -73,7 +74,10 @@ def test_nat_two_way(monkeypatch):
 def test_passthrough_changes_nothing():
     frames = list(random_packets.frames(5, 4000))
     fates = assert_conforms(
-        lambda: Passthrough(Passthrough.Config()), frames, on_nic=1000, also={"nfp": 1000}
+        lambda: Passthrough(Passthrough.Config()),
+        frames,
+        on_nic=1000,
+        also={"nfp": 1000, "doca": 500},
     )
     assert [data for data, _ in fates] == [frame.data for frame in frames]
 

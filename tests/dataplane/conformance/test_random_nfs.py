@@ -19,5 +19,5 @@ def test_a_random_nf_does_the_same_on_each_target_as_in_python(seed, tmp_path):
         random_packets.frames(seed, 700),
         on_nic=ON_NIC,
         is_large=True,
-        also={"nfp": 0} if seed % 2 or not ON_NIC else {},
+        also={"doca": 0} | ({"nfp": 0} if seed % 3 == 1 or not ON_NIC else {}),
     )

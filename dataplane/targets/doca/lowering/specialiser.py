@@ -16,6 +16,7 @@ from dataplane.targets.doca.lowering.values import FLOW, Known
 #: Statements, with each call and each turn of a loop's analysis counted anew.
 _MOST_STEPS = 60_000
 _VERDICT = re.compile(r"\b(forward|drop|to_controller)\(")
+_OVER_UDP = "the tunnel has a UDP header"
 _WITHOUT_METERS = "a meter would only approximate this bucket; --hardware-meters allows that"
 
 
@@ -173,12 +174,14 @@ class Specialiser(Effects):
             callers |= dict.fromkeys(node.targets, FLOW)
             raise ObstacleError(_WITHOUT_METERS)
         arguments = [*map(self.value, node.arguments)]
+        wraps = function.at.in_library and function.name == "encapsulate"
+        guards = self._without_udp(node, arguments, site) if wraps else []
         self.point.variables = {
             p: a.known for p, a in zip(function.parameters, arguments, strict=True)
         }
         call = _Call(site, [ir.Var("result") for _ in range(function.result_count)])
         was_wrapping = self.is_wrapping
-        self.is_wrapping |= function.at.in_library and function.name == "encapsulate"
+        self.is_wrapping |= wraps
         self._calls.append(call)
         body = self._block(function.body)
         self._calls.pop()
@@ -190,4 +193,14 @@ class Specialiser(Effects):
             body.append(ir.Return(function.at, [ir.Const(0) for _ in results]))
         name = f"{self.kind.name}.{function.name}"
         made = ir.Function(name, function.at, [*function.parameters], function.result_count, body)
-        return [ir.Call(node.at, [*node.targets], made, [argument.code for argument in arguments])]
+        return [*guards, ir.Call(node.at, [*node.targets], made, [a.code for a in arguments])]
+
+    def _without_udp(self, node: ir.Call, arguments: list[Value], site: Location) -> ir.Block:
+        """If flows differ in whether their tunnel has UDP, refuse those whose tunnel has."""
+        for number, parameter in enumerate(node.function.parameters):
+            has_udp, is_flag = arguments[number], node.arguments[number].bounds == (0, 1)
+            if parameter.hint == "udp" and is_flag and has_udp.known == FLOW:
+                arguments[number] = Value.of(Known(0))
+                self.obstacles.add(Obstacle(site, _OVER_UDP))
+                return [ir.If(node.at, has_udp.code, [Refuse(site, _OVER_UDP)], [])]
+        return []

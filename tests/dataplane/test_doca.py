@@ -1,0 +1,147 @@
+"""The generated driver, on the model of DOCA Flow."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from scapy.layers.inet import TCP
+
+from dataplane import SECOND, targets
+from dataplane.ports.batch import Batch, Frame
+from testbed.selftest.script import frame_between, reply_to
+from tests.support import random_packets, setups, sources
+from tests.support.conformance import observe
+from tests.support.outside import ROOT, lateen, lateen_error, lateen_json, need_program
+from tests.support.packets import udp
+
+NATLB = ("natlb", "-c", ROOT / "examples/natlb.yaml")
+FAULTS = {
+    "full tables": {"room": 2},
+    "failed completions": {"fail_one_in": 3},
+    "late completions": {"most_delay": 9},
+    "a port restart": {"reset_after": 60},
+    "all at once": {"room": 4, "fail_one_in": 5, "most_delay": 4, "reset_after": 90},
+}
+
+
+def test_faults_mistranslate_no_packet_and_leak_no_entry():
+    frames = list(random_packets.frames(5, 4000))
+    expected = observe(setups.make("lb"), "python", frames)[:3]
+    for name, faults in FAULTS.items():
+
+        def break_it(engine, faults=faults):
+            for fault, amount in faults.items():
+                setattr(engine.tier.driver.model, fault, amount)
+
+        *found, engine = observe(setups.make("lb"), "doca", frames, break_it)
+        book, model = engine.tier.book, engine.tier.driver.model
+        assert tuple(found) == expected, name
+        assert engine.completed_on_nic > 10, name
+        assert bool(book.failures + book.restarts) == (name != "late completions"), name
+        model.fail_one_in = 0
+        for hour in (1, 2):
+            engine.process(Batch.of([Frame(b"", engine.now + 3600 * hour * SECOND)]))
+        assert (book.rules, model.entries) == (0, 0), name
+        engine.tier.close()
+        assert (model.objects, model.complaint) == (0, b""), name
+
+
+def test_the_sanitizers_find_nothing():
+    need_program("gcc")
+    runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
+    flags = "-g -fsanitize=address,undefined -fno-sanitize-recover=all -Wall -Werror"
+    # Python leaks by design. The model's own count of objects shows the driver's leaks.
+    options = {
+        "CC": "gcc",
+        "CFLAGS": flags,
+        "LD_PRELOAD": runtime,
+        "ASAN_OPTIONS": "detect_leaks=0",
+    }
+    test = test_faults_mistranslate_no_packet_and_leak_no_entry.__name__
+    command = [sys.executable, "-c", f"from tests.dataplane.test_doca import *; {test}()"]
+    done = subprocess.run(command, env=os.environ | options, cwd=ROOT, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()[-3000:]
+
+
+def test_natlb_completes_long_flows_in_the_switch():
+    engines = [targets.start(setups.make("natlb"), t) for t in ("python", "doca")]
+
+    def both(packet):
+        batches = [Batch.of([Frame(bytes(packet))]) for _ in engines]
+        for engine, batch in zip(engines, batches, strict=True):
+            engine.process(batch)
+        (expected,), (found,) = batches
+        assert (found.verdict, found.data) == (0, expected.data)
+        return found.data
+
+    for flags, answer in [("S", "SA"), *[("A", "A")] * 100, ("FA", "FA")]:
+        request = frame_between(("192.168.0.1", 4000), ("203.0.113.1", 80), TCP, flags, 100)
+        both(reply_to(both(request), answer))
+    assert engines[1].completed_on_nic >= 0.95 * 204
+
+
+def test_a_change_to_a_table_takes_the_rules_that_rest_on_it_away(tmp_path):
+    setup = "self.ports = Table(u16, Pair, size=8); self.ports.insert(53, Pair(1, 0))"
+    body = """
+        entry = self.ports.lookup(packet.ports.dst_port)
+        if entry is None:
+            return drop("closed")
+        packet.ports.dst_port = entry.left
+        return forward()
+    """
+    function = sources.with_body(tmp_path, body, setup)
+    engine = targets.start(nf := function(function.Config()), "doca")
+
+    def ports_sent():
+        before, frame = engine.completed_on_nic, udp(("10.0.0.1", 9), ("10.0.0.2", 53))
+        engine.process(batch := Batch.of([Frame(bytes(frame))] * 3))
+        assert engine.completed_on_nic >= before + 2
+        return {None if p.verdict else int.from_bytes(p.data[36:38]) for p in batch}
+
+    assert ports_sent() == {1}
+    nf.ports.peek(53).left = 2
+    assert ports_sent() == {2}
+    nf.ports.remove(nf.ports.peek(53))
+    assert ports_sent() == {None}
+    nf.ports.insert(53, function.process.__globals__["Pair"](3, 0))
+    assert ports_sent() == {3}
+
+
+def test_hardware_meters_are_asked_for_and_keep_the_rate():
+    burst = [
+        Frame(bytes(udp(("10.0.0.1", 9), ("10.0.0.2", 53))), n * SECOND // 20) for n in range(400)
+    ]
+    passed = []
+    for hardware_meters in (False, True):
+        engine = targets.start(setups.make("limiter"), "doca", hardware_meters=hardware_meters)
+        engine.process(Batch.of(burst))
+        passed.append(400 - engine.drops()["over rate"])
+        assert engine.completed_on_nic >= 390 if hardware_meters else engine.completed_on_nic == 0
+    assert passed[1] == pytest.approx(passed[0], abs=3)
+
+
+def test_explain_gives_each_path_or_the_line_that_prevents_it():
+    switch = lateen_json("explain", *NATLB, "--target", "DOCA")["switch"]
+    assert switch["pipes"][0]["rewrites"] == ["ipv4_src", "ipv4_dst", "src_port", "dst_port"]
+    assert any("tcp4" in path["offloaded"] for path in switch["paths"])
+    assert any("pool.taken" in (path["because"] or "") for path in switch["paths"])
+    assert b"--hardware-meters allows" in lateen("explain", "limiter", "--target", "doca").stdout
+
+
+def test_the_build_cross_compiles_with_meson(tmp_path):
+    need_program("meson"), need_program("aarch64-linux-gnu-gcc")
+    assert lateen("build", *NATLB, "--target", "doca", "-o", tmp_path).returncode == 0
+    machine = "system='linux'\ncpu_family='aarch64'\ncpu='aarch64'\nendian='little'"
+    cross = f"[binaries]\nc='aarch64-linux-gnu-gcc'\n[host_machine]\n{machine}\n"
+    (tmp_path / "arm.ini").write_text(cross)
+    for command in ("setup b --cross-file arm.ini --werror -Dmodel=true", "compile -C b"):
+        done = subprocess.run(["meson", *command.split()], cwd=tmp_path, capture_output=True)
+        assert done.returncode == 0, done.stdout.decode()[-3000:]
+    assert (tmp_path / "b/liblateen_doca.so").read_bytes()[18] == 183  # EM_AARCH64
+
+
+def test_a_build_replaces_no_file_of_the_users(tmp_path):
+    (tmp_path / "soft.py").write_text("mine")
+    assert "is not from a build" in lateen_error("build", "passthrough", "-o", tmp_path)
+    assert (tmp_path / "soft.py").read_text() == "mine"
