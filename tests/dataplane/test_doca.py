@@ -95,7 +95,8 @@ def test_a_change_to_a_table_takes_the_rules_that_rest_on_it_away(tmp_path):
 
     def ports_sent():
         before, frame = engine.completed_on_nic, udp(("10.0.0.1", 9), ("10.0.0.2", 53))
-        engine.process(batch := Batch.of([Frame(bytes(frame))] * 3))
+        engine.notice_edits()
+        engine.process(batch := Batch.of([Frame(bytes(frame))] * 5))
         assert engine.completed_on_nic >= before + 2
         return {None if p.verdict else int.from_bytes(p.data[36:38]) for p in batch}
 
