@@ -68,7 +68,6 @@ class Harness(Generic[Function]):
         if link is None:
             raise LateenError(f"a packet begins with one of {', '.join(_LINKS)}")
         batch = Batch.of([Frame(bytes(packet), self._time, link, wire_length)])
-        self._engine.notice_edits()
         self._engine.process(batch)
         (descriptor,) = batch
         if descriptor.verdict:

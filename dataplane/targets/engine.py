@@ -67,6 +67,3 @@ class Engine(ABC):
     @abstractmethod
     def now(self) -> int:
         """The NF's clock: the latest time of any packet."""
-
-    def notice_edits(self) -> None:  # noqa: B027
-        """Python may have changed the fields of entries since the last packet."""

@@ -82,31 +82,38 @@ def test_natlb_completes_long_flows_in_the_switch():
 
 
 def test_a_change_to_a_table_takes_the_rules_that_rest_on_it_away(tmp_path):
-    setup = "self.ports = Table(u16, Pair, size=8); self.ports.insert(53, Pair(1, 0))"
     body = """
         entry = self.ports.lookup(packet.ports.dst_port)
         if entry is None:
             return drop("closed")
+        if packet.ports.src_port == 0:
+            self.ports.remove(entry)
+            return forward()
+        if packet.ports.src_port < 9:
+            entry.left = packet.ports.src_port
         packet.ports.dst_port = entry.left
         return forward()
     """
-    function = sources.with_body(tmp_path, body, setup)
+    function = sources.with_body(tmp_path, body, "self.ports = Table(u16, Pair, size=8)")
     engine = targets.start(nf := function(function.Config()), "doca")
 
-    def ports_sent():
-        before, frame = engine.completed_on_nic, udp(("10.0.0.1", 9), ("10.0.0.2", 53))
-        engine.notice_edits()
-        engine.process(batch := Batch.of([Frame(bytes(frame))] * 5))
-        assert engine.completed_on_nic >= before + 2
+    def send(port, count=1):
+        frame = Frame(bytes(udp(("10.0.0.1", port), ("10.0.0.2", 53))))
+        engine.process(batch := Batch.of([frame] * count))
         return {None if p.verdict else int.from_bytes(p.data[36:38]) for p in batch}
 
-    assert ports_sent() == {1}
-    nf.ports.peek(53).left = 2
-    assert ports_sent() == {2}
-    nf.ports.remove(nf.ports.peek(53))
+    def ports_sent():
+        before, ports = engine.completed_on_nic, send(9, 100)
+        assert engine.completed_on_nic > before
+        return ports
+
     assert ports_sent() == {None}
-    nf.ports.insert(53, function.process.__globals__["Pair"](3, 0))
-    assert ports_sent() == {3}
+    nf.ports.add(53)
+    assert ports_sent() == {0}
+    send(2)
+    assert ports_sent() == {2}
+    send(0)
+    assert ports_sent() == {None}
 
 
 def test_hardware_meters_are_asked_for_and_keep_the_rate():

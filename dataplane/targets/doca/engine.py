@@ -31,9 +31,6 @@ class DocaEngine(SoftEngine, Offloading):
     def process(self, batch: Batch) -> None:
         self.tier.replay(batch, self.manager)
 
-    def notice_edits(self) -> None:
-        self.tier.mirror()
-
     def drops(self) -> dict[str, int]:
         return dict(Counter(super().drops()) + Counter(self.tier.drops()))
 
