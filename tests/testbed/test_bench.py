@@ -17,7 +17,6 @@ LOWER_IS_BETTER = (
     "bytes",
     "entries",
     "% of a core",
-    "%",
     "host cores",
     "Arm cores",
 )
@@ -30,9 +29,8 @@ def assert_well_formed(rows):
         if row["ours"] * row["peer"] == 0:
             continue
         faster = row["ours"] / row["peer"]
-        assert row["ratio"] == pytest.approx(
-            1 / faster if row["unit"] in LOWER_IS_BETTER else faster, rel=0.05
-        )
+        is_cost = row["unit"] in LOWER_IS_BETTER or row["case"].endswith(" error")
+        assert row["ratio"] == pytest.approx(1 / faster if is_cost else faster, rel=0.05)
 
 
 @pytest.mark.parametrize("name", ["nat", "natlb", "scale"])

@@ -122,8 +122,8 @@ def test_a_deployment_plans_for_itself_and_tells_when_traffic_leaves_a_given_pla
         assert (
             client.counters("edge") == counters and len([*client.table("edge", "buckets")]) > 1900
         )
-        eventually(lambda: inject("large.pcap")["emulated_pps"] and history(client, "drift"))
-        assert "packet size is 300" in client.residency("edge").drift
+        eventually(lambda: inject("large.pcap")["emulated_pps"] and client.residency("edge").drift)
+        assert "packet size is 300" in history(client, "drift")[-1]
         with refused("INVALID_ARGUMENT", "a plan says what the NIC holds"):
             client.update("edge", nic_entries=5)
         assert client.update("edge", target="soft").deployment.residency is None
