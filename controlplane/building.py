@@ -27,7 +27,10 @@ def files_of(nf: NetworkFunction, target: str, *, hardware_meters: bool) -> dict
 
 
 def save(files: dict[str, str], folder: Path) -> None:
-    taken = [name for name in files if (folder / name).exists()]
-    if taken and not (folder / _MARK).exists():
-        raise LateenError(f"{folder / taken[0]} is not from a build. Choose another folder.")
-    toolchain.write({_MARK: ""} | files, folder)
+    try:
+        taken = [name for name in files if (folder / name).exists()]
+        if taken and not (folder / _MARK).exists():
+            raise LateenError(f"{folder / taken[0]} is not from a build. Choose another folder.")
+        toolchain.write({_MARK: ""} | files, folder)
+    except OSError as error:
+        raise LateenError(f"cannot write into the folder {folder}: {error.strerror}") from None

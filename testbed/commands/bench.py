@@ -47,6 +47,7 @@ def bench(
 ) -> None:
     """Measure Lateen beside its peers."""
     from dataplane.errors import LateenError, did_you_mean
+    from dataplane.ports.capture.output import whole_file
     from testbed.bench.plots import svg_of
     from testbed.bench.rows import Row, UnavailableError
 
@@ -64,7 +65,8 @@ def bench(
                 raise
             log.warning("%s is left out: %s", run.partition(":")[0], error)
     if plot:
-        plot.write_text(svg_of(rows), "utf-8")
+        with whole_file(str(plot)) as file:
+            file.write(svg_of(rows).encode())
     if as_json:
         display.print_json({"rows": [row.as_json() for row in rows]})
         return

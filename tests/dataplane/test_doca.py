@@ -152,4 +152,5 @@ def test_the_build_cross_compiles_with_meson(tmp_path):
 def test_a_build_replaces_no_file_of_the_users(tmp_path):
     (tmp_path / "soft.py").write_text("mine")
     assert "is not from a build" in lateen_error("build", "passthrough", "-o", tmp_path)
+    assert "cannot write" in lateen_error("build", "passthrough", "-o", tmp_path / "soft.py")
     assert (tmp_path / "soft.py").read_text() == "mine"

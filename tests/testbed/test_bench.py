@@ -1,6 +1,7 @@
 """The benchmarks run, and check their own output. Their figures are not tested."""
 
 import subprocess
+from xml.etree import ElementTree
 
 import pytest
 
@@ -61,7 +62,7 @@ def test_bench_with_a_nic_tier(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["workers", "churn", "firewall", "startup", "model", "calibration", "planner", "offload"],
+    ["workers", "churn", "firewall", "startup", "model", "calibration", "planner"],
 )
 def test_bench_without_a_peer_program(name):
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
@@ -75,3 +76,10 @@ def test_a_contender_that_does_nothing_is_caught(workload):
 
     with pytest.raises(AssertionError, match="are not"):
         Contender(Idle(), workload, workload.flows())
+
+
+def test_a_plot_has_a_bar_for_each_figure(tmp_path):
+    rows = lateen_json("bench", "offload", "--quick", "--plot", tmp_path / "out.svg")["rows"]
+    assert_well_formed(rows)
+    bars = ElementTree.parse(tmp_path / "out.svg").findall("{*}path")
+    assert len(bars) == 2 * sum(row["unit"] == "host cores" for row in rows) > 0
