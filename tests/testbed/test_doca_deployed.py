@@ -50,6 +50,8 @@ def test_missed_packets_cross_live_ports_through_the_driver(monkeypatch):
         ends = lab, *scene.network.ends.values(), scene.service
         client = Daemon(lab.cleanup, scene.network.middle).client
         client.deploy("nat", "edge", NAT, target="doca", ports=scene.network.ports)
+        # On a busy machine the gate would shed the unanswered datagrams, as a new flow's.
+        client.overload("edge", {"shed": False})
         with transferring(*connected(*ends)), numbered_datagrams(*ends):
             client.update("edge", NAT_CHANGE)
         counters = counters_at_rest(client, "edge")

@@ -40,6 +40,8 @@ def nat(lab):
 
 def test_updates_lose_no_packet(nat):
     daemon, ends = nat
+    # On a busy machine the gate would shed the unanswered datagrams, as a new flow's.
+    daemon.client.overload("edge", {"shed": False})
     with transferring(*connected(*ends)), numbered_datagrams(*ends):
         for settings in (NAT | NAT_CHANGE, NAT, NAT | NAT_CHANGE):
             assert daemon.client.update("edge", settings=settings).changed
