@@ -1,7 +1,7 @@
 """One run of `lateen plan`: the NFs that share a device, their traffic, and their plans."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import chdir
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -93,17 +93,16 @@ def tenant_of(
     filled = [n for n, item in enumerate(workload.anatomy.items) if item.is_filled]
     if filled and not workload.totals[filled].any():
         log.warning("No packet used a flow table of %s. Is this traffic addressed to it?", name)
-    return tenant_on(device, workload, recipe.build())._replace(name=name)
+    return tenant_on(device, workload, recipe.build)._replace(name=name)
 
 
-def tenant_on(device: Device, workload: Workload, nf: NetworkFunction) -> Tenant:
-    """`nf` has not been compiled."""
+def tenant_on(device: Device, workload: Workload, make_nf: Callable[[], NetworkFunction]) -> Tenant:
     tenant = Tenant(workload, greedy(workload.anatomy, device, Limits()))
     if device.switch is None:
         return tenant
     from dataplane.targets.doca.lowering.pipeline import Pipeline
 
-    return tenant._replace(frames=Pipeline(compile_nf(nf)).families)
+    return tenant._replace(frames=Pipeline(compile_nf(make_nf())).families)
 
 
 def requests_in(path: Path, device: Device) -> list[Request]:

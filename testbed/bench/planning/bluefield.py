@@ -1,5 +1,7 @@
 """The Arm cores that a BlueField's switch would save. These rest on its device file alone."""
 
+from collections.abc import Callable
+
 from dataplane import NetworkFunction
 from dataplane.compiler.anatomy import BUCKETS
 from dataplane.planner import search
@@ -13,10 +15,12 @@ from testbed.planning import tenant_on
 _DEVICE = built_in(DEFAULT_DEVICES["doca"])
 
 
-def arm_cores(case: str, nf: NetworkFunction, workload: Workload) -> Row:
+def arm_cores(case: str, make_nf: Callable[[], NetworkFunction], workload: Workload) -> Row:
     """At the most that all the Arm cores could do alone."""
     cores = _DEVICE.host.cores
-    (tenant,) = search.plan(_DEVICE, [tenant_on(_DEVICE, workload, nf)], Limits(host_cores=cores))
+    (tenant,) = search.plan(
+        _DEVICE, [tenant_on(_DEVICE, workload, make_nf)], Limits(host_cores=cores)
+    )
     nowhere = ((),) * len(tenant.layout.places)
     alone = tenant._replace(layout=tenant.layout._replace(host_buckets=BUCKETS, places=nowhere))
     ours, peer = (predict(_DEVICE, [each]) for each in (tenant, alone))

@@ -47,7 +47,7 @@ def run(quick: bool) -> Iterator[Row]:
             log.info("Emulating %s on %s traffic.", name, title)
             rig.offer(load, PACKETS // (25 if quick else 1))
             yield from _at_equal_throughput(rig, f"{name}, {title}")
-            yield arm_cores(f"{name}, {title}", FUNCTIONS[name](), rig.workload)
+            yield arm_cores(f"{name}, {title}", FUNCTIONS[name], rig.workload)
             if name == "natlb":
                 yield _at_equal_cores(rig, f"{name}, {title}")
         if name == "natlb":

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dataplane.compiler import ir
+from dataplane.compiler.frontend.arithmetic import COMPARISONS
 from dataplane.compiler.increments import Increments
 from dataplane.compiler.offload import Offload
 from dataplane.compiler.sources import Location
@@ -173,7 +174,7 @@ class Evaluator:
                 longest = bounds.low - 1 - one.length.plus
                 if longest >= _SHORTEST_LIMIT and node.op not in ("==", "!="):
                     self.longest = min(self.longest, longest)
-                    return Known(int(values.COMPARISONS[node.op](0, sign)))
+                    return Known(int(COMPARISONS[node.op](0, sign)))
         return known
 
     def _logical(self, op: str, left: Value, right: Value, code: ir.Expr) -> Value:

@@ -5,36 +5,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dataplane.compiler import ir
+from dataplane.compiler.frontend.arithmetic import COMPARISONS, OPERATORS
 from dataplane.language.packets.checksums import swapped
 
 ALL = -1
 #: No frame that the switch takes is longer.
 LONGEST = 0xFFFF
 
-_FOLDS = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "//": operator.floordiv,
-    "%": operator.mod,
-    "<<": operator.lshift,
-    ">>": operator.rshift,
-    "&": operator.and_,
-    "|": operator.or_,
-    "^": operator.xor,
-    "min": min,
-    "max": max,
-    "swap": swapped,
-    "mask": operator.mul,
-}
-COMPARISONS = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
+_FOLDS = OPERATORS | {"swap": swapped, "mask": operator.mul}
 
 
 class Length(NamedTuple):
@@ -96,7 +74,7 @@ def binary(op: str, left: Known, right: Known) -> Known:
     is_known = left.constant is not None and right.constant is not None
     can_fold = is_known and not (op in ("//", "%") and right.constant == 0)
     can_fold = can_fold and not (op in ("<<", ">>") and not 0 <= (right.constant or 0) <= 256)
-    constant = _FOLDS[op](left.constant, right.constant) if can_fold else None  # type: ignore[operator]
+    constant = _FOLDS[op](left.constant, right.constant) if can_fold else None
     return Known(constant and constant & ~bits, bits, (left.source or right.source) * bool(bits))
 
 
@@ -145,7 +123,7 @@ def _varying_bits(op: str, left: Known, right: Known) -> int | None:
     if op == "|":
         return left.varying & ~(right.constant or 0) | right.varying & ~(left.constant or 0)
     if op in ("<<", ">>", "swap") and right.fixed is not None and right.fixed >= 0:
-        return _FOLDS[op](left.varying, min(right.fixed, 256))  # type: ignore[no-any-return,operator]
+        return _FOLDS[op](left.varying, min(right.fixed, 256))
     return None
 
 
