@@ -40,6 +40,8 @@ from dataplane.targets.soft.runtime.index import (
 
 # Looking at the last lane when none matches gives a slot in range, and needs no branch.
 _LAST_LANE = 1 << 15
+# A burst's entries must fit the first cache together.
+_MOST_FETCHED = 8 * LINE
 
 
 @inline
@@ -75,6 +77,10 @@ def resolve(s: int, t: Geometry) -> int:
         hint = t.stride * slot_in(t, bucket, candidates(t, bucket, digest) | _LAST_LANE)
         store64(index, ROW_HINTS + 8 * row, hint)
         prefetch(s + t.entries + hint)
+        line = LINE
+        while line < t.stride - LINE and line < _MOST_FETCHED:
+            prefetch(s + t.entries + hint + line)
+            line += LINE
         if t.stride != LINE and t.stride != LINE // 2:
             prefetch(s + t.entries + hint + t.stride - 1)
         rows &= wrapping_subtract(rows, 1)
