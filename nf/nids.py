@@ -66,11 +66,6 @@ class Rule(Record):
     until: Time
 
 
-class Pair(Record):
-    src: Address
-    dst: Address
-
-
 class Allowance(Record):
     spent_until: Time
 
@@ -106,7 +101,7 @@ class Nids(FlowMeter):
         #: How many of each page's places are in use.
         self.page_sizes = Register(u8, PAGES)
         #: A bit for each pair of a victim and a source that it knew before the attack.
-        self.regulars, self.pair_hash = Register(u8, REGULAR_BITS // 8), Hash(Pair)
+        self.regulars, self.pair_hash = Register(u8, REGULAR_BITS // 8), Hash(u64)
         self.allowances = Table(u16, Allowance, size=len(self.rules))
         self.hits = Counter(len(self.rules))
         #: Packets that pass outside any conversation. A surge brings the next look forward.
@@ -132,7 +127,7 @@ class Nids(FlowMeter):
         if place is None or flow.src in self.allowed:
             return forward()
         rule = self.rules[place]
-        if rule.spares_regulars and self.is_regular(flow.src, flow.dst):
+        if rule.spares_regulars and self.is_regular(flow):
             return forward()
         if rule.kind == LIMIT and self.has_allowance(place, rule, packet.time):
             return forward()
@@ -164,12 +159,21 @@ class Nids(FlowMeter):
     def page_of(self, address: int) -> int:
         return self.group_of(address) % PAGES
 
-    def regular_bit(self, src: int, dst: int) -> int:
-        return self.pair_hash(Pair(src, dst)) % REGULAR_BITS
+    def regular_bit(self, src_key: int, dst_key: int) -> int:
+        return self.pair_hash(folded(src_key, dst_key)) % REGULAR_BITS
 
-    def is_regular(self, src: int, dst: int) -> bool:
-        bit = self.regular_bit(src, dst)
+    def is_regular(self, flow: Flow) -> bool:
+        bit = self.regular_bit(host_key(flow.src), host_key(flow.dst))
         return self.regulars[bit >> 3] >> (bit & 7) & 1 == 1
+
+
+def folded(high: int, low: int) -> int:
+    """Two words in one. The control plane gives it whole arrays of them."""
+    return u64(high * 0x9E3779B97F4A7C15) ^ low
+
+
+def host_key(address: int) -> int:
+    return folded(address >> 64, u64(address))
 
 
 def is_welcome(entry: Conversation, packet: Packet, flow: Flow) -> bool:

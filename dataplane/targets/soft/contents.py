@@ -1,7 +1,7 @@
 """A table in the arena, as Python code outside `process` sees it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dataplane.compiler import ir
 from dataplane.language.layout import Leaf, layout_of
@@ -15,6 +15,10 @@ from dataplane.targets.soft.arena import (
     is_swapped,
     key_parts,
 )
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 
 class ArenaContents:
@@ -44,6 +48,18 @@ class ArenaContents:
         slots = np.ndarray(shape, np.uint64, self._memory.view, geometry.entries)
         keys = slots[:, side * len(wanted) : (side + 1) * len(wanted)]
         return next(self._live(np.flatnonzero((keys == wanted).all(axis=1)).tolist()), None)
+
+    def values_in_place(self, kind: "np.dtype[Any]") -> "tuple[NDArray[Any], NDArray[np.bool_]]":
+        """A view of the value in every slot that has been used, and which of them are live."""
+        import numpy as np
+
+        geometry, count = self._geometry, self._slot_count
+
+        def column(of: Any, offset: int) -> "NDArray[Any]":
+            place = geometry.entries + offset
+            return np.ndarray(count, of, self._memory.view, place, (geometry.stride,))
+
+        return column(kind, geometry.value), column(np.int32, geometry.idle) > 0
 
     def add(self, keys: tuple[Any, ...], value: Any) -> bool:
         for side, key in enumerate(keys):

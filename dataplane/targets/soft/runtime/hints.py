@@ -3,6 +3,7 @@
 A hint is only ever a slot of its own table, and a lookup compares the key before trusting it.
 """
 
+from dataplane.native.arithmetic import smaller
 from dataplane.native.intrinsics import (
     load8,
     load32,
@@ -77,10 +78,10 @@ def resolve(s: int, t: Geometry) -> int:
         hint = t.stride * slot_in(t, bucket, candidates(t, bucket, digest) | _LAST_LANE)
         store64(index, ROW_HINTS + 8 * row, hint)
         prefetch(s + t.entries + hint)
-        line = LINE
-        while line < t.stride - LINE and line < _MOST_FETCHED:
-            prefetch(s + t.entries + hint + line)
-            line += LINE
+        middle = smaller(t.stride - 2, _MOST_FETCHED) & -LINE
+        while middle:
+            prefetch(s + t.entries + hint + middle)
+            middle -= LINE
         if t.stride != LINE and t.stride != LINE // 2:
             prefetch(s + t.entries + hint + t.stride - 1)
         rows &= wrapping_subtract(rows, 1)

@@ -1,0 +1,1 @@
+"""Flow records, and the DDoS defence that is built on them."""

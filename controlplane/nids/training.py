@@ -1,0 +1,121 @@
+"""Learning what benign windows look like."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from controlplane.nids.features import WINDOW, Window
+from controlplane.nids.forest import Forest, Matrix
+from controlplane.nids.lookout import Look
+from controlplane.nids.model import Baseline, Detector, Model, Stage, excess, with_odd_flows
+from dataplane import SECOND, LateenError
+
+LEAST_SECONDS, FEWEST_FLOWS = 60, 10
+DEFAULT_FALSE_ALARMS = 0.001
+#: The threshold is set as if there had been this many times the traffic.
+HEADROOM = 2
+LOWEST_FLOOR, FLOOR = 2, 0.5
+TREES, SAMPLES, SCATTER, REACH = 100, 1024, 0.25, 8
+_ODD_SHARE = 0.01
+_LEAST_DEVIATION = 0.25
+_MOST_ROWS = 1 << 22
+
+Fit = Callable[[Matrix], Forest | Baseline]
+
+
+class Lessons:
+    """The looks at benign traffic. Past a limit, it keeps an even sample of the windows."""
+
+    def __init__(self) -> None:
+        #: The looks of each window.
+        self.windows: list[list[Window]] = []
+        self.count = self.seconds = 0
+        self._current: list[Window] = []
+        self._step, self._rows, self._last_start = 1, 0, None  # type: int, int, int | None
+
+    def see(self, look: Look) -> None:
+        self._current.append(look.window)
+        if not look.is_final:
+            return
+        gap = WINDOW if self._last_start is None else look.start - self._last_start
+        # A long silence teaches nothing.
+        self.seconds += min(gap // SECOND, 10)
+        if self.count % self._step == 0:
+            self.windows.append(self._current)
+            self._rows += _rows_in(self._current)
+        self._current, self._last_start, self.count = [], look.start, self.count + 1
+        if self._rows > _MOST_ROWS:
+            self.windows, self._step = self.windows[::2], 2 * self._step
+            self._rows = sum(map(_rows_in, self.windows))
+
+
+def train(lessons: Lessons, false_alarms: float = DEFAULT_FALSE_ALARMS, seed: int = 0) -> Model:
+    if lessons.seconds < LEAST_SECONDS:
+        raise LateenError(
+            f"this is {lessons.seconds} s of traffic, and training needs a minute or more. "
+            "Give a longer capture, or several."
+        )
+    flows = np.concatenate([looks[-1].flows for looks in lessons.windows])
+    if len(flows) < FEWEST_FLOWS:
+        raise LateenError(
+            f"this traffic has {len(flows)} unicast IP flows, and training needs {FEWEST_FLOWS}"
+        )
+    learn = partial(_detector, lessons, np.log1p(flows), false_alarms)
+    return Model(
+        windows=lessons.count,
+        false_alarms=false_alarms,
+        forest=learn(partial(_forest, seed=seed), partial(_forest_with_scatter, seed=seed)),
+        baseline=learn(_baseline, _baseline),
+    )
+
+
+def _detector(
+    lessons: Lessons, flows: Matrix, false_alarms: float, fit_flows: Fit, fit_destinations: Fit
+) -> Detector:
+    scorer = fit_flows(flows)
+    first = Stage(scorer=scorer, threshold=np.quantile(scorer.scores(flows), 1 - _ODD_SHARE))
+    windows = [
+        np.concatenate([with_odd_flows(look, first) for look in looks]) for looks in lessons.windows
+    ]
+    counts = np.concatenate(windows)
+    floors = np.maximum(np.quantile(counts, FLOOR, 0), LOWEST_FLOOR)
+    scorer = fit_destinations(excess(counts, floors))
+    worst = np.zeros(len(windows))
+    owners = np.repeat(np.arange(len(windows)), list(map(len, windows)))
+    np.maximum.at(worst, owners, scorer.scores(excess(HEADROOM * counts, floors)))
+    return Detector(
+        flows=first,
+        destinations=Stage(
+            scorer=scorer, threshold=np.quantile(worst, 1 - false_alarms, method="higher")
+        ),
+        floors=floors.tolist(),
+        peaks=counts.max(0).astype(float).round(1).tolist(),
+    )
+
+
+def _baseline(rows: Matrix) -> Baseline:
+    deviations = np.maximum(rows.std(0), _LEAST_DEVIATION)
+    return Baseline(means=rows.mean(0).tolist(), deviations=deviations.tolist())
+
+
+def _forest(rows: Matrix, seed: int, samples: int = 256) -> Forest:
+    from sklearn.ensemble import IsolationForest
+
+    forest = IsolationForest(n_estimators=TREES, max_samples=min(samples, len(rows)))
+    return Forest.of(forest.set_params(random_state=seed).fit(rows))
+
+
+def _forest_with_scatter(rows: Matrix, seed: int) -> Forest:
+    """A forest never splits on a feature that is constant, or beyond the values that it has seen.
+
+    So it would score a flood as it does the busiest benign row, without a few rows far out.
+    """
+    random = np.random.default_rng(seed)
+    rows = rows[random.integers(len(rows), size=32 * SAMPLES)]
+    is_raised = random.random(rows.shape) < SCATTER / 100
+    return _forest(rows + is_raised * random.uniform(0, REACH, rows.shape), seed, SAMPLES)
+
+
+def _rows_in(looks: list[Window]) -> int:
+    return sum(len(look.destinations) + len(look.flows) + 16 for look in looks)

@@ -1,0 +1,1 @@
+"""`bench nids` and `bench meter`."""

@@ -1,0 +1,99 @@
+"""Recorded attacks, readdressed to a host of a benign capture and merged with it by time."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from ipaddress import IPv4Address
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dataplane import SECOND
+from dataplane.ports.batch import Batch, Frame
+from dataplane.ports.columns import descriptor_array
+from testbed.bench.data import frames_in
+
+_SRC, _DST = slice(26, 30), slice(30, 34)
+_CIC_ATTACKER = IPv4Address("172.16.0.5").packed
+_CIC_VICTIMS = IPv4Address("192.168.50.1").packed, IPv4Address("192.168.50.4").packed
+_AMP_VICTIM = IPv4Address("10.10.10.10").packed
+
+
+@dataclass
+class Recording:
+    """Packets, with times that count from the first."""
+
+    descriptors: NDArray[Any]
+    #: It holds their bytes.
+    batch: Batch
+
+    @classmethod
+    def of(cls, frames: list[Frame]) -> Self:
+        descriptors = descriptor_array(batch := Batch.of(frames)).copy()
+        descriptors["time"] = np.maximum.accumulate(descriptors["time"] - frames[0].time)
+        return cls(descriptors, batch)
+
+    @property
+    def seconds(self) -> float:
+        return int(self.descriptors["time"][-1]) / SECOND
+
+    @property
+    def rate(self) -> float:
+        return len(self.descriptors) / self.seconds
+
+    def slowed(self, rate: float, seconds: float) -> Self:
+        descriptors = self.descriptors.copy()
+        descriptors["time"] = descriptors["time"] * (self.rate / rate)
+        return replace(self, descriptors=descriptors[descriptors["time"] < seconds * SECOND])
+
+    def repeated(self, seconds: float) -> Self:
+        """Whole, as often as it takes to last so long."""
+        copies, period = int(np.ceil(seconds / self.seconds)), round(self.seconds * SECOND) + 1000
+        descriptors = np.tile(self.descriptors, copies)
+        descriptors["time"] += np.repeat(period * np.arange(copies), len(self.descriptors))
+        return replace(self, descriptors=descriptors)
+
+
+def benign_part(path: Path) -> list[Frame]:
+    return [frame for frame in frames_in(path) if not _is_cic_attack(frame)]
+
+
+def attack_on(victim: bytes, path: Path) -> Recording:
+    """Checksums are left as they were: nothing here reads them."""
+    is_attack: Callable[[Frame], bool] = _is_cic_attack if "cic" in path.name else _is_ipv4
+    frames = []
+    for frame in filter(is_attack, frames_in(path)):
+        data = bytearray(frame.data)
+        for end in (_SRC, _DST):
+            if data[end] in (*_CIC_VICTIMS, _AMP_VICTIM):
+                data[end] = victim
+        frames.append(frame._replace(data=bytes(data)))
+    return Recording.of(frames)
+
+
+def busiest_hosts(frames: list[Frame]) -> list[bytes]:
+    hosts = Counter(f.data[end] for f in frames if _is_ipv4(f) for end in (_SRC, _DST))
+    return [host for host, _ in hosts.most_common()]
+
+
+def mixed(benign: Recording, attack: Recording, start: float) -> tuple[Batch, NDArray[np.bool_]]:
+    """The packets, and which are the attack's. Their bytes stay with the recordings."""
+    descriptors = np.concatenate([benign.descriptors, attack.descriptors])
+    descriptors["time"][len(benign.descriptors) :] += round(start * SECOND)
+    order = descriptors["time"].argsort(kind="stable")
+    batch = Batch(len(order), 1)
+    batch.count = len(order)
+    descriptor_array(batch)[:] = descriptors[order]
+    return batch, order >= len(benign.descriptors)
+
+
+def _is_ipv4(frame: Frame) -> bool:
+    return frame.data[12:14] == b"\x08\0"
+
+
+def _is_cic_attack(frame: Frame) -> bool:
+    """By the publisher's rule."""
+    ends = {frame.data[_SRC], frame.data[_DST]}
+    return _is_ipv4(frame) and _CIC_ATTACKER in ends and not ends.isdisjoint(_CIC_VICTIMS)
