@@ -42,7 +42,8 @@ build/tools/bin/grpcurl:
 API_OUT ?= .
 api:
 	$(BIN)/python -m grpc_tools.protoc -Icontrolplane/api=proto/lateen/v1 \
-		--python_out=$(API_OUT) --pyi_out=$(API_OUT) controlplane/api/control.proto
+		--python_out=$(API_OUT) --pyi_out=$(API_OUT) \
+		$(patsubst proto/lateen/v1/%,controlplane/api/%,$(wildcard proto/lateen/v1/*.proto))
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -11,6 +11,7 @@ from dataplane import LateenError
 ADDRESS_VARIABLE = "LATEEN_ADDRESS"
 SYSTEM_SOCKET = Path("/run/lateen/lateen.sock")
 _LONGEST_SOCKET_PATH = 107
+_WHY_TLS = "whoever can deploy an NF can run code as the daemon's user"
 _HOST_AND_PORT = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]*):(\d{1,5})")
 
 
@@ -59,7 +60,7 @@ def default_address() -> str:
     return f"unix:{SYSTEM_SOCKET if os.geteuid() == 0 else own}"
 
 
-def resolve(address: str, tls: Tls | None) -> Path | str:
+def resolve(address: str, tls: Tls | None, why_tls: str = _WHY_TLS) -> Path | str:
     """A Unix socket's path, or HOST:PORT."""
     text = address.strip()
     if text.lower().startswith(("unix:", "/", "./", "../", "~")) or text.endswith(".sock"):
@@ -73,8 +74,8 @@ def resolve(address: str, tls: Tls | None) -> Path | str:
         raise LateenError(f"an address is unix:PATH or HOST:PORT, not `{address}`") from None
     if tls is None:
         raise LateenError(
-            f"{address}: whoever can deploy an NF can run code as the daemon's user, so TCP needs "
-            "mutual TLS. Give --tls-cert, --tls-key and --tls-ca, or use unix:PATH."
+            f"{address}: {why_tls}, so TCP needs mutual TLS. "
+            "Give --tls-cert, --tls-key and --tls-ca, or use unix:PATH."
         )
     return f"{host}:{port}"
 

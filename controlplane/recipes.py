@@ -1,14 +1,18 @@
 """From what a user typed to an NF: one name or a chain of them, each with its settings."""
 
 import re
+import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from controlplane import catalog, configuration
 from dataplane import Hook, LateenError, NetworkFunction
 from dataplane.errors import did_you_mean
-from dataplane.language.chain import Chain
+from dataplane.language.chain import Chain, stages_of
 from dataplane.language.settings import key_spelling
+
+if TYPE_CHECKING:
+    from nf.nids import Nids
 
 MAX_STAGES = 16
 
@@ -53,6 +57,15 @@ class Recipe:
 
     def _key(self, stage: str, key: str) -> str:
         return f"{stage}.{key}" if self._is_chain else key
+
+
+def nids_in(nf: NetworkFunction) -> "Nids | None":
+    """The stage that needs a detector. Most NFs have none, and never import its module."""
+    module = sys.modules.get("nf.nids")
+    found = [stage for stage in stages_of(nf).values() if module and isinstance(stage, module.Nids)]
+    if len(found) > 1:
+        raise LateenError("a chain has at most one nids")
+    return found[0] if found else None
 
 
 def _find_stages(text: str) -> Stages:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from controlplane.planning.nic import NicChoice
+from controlplane.recipes import nids_in
 from controlplane.residency import POLICIES, policy_named
 from controlplane.users_code import report_of
 from dataplane import LateenError, NetworkFunction, Report, targets
@@ -61,6 +62,11 @@ class Session:
             workers = nic.planned.plan.host_cores
         self._nf = nf = make_nf()
         self._wrapper = TwoWay(nf) if two_way else None
+        self._defence = None
+        if nids := nids_in(nf):
+            from testbed.watching.defence import Defence
+
+            self._defence = Defence(nids)
         with ThreadPoolExecutor(1) as background:
             # On a first run, the reader is compiled while the NF is.
             background.submit(kernels.library)
@@ -117,6 +123,9 @@ class Session:
 
                 tracer = Tracer(process, engine, self._nf, outputs.traced, self._states)
                 process = tracer.process
+            if self._defence:
+                self._defence.start(process)
+                process = self._defence.process
             if outputs.page:
                 from testbed.watching.timeline import Timeline
 
@@ -132,8 +141,9 @@ class Session:
             summary = replay(
                 engine, sources, outputs.forwarded, process, expected_size=size, progress=progress
             )
+            report = (self._defence.finish() if self._defence else {}) | report_of(self._nf)
             self._warn(summary, tracer.waiting if tracer else [])
-            outcome = Outcome(summary, report_of(self._nf), tracer.traces if tracer else {})
+            outcome = Outcome(summary, report, tracer.traces if tracer else {})
             outcome.shelves = self.shelves() if self.residency else None
             outcome.reading = self._card.tier.read() if self._card else None
             self._warn_of_drift(outcome)
@@ -179,6 +189,7 @@ class Session:
 
     def _warn(self, summary: Summary, untraced: list[int]) -> None:
         summary.warnings += [*self._warnings, *self.engine.warnings]
+        summary.warnings += self._defence.warnings if self._defence else []
         if self._wrapper and self._wrapper.forgotten[0].packets:
             summary.warnings.append(
                 f"--two-way follows {MAX_FLOWS:,} flows; other replies were left alone"

@@ -22,7 +22,14 @@ NIC: Place
 PINNED: Place
 
 class Spec(_message.Message):
-    __slots__ = ("function", "settings_json", "target", "wiring", "nic_entries", "xdp_mode", "plan_json", "nic_cores", "hardware_meters")
+    __slots__ = ("function", "settings_json", "target", "wiring", "nic_entries", "xdp_mode", "plan_json", "nic_cores", "hardware_meters", "data")
+    class DataEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bytes
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     SETTINGS_JSON_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
@@ -32,6 +39,7 @@ class Spec(_message.Message):
     PLAN_JSON_FIELD_NUMBER: _ClassVar[int]
     NIC_CORES_FIELD_NUMBER: _ClassVar[int]
     HARDWARE_METERS_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
     function: Function
     settings_json: str
     target: str
@@ -41,7 +49,8 @@ class Spec(_message.Message):
     plan_json: str
     nic_cores: int
     hardware_meters: bool
-    def __init__(self, function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., nic_cores: _Optional[int] = ..., hardware_meters: _Optional[bool] = ...) -> None: ...
+    data: _containers.ScalarMap[str, bytes]
+    def __init__(self, function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., nic_cores: _Optional[int] = ..., hardware_meters: _Optional[bool] = ..., data: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
 
 class Function(_message.Message):
     __slots__ = ("name", "files")
@@ -83,7 +92,14 @@ class DeployRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ...) -> None: ...
 
 class UpdateRequest(_message.Message):
-    __slots__ = ("name", "function", "settings_json", "patch_json", "target", "wiring", "discard_state", "nic_entries", "xdp_mode", "plan_json", "nic_cores", "hardware_meters")
+    __slots__ = ("name", "function", "settings_json", "patch_json", "target", "wiring", "discard_state", "nic_entries", "xdp_mode", "plan_json", "nic_cores", "hardware_meters", "data")
+    class DataEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bytes
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
     NAME_FIELD_NUMBER: _ClassVar[int]
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     SETTINGS_JSON_FIELD_NUMBER: _ClassVar[int]
@@ -96,6 +112,7 @@ class UpdateRequest(_message.Message):
     PLAN_JSON_FIELD_NUMBER: _ClassVar[int]
     NIC_CORES_FIELD_NUMBER: _ClassVar[int]
     HARDWARE_METERS_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
     name: str
     function: Function
     settings_json: str
@@ -108,7 +125,8 @@ class UpdateRequest(_message.Message):
     plan_json: str
     nic_cores: int
     hardware_meters: bool
-    def __init__(self, name: _Optional[str] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., patch_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., discard_state: _Optional[bool] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., nic_cores: _Optional[int] = ..., hardware_meters: _Optional[bool] = ...) -> None: ...
+    data: _containers.ScalarMap[str, bytes]
+    def __init__(self, name: _Optional[str] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., patch_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., discard_state: _Optional[bool] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., nic_cores: _Optional[int] = ..., hardware_meters: _Optional[bool] = ..., data: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
 
 class Change(_message.Message):
     __slots__ = ("deployment", "changed", "warnings", "pause_seconds")
@@ -149,7 +167,7 @@ class GetDeploymentRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ...) -> None: ...
 
 class Deployment(_message.Message):
-    __slots__ = ("name", "nf", "target", "routed", "settings_json", "phase", "problem", "device_id", "revision", "restarts", "pid", "memory_bytes", "resizes", "counters", "tables", "ports", "backends", "residency", "overload")
+    __slots__ = ("name", "nf", "target", "routed", "settings_json", "phase", "problem", "device_id", "revision", "restarts", "pid", "memory_bytes", "resizes", "counters", "tables", "ports", "backends", "residency", "overload", "defence")
     class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         PHASE_UNSPECIFIED: _ClassVar[Deployment.Phase]
@@ -179,6 +197,7 @@ class Deployment(_message.Message):
     BACKENDS_FIELD_NUMBER: _ClassVar[int]
     RESIDENCY_FIELD_NUMBER: _ClassVar[int]
     OVERLOAD_FIELD_NUMBER: _ClassVar[int]
+    DEFENCE_FIELD_NUMBER: _ClassVar[int]
     name: str
     nf: str
     target: str
@@ -198,7 +217,8 @@ class Deployment(_message.Message):
     backends: _containers.RepeatedCompositeFieldContainer[Backend]
     residency: Residency
     overload: Overload
-    def __init__(self, name: _Optional[str] = ..., nf: _Optional[str] = ..., target: _Optional[str] = ..., routed: _Optional[bool] = ..., settings_json: _Optional[str] = ..., phase: _Optional[_Union[Deployment.Phase, str]] = ..., problem: _Optional[str] = ..., device_id: _Optional[int] = ..., revision: _Optional[int] = ..., restarts: _Optional[int] = ..., pid: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., resizes: _Optional[bool] = ..., counters: _Optional[_Union[Counters, _Mapping]] = ..., tables: _Optional[_Iterable[_Union[Table, _Mapping]]] = ..., ports: _Optional[_Iterable[_Union[PortStatus, _Mapping]]] = ..., backends: _Optional[_Iterable[_Union[Backend, _Mapping]]] = ..., residency: _Optional[_Union[Residency, _Mapping]] = ..., overload: _Optional[_Union[Overload, _Mapping]] = ...) -> None: ...
+    defence: Defence
+    def __init__(self, name: _Optional[str] = ..., nf: _Optional[str] = ..., target: _Optional[str] = ..., routed: _Optional[bool] = ..., settings_json: _Optional[str] = ..., phase: _Optional[_Union[Deployment.Phase, str]] = ..., problem: _Optional[str] = ..., device_id: _Optional[int] = ..., revision: _Optional[int] = ..., restarts: _Optional[int] = ..., pid: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., resizes: _Optional[bool] = ..., counters: _Optional[_Union[Counters, _Mapping]] = ..., tables: _Optional[_Iterable[_Union[Table, _Mapping]]] = ..., ports: _Optional[_Iterable[_Union[PortStatus, _Mapping]]] = ..., backends: _Optional[_Iterable[_Union[Backend, _Mapping]]] = ..., residency: _Optional[_Union[Residency, _Mapping]] = ..., overload: _Optional[_Union[Overload, _Mapping]] = ..., defence: _Optional[_Union[Defence, _Mapping]] = ...) -> None: ...
 
 class GetCountersRequest(_message.Message):
     __slots__ = ("deployment",)
@@ -585,6 +605,104 @@ class SetOverloadPolicyRequest(_message.Message):
     policy_json: str
     patch_json: str
     def __init__(self, deployment: _Optional[str] = ..., policy_json: _Optional[str] = ..., patch_json: _Optional[str] = ...) -> None: ...
+
+class GetDefenceRequest(_message.Message):
+    __slots__ = ("deployment",)
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    deployment: str
+    def __init__(self, deployment: _Optional[str] = ...) -> None: ...
+
+class Defence(_message.Message):
+    __slots__ = ("detector_problem", "attacks_under_way", "rules_in_force", "alert_counts", "alerts", "rules")
+    class Alert(_message.Message):
+        __slots__ = ("kind", "victim", "start", "last", "is_over", "score", "threshold", "standouts", "sources", "source", "is_blocked", "dropped")
+        class Standout(_message.Message):
+            __slots__ = ("feature", "value", "usual")
+            FEATURE_FIELD_NUMBER: _ClassVar[int]
+            VALUE_FIELD_NUMBER: _ClassVar[int]
+            USUAL_FIELD_NUMBER: _ClassVar[int]
+            feature: str
+            value: float
+            usual: float
+            def __init__(self, feature: _Optional[str] = ..., value: _Optional[float] = ..., usual: _Optional[float] = ...) -> None: ...
+        KIND_FIELD_NUMBER: _ClassVar[int]
+        VICTIM_FIELD_NUMBER: _ClassVar[int]
+        START_FIELD_NUMBER: _ClassVar[int]
+        LAST_FIELD_NUMBER: _ClassVar[int]
+        IS_OVER_FIELD_NUMBER: _ClassVar[int]
+        SCORE_FIELD_NUMBER: _ClassVar[int]
+        THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+        STANDOUTS_FIELD_NUMBER: _ClassVar[int]
+        SOURCES_FIELD_NUMBER: _ClassVar[int]
+        SOURCE_FIELD_NUMBER: _ClassVar[int]
+        IS_BLOCKED_FIELD_NUMBER: _ClassVar[int]
+        DROPPED_FIELD_NUMBER: _ClassVar[int]
+        kind: str
+        victim: str
+        start: _timestamp_pb2.Timestamp
+        last: _timestamp_pb2.Timestamp
+        is_over: bool
+        score: float
+        threshold: float
+        standouts: _containers.RepeatedCompositeFieldContainer[Defence.Alert.Standout]
+        sources: int
+        source: str
+        is_blocked: bool
+        dropped: int
+        def __init__(self, kind: _Optional[str] = ..., victim: _Optional[str] = ..., start: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., last: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., is_over: _Optional[bool] = ..., score: _Optional[float] = ..., threshold: _Optional[float] = ..., standouts: _Optional[_Iterable[_Union[Defence.Alert.Standout, _Mapping]]] = ..., sources: _Optional[int] = ..., source: _Optional[str] = ..., is_blocked: _Optional[bool] = ..., dropped: _Optional[int] = ...) -> None: ...
+    class Rule(_message.Message):
+        __slots__ = ("id", "kind", "victim", "match", "dropped", "seconds_left")
+        ID_FIELD_NUMBER: _ClassVar[int]
+        KIND_FIELD_NUMBER: _ClassVar[int]
+        VICTIM_FIELD_NUMBER: _ClassVar[int]
+        MATCH_FIELD_NUMBER: _ClassVar[int]
+        DROPPED_FIELD_NUMBER: _ClassVar[int]
+        SECONDS_LEFT_FIELD_NUMBER: _ClassVar[int]
+        id: int
+        kind: str
+        victim: str
+        match: str
+        dropped: int
+        seconds_left: float
+        def __init__(self, id: _Optional[int] = ..., kind: _Optional[str] = ..., victim: _Optional[str] = ..., match: _Optional[str] = ..., dropped: _Optional[int] = ..., seconds_left: _Optional[float] = ...) -> None: ...
+    class AlertCountsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    DETECTOR_PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    ATTACKS_UNDER_WAY_FIELD_NUMBER: _ClassVar[int]
+    RULES_IN_FORCE_FIELD_NUMBER: _ClassVar[int]
+    ALERT_COUNTS_FIELD_NUMBER: _ClassVar[int]
+    ALERTS_FIELD_NUMBER: _ClassVar[int]
+    RULES_FIELD_NUMBER: _ClassVar[int]
+    detector_problem: str
+    attacks_under_way: int
+    rules_in_force: int
+    alert_counts: _containers.ScalarMap[str, int]
+    alerts: _containers.RepeatedCompositeFieldContainer[Defence.Alert]
+    rules: _containers.RepeatedCompositeFieldContainer[Defence.Rule]
+    def __init__(self, detector_problem: _Optional[str] = ..., attacks_under_way: _Optional[int] = ..., rules_in_force: _Optional[int] = ..., alert_counts: _Optional[_Mapping[str, int]] = ..., alerts: _Optional[_Iterable[_Union[Defence.Alert, _Mapping]]] = ..., rules: _Optional[_Iterable[_Union[Defence.Rule, _Mapping]]] = ...) -> None: ...
+
+class LiftRulesRequest(_message.Message):
+    __slots__ = ("deployment", "ids", "victims", "all")
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    IDS_FIELD_NUMBER: _ClassVar[int]
+    VICTIMS_FIELD_NUMBER: _ClassVar[int]
+    ALL_FIELD_NUMBER: _ClassVar[int]
+    deployment: str
+    ids: _containers.RepeatedScalarFieldContainer[int]
+    victims: _containers.RepeatedScalarFieldContainer[str]
+    all: bool
+    def __init__(self, deployment: _Optional[str] = ..., ids: _Optional[_Iterable[int]] = ..., victims: _Optional[_Iterable[str]] = ..., all: _Optional[bool] = ...) -> None: ...
+
+class LiftRulesResponse(_message.Message):
+    __slots__ = ("lifted",)
+    LIFTED_FIELD_NUMBER: _ClassVar[int]
+    lifted: _containers.RepeatedCompositeFieldContainer[Defence.Rule]
+    def __init__(self, lifted: _Optional[_Iterable[_Union[Defence.Rule, _Mapping]]] = ...) -> None: ...
 
 class HookSpec(_message.Message):
     __slots__ = ("function", "settings_json", "deployment", "interface", "at")

@@ -68,6 +68,9 @@ def _details(deployment: "Deployment") -> str:
         facts["completed on the NIC"] = display.share(counters.on_nic, counters.packets)
         facts["residency"] = ", ".join(filter(None, (residency.policy, residency.xdp_mode)))
         facts |= {"plan": residency.drift} if residency.drift else {}
+    if defence := deployment.defence:
+        facts["attacks"] = f"{defence.attacks_under_way} under way, {defence.rules_in_force} rules"
+        facts |= {"detector": defence.detector_problem} if defence.detector_problem else {}
     sections = {
         "routed ports" if deployment.routed else "ports": [
             {key: getattr(port, key) for key in ("role", "interface", "link", "received", "sent")}

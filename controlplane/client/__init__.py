@@ -2,6 +2,7 @@
 
 from controlplane.addresses import Tls
 from controlplane.client.client import Client
+from controlplane.client.defence import Alert, Defence, Rule, Standout
 from controlplane.client.hooks import Capture, HookInfo, Hooks, HookTable, Sampled
 from controlplane.client.results import (
     Backend,
@@ -23,12 +24,14 @@ from controlplane.client.tables import Table, WriteError
 from controlplane.errors import ControlError
 
 __all__ = [
+    "Alert",
     "Backend",
     "Capture",
     "Change",
     "Client",
     "ControlError",
     "Counters",
+    "Defence",
     "Deployment",
     "Emulation",
     "Episode",
@@ -41,8 +44,10 @@ __all__ = [
     "Overload",
     "Port",
     "Residency",
+    "Rule",
     "Sampled",
     "Shelf",
+    "Standout",
     "Table",
     "TableInfo",
     "Tls",

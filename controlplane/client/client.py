@@ -1,7 +1,7 @@
 """Deploying NFs, and watching them."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +11,8 @@ from controlplane.addresses import Tls, default_address
 from controlplane.api import MAX_INJECTED_FRAMES
 from controlplane.api import control_pb2 as pb
 from controlplane.client.connection import Connection
+from controlplane.client.conversion import result_of
+from controlplane.client.defence import Defence, Rule
 from controlplane.client.hooks import Hooks
 from controlplane.client.results import (
     Change,
@@ -25,6 +27,7 @@ from controlplane.client.results import (
 from controlplane.client.sources import function_of, settings_json
 from controlplane.client.tables import Table
 from controlplane.errors import ControlError
+from controlplane.nids import attachments
 from dataplane import LateenError, Report
 from dataplane.errors import did_you_mean
 
@@ -76,7 +79,11 @@ class Client:
 
         `plan` is a file. The target is by default the plan's, or else soft.
         """
+        data: dict[str, bytes] = {}
+        if attachments.has_nids(str(nf)):
+            settings = attachments.attached(settings or {}, data)
         spec = pb.Spec(
+            data=data,
             function=function_of(str(nf)),
             settings_json=settings_json(settings or {}),
             target=target,
@@ -114,8 +121,14 @@ class Client:
         """
         if routed and ports is None:
             raise LateenError("to make a deployment routed, give its ports too")
+        data: dict[str, bytes] = {}
+        if attachments.may_attach({**(settings or {}), **(changes or {})}) and attachments.has_nids(
+            str(nf or self.deployment(name).nf)
+        ):
+            settings, changes = (s and attachments.attached(s, data) for s in (settings, changes))
         request = pb.UpdateRequest(
             name=name,
+            data=data,
             function=None if nf is None else function_of(str(nf)),
             settings_json=None if settings is None else settings_json(settings),
             patch_json=settings_json(changes or {}),
@@ -208,6 +221,21 @@ class Client:
             )
             answer = self._call("SetOverloadPolicy", request, pb.Overload)
         return Overload._of(answer)
+
+    def defence(self, name: str) -> Defence:
+        """The alerts and the rules of a deployment's `nids`."""
+        request = pb.GetDefenceRequest(deployment=name)
+        return Defence._of(self._call("GetDefence", request, pb.Defence))
+
+    def lift_rules(self, name: str, which: Sequence[int | str] | None = None) -> list[Rule]:
+        """End rules, by their ids or their victims' addresses. None stands for all."""
+        ids = [each for each in which or () if isinstance(each, int)]
+        if missing := [number for number in ids if not 0 <= number < 1 << 32]:
+            raise ControlError(StatusCode.NOT_FOUND, f"there is no rule {missing[0]}")
+        victims = [str(each) for each in which or () if not isinstance(each, int)]
+        request = pb.LiftRulesRequest(deployment=name, ids=ids, victims=victims, all=which is None)
+        lifted = self._call("LiftRules", request, pb.LiftRulesResponse).lifted
+        return [result_of(Rule, rule) for rule in lifted]
 
     def _inject(self, request: pb.InjectRequest) -> pb.InjectResponse:
         return self._call("Inject", request, pb.InjectResponse)  # type: ignore[no-any-return]

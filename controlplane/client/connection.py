@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import grpc
 from google.protobuf.message import Message
 
-from controlplane import addresses
+from controlplane import addresses, transport
 from controlplane.addresses import Tls
 from controlplane.api import MAX_MESSAGE_SIZE, REFUSAL_TRAILER
 from controlplane.errors import ControlError
@@ -16,14 +16,6 @@ from controlplane.errors import ControlError
 Response = TypeVar("Response", bound=Message)
 
 _SERVICE = "/lateen.v1.Control/"
-_OPTIONS = (
-    ("grpc.max_receive_message_length", 16 * MAX_MESSAGE_SIZE),
-    ("grpc.enable_http_proxy", 0),
-    # So that a client finds a restarted daemon soon, whatever other clients have found.
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 1000),
-    ("grpc.use_local_subchannel_pool", 1),
-)
 
 
 class Stream(Generic[Response]):
@@ -39,13 +31,7 @@ class Stream(Generic[Response]):
 class Connection:
     def __init__(self, address: str, tls: Tls | None) -> None:
         self._place = addresses.resolve(address, tls)
-        target = addresses.grpc_target(self._place)
-        if tls and not isinstance(self._place, Path):
-            cert, key, ca = tls.read()
-            credentials = grpc.ssl_channel_credentials(ca, key, cert)
-            self._channel = grpc.secure_channel(target, credentials, _OPTIONS)
-        else:
-            self._channel = grpc.insecure_channel(target, _OPTIONS)
+        self._channel = transport.channel_to(self._place, tls)
 
     def call(self, method: str, request: Message, kind: type[Response], timeout: float) -> Response:
         if request.ByteSize() > MAX_MESSAGE_SIZE:

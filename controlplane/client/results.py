@@ -1,19 +1,13 @@
 """What the client returns. proto/lateen/v1/control.proto describes each field."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from controlplane.api import control_pb2 as pb
-
-Result = TypeVar("Result")
-
-
-def result_of(kind: type[Result], message: Any, **converted: Any) -> Result:
-    """The other fields are as they are in the message."""
-    plain = (field.name for field in fields(kind) if field.name not in converted)  # type: ignore[arg-type]
-    return kind(**{name: getattr(message, name) for name in plain}, **converted)
+from controlplane.client.conversion import result_of
+from controlplane.client.defence import Defence
 
 
 @dataclass(frozen=True)
@@ -176,6 +170,8 @@ class Deployment:
     #: None without a NIC tier.
     residency: Residency | None
     overload: Overload
+    #: None without `nids`.
+    defence: Defence | None = None
 
     @classmethod
     def _of(cls, message: pb.Deployment) -> Self:
@@ -190,6 +186,7 @@ class Deployment:
             backends=[result_of(Backend, backend) for backend in message.backends],
             residency=Residency._of(message.residency) if message.HasField("residency") else None,
             overload=Overload._of(message.overload),
+            defence=Defence._of(message.defence) if message.HasField("defence") else None,
         )
 
 

@@ -14,7 +14,7 @@ log = logging.getLogger("lateen")
 
 REMEMBERED, MAX_READERS = 1024, 64
 _LONGEST_MESSAGE = 2000
-_TROUBLES = ("update_failed", "failed", "state_damaged", "state_lost")
+_TROUBLES = "update_failed failed state_damaged state_lost attack alert_lost detector_down".split()
 
 
 class Events:

@@ -43,6 +43,12 @@ def _of_shelves(name: str, help_text: str, field: str) -> Family:
     return Family(f"nic_{name}", help_text, samples, ("table",))
 
 
+def _of_defence(name: str, help_text: str, value: Callable[[pb.Defence], int]) -> Family:
+    return Family(
+        f"nids_{name}", help_text, lambda d: [(value(d.defence),)] * d.HasField("defence")
+    )
+
+
 _ALWAYS = (
     Family(
         "deployment_info",
@@ -87,6 +93,15 @@ _WHILE_RUNNING = (
         lambda d: [(max(d.overload.level - d.overload.CALM, 0),)],
     ),
     Family("overload_episodes_total", "Episodes.", lambda d: [(d.overload.episode_count,)]),
+    Family(
+        "nids_alerts_total",
+        "Attacks that have been found.",
+        lambda d: sorted(d.defence.alert_counts.items()),
+        ("kind",),
+    ),
+    _of_defence("attacks", "Attacks under way.", lambda d: d.attacks_under_way),
+    _of_defence("rules", "Rules in force.", lambda d: d.rules_in_force),
+    _of_defence("detector_up", "Whether the detector answers.", lambda d: not d.detector_problem),
     _of_ports("up", "Whether a port's link is up.", "link"),
     _of_ports("received_packets_total", "Frames received.", "received"),
     _of_ports("received_bytes_total", "Bytes received.", "received_bytes"),

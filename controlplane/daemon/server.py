@@ -14,9 +14,8 @@ from finsy.proto import p4r
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from controlplane import addresses
+from controlplane import addresses, transport
 from controlplane.addresses import Tls
-from controlplane.api import MAX_MESSAGE_SIZE
 from controlplane.api import control_pb2 as pb
 from controlplane.daemon.deployment import Deployment
 from controlplane.daemon.handlers import handler_for
@@ -25,18 +24,10 @@ from controlplane.daemon.node import Node
 from controlplane.daemon.p4service import P4Service
 from controlplane.daemon.records import StateDirectory
 from controlplane.daemon.service import ControlService
-from dataplane import LateenError
 
 log = logging.getLogger("lateen")
 
 MAX_CALLS = 512
-_OPTIONS = (
-    ("grpc.max_receive_message_length", MAX_MESSAGE_SIZE),
-    # A second daemon must not share the port unnoticed.
-    ("grpc.so_reuseport", 0),
-    # A peer that vanishes gives up its streams, and with them its place as the primary.
-    ("grpc.keepalive_time_ms", 60_000),
-)
 _Health = health_pb2.HealthCheckResponse
 
 
@@ -60,7 +51,7 @@ async def serve(
 
     node = Node(directory, max_memory, note_phase)
     metrics = Metrics(node)
-    server = grpc.aio.server(options=_OPTIONS, maximum_concurrent_rpcs=MAX_CALLS)
+    server = grpc.aio.server(options=transport.SERVER_OPTIONS, maximum_concurrent_rpcs=MAX_CALLS)
     services = {
         pb.DESCRIPTOR.services_by_name["Control"]: ControlService(node),
         p4r.DESCRIPTOR.services_by_name["P4Runtime"]: P4Service(node),
@@ -72,7 +63,7 @@ async def serve(
     names = [*(s.full_name for s in services), health.SERVICE_NAME, reflection.SERVICE_NAME]
     reflection.enable_server_reflection(names, server)
     for place in places:
-        _listen(server, place, tls)
+        transport.listen(server, place, tls)
     if metrics_at:
         metrics.serve(*metrics_at)
 
@@ -87,32 +78,6 @@ async def serve(
     await checker.enter_graceful_shutdown()
     await server.stop(grace=0.5)
     await node.stop()
-
-
-def _listen(server: grpc.aio.Server, place: Path | str, tls: Tls | None) -> None:
-    try:
-        if isinstance(place, Path):
-            _make_way(place)
-            server.add_insecure_port(addresses.grpc_target(place))
-        else:
-            assert tls is not None
-            cert, key, ca = tls.read()
-            mutual = grpc.ssl_server_credentials([(key, cert)], ca, require_client_auth=True)
-            server.add_secure_port(place, mutual)
-    except OSError as error:
-        raise LateenError(f"cannot listen on {place}: {error.strerror}") from None
-    except RuntimeError:
-        raise LateenError(f"cannot listen on {place}: it is in use, or not allowed") from None
-
-
-def _make_way(path: Path) -> None:
-    """gRPC would take the place of any socket, even one that is in use."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.exists() and not path.is_socket():
-        raise LateenError(f"cannot listen on {path}: it exists, and is not a socket")
-    with socket.socket(socket.AF_UNIX) as probe:
-        if probe.connect_ex(str(path)) == 0:
-            raise LateenError(f"another daemon is listening on {path}")
 
 
 def _tell_systemd(news: bytes) -> None:

@@ -69,6 +69,12 @@ class ControlService:
     async def set_overload_policy(self, request: pb.SetOverloadPolicyRequest) -> Any:
         return await self._node.find(request.deployment).ask("set_overload", request)
 
+    async def get_defence(self, request: pb.GetDefenceRequest) -> Any:
+        return await self._node.find(request.deployment).ask("defence")
+
+    async def lift_rules(self, request: pb.LiftRulesRequest) -> Any:
+        return await self._node.find(request.deployment).ask("lift_rules", request)
+
     async def attach_hook(self, request: pb.AttachHookRequest) -> pb.Hook:
         return await self._node.hooks.attach(request.name, request.spec)
 

@@ -31,7 +31,7 @@ def check_name(name: str, what: str = "a deployment's name") -> None:
 
 def checked(given: pb.Spec) -> pb.Spec:
     """In one form, so that the same deployment always has the same spec."""
-    spec = pb.Spec(function=given.function, wiring=given.wiring)
+    spec = pb.Spec(function=given.function, wiring=given.wiring, data=given.data)
     spec.target = given.target.strip().lower()
     spec.settings_json = json.dumps(parse_object("settings_json", given.settings_json))
     if spec.target == "python":
@@ -88,6 +88,7 @@ def updated(spec: pb.Spec, request: pb.UpdateRequest) -> pb.Spec:
     settings = parse_object("settings_json", newest("settings_json"))
     settings = patched(settings, parse_object("patch_json", request.patch_json))
     parts = {field: newest(field) for field in ("function", "target", "wiring")}
+    parts["data"] = request.data or spec.data
     if request.plan_json and not request.HasField("target"):
         parts["target"] = NicChoice.of(None, request.plan_json, None, None).target
     if parts["target"].strip().lower() == spec.target:
@@ -104,7 +105,8 @@ def are_alike(first: pb.Spec, second: pb.Spec) -> bool:
         usual = DEFAULT_NIC_ENTRIES if spec.target in ("xdp", "doca") else None
         entries = spec.nic_entries if spec.HasField("nic_entries") else usual
         nic = spec.target, spec.xdp_mode, entries, spec.nic_cores, spec.plan_json
-        return spec.function, nic, spec.hardware_meters, spec.wiring, json.loads(spec.settings_json)
+        nf = spec.function, json.loads(spec.settings_json), dict(spec.data)
+        return nf, nic, spec.hardware_meters, spec.wiring
 
     return essence(first) == essence(second)
 

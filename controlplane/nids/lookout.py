@@ -1,6 +1,6 @@
 """Looking at a meter: at the end of each window, and sooner when strangers surge."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,10 +24,6 @@ from controlplane.nids.sightings import (
     some,
     together,
 )
-from dataplane import Address
-from dataplane.ports.batch import Batch
-from dataplane.ports.columns import descriptor_array
-from dataplane.targets.engine import LATEST_TIME, Engine
 from nf.nids import Nids
 
 #: A window has the busiest destinations, and a sample of the new flows.
@@ -108,7 +104,9 @@ class Lookout:
             seen, rows, self.acquaintances.are_clients(hosts), start, now
         )
         activity = features.max(1, initial=0)
-        busiest = np.argsort(-activity, kind="stable")[: min(MOST_DESTINATIONS, np.sum(activity > 0))]
+        busiest = np.argsort(-activity, kind="stable")[
+            : min(MOST_DESTINATIONS, np.sum(activity > 0))
+        ]
         busiest.sort()
         hosts, step = hosts[busiest], max(-(-len(new) // MOST_FLOWS), 1)
         sample = take(new, slice(None, None, step))

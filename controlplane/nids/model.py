@@ -7,12 +7,12 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from controlplane import configuration
+from controlplane.nids.attachments import model_in
 from controlplane.nids.features import ODD_FLOWS, OF_DESTINATIONS, OF_FLOWS, Window
 from controlplane.nids.forest import Forest, Matrix, Scores
 from dataplane import LateenError
 
 VERSION = 1
-MAX_SIZE = 12 << 20
 FEATURES = (*OF_DESTINATIONS, ODD_FLOWS)
 METHODS = ("forest", "baseline")
 _MOST_STANDOUTS = 3
@@ -83,6 +83,11 @@ class Detector(Part):
             raise ValueError("its scorers are for other features")
         return self
 
+    def prepare(self) -> None:
+        """So that the first window does not wait for a compiler."""
+        for scorer in (self.flows.scorer, self.destinations.scorer):
+            scorer.scores(np.zeros((1, scorer.width), np.float32))
+
     def judge(self, window: Window) -> list[Finding]:
         counts, threshold = with_odd_flows(window, self.flows), self.destinations.threshold
         scores = self.destinations.scorer.scores(excess(counts, self.floors))
@@ -129,7 +134,7 @@ class Model(Part):
 
     @classmethod
     def read(cls, path: str | Path) -> Self:
-        return cls.decode(content_of(path), str(path))
+        return cls.decode(model_in(path), str(path))
 
     @classmethod
     def decode(cls, content: bytes, name: str) -> Self:
@@ -148,14 +153,3 @@ class Model(Part):
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"][:2]))
             raise LateenError(f"{name} is damaged, at `{place}`. {advice}") from None
-
-
-def content_of(path: str | Path) -> bytes:
-    try:
-        with Path(path).expanduser().open("rb") as file:
-            content = file.read(MAX_SIZE + 1)
-    except OSError as error:
-        raise LateenError(f"{path}: {error.strerror}") from None
-    if len(content) > MAX_SIZE:
-        raise LateenError(f"{path} is not a model: those have at most {MAX_SIZE >> 20} MiB")
-    return content

@@ -16,13 +16,11 @@ _FEWEST_AT_ONCE = 16
 class Patrol:
     """The packets' own clock stands still during a look, however long that takes."""
 
-    def __init__(
-        self, process: Callable[[Batch], None], lookout: Lookout, see: Callable[[Look], None]
-    ) -> None:
-        self._process, self._lookout, self._see = process, lookout, see
+    def __init__(self, lookout: Lookout, see: Callable[[Look], None]) -> None:
+        self._lookout, self._see = lookout, see
         self._now = self._packets = 0
 
-    def process(self, batch: Batch) -> None:
+    def lead(self, process: Callable[[Batch], None], batch: Batch) -> None:
         times = descriptor_array(batch)["time"].clip(None, LATEST_TIME) + batch.time_shift
         times = np.maximum.accumulate(times.clip(self._now, LATEST_TIME))
         lookout, done = self._lookout, 0
@@ -32,7 +30,7 @@ class Patrol:
                 lookout.begin(int(times[done]))
             stride = max(_FEWEST_AT_ONCE, self._packets >> 6)
             stop = min(done + stride, int(times.searchsorted(lookout.end)))
-            self._process(batch.part(done, stop))
+            process(batch.part(done, stop))
             self._packets, self._now, done = self._packets + stop - done, int(times[stop - 1]), stop
             if lookout.has_surge():
                 self._see(lookout.look(self._now))

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from controlplane.nids.features import WINDOW, Window
+from controlplane.nids.features import OF_FLOWS, WINDOW, Window
 from controlplane.nids.forest import Forest, Matrix
 from controlplane.nids.lookout import Look
 from controlplane.nids.model import Baseline, Detector, Model, Stage, excess, with_odd_flows
@@ -17,7 +17,7 @@ DEFAULT_FALSE_ALARMS = 0.001
 HEADROOM = 2
 LOWEST_FLOOR, FLOOR = 2, 0.5
 TREES, SAMPLES, SCATTER, REACH = 100, 1024, 0.25, 8
-_ODD_SHARE = 0.01
+_ODD_SHARE, _USUALLY_ANSWERED = 0.01, 0.2
 _LEAST_DEVIATION = 0.25
 _MOST_ROWS = 1 << 22
 
@@ -68,6 +68,18 @@ def train(lessons: Lessons, false_alarms: float = DEFAULT_FALSE_ALARMS, seed: in
         forest=learn(partial(_forest, seed=seed), partial(_forest_with_scatter, seed=seed)),
         baseline=learn(_baseline, _baseline),
     )
+
+
+def doubts(lessons: Lessons) -> list[str]:
+    """A model of traffic that nobody answered takes floods for normal."""
+    column = OF_FLOWS.index("Total Bwd packets")
+    replies = np.concatenate([looks[-1].flows[:, column] for looks in lessons.windows])
+    if (share := np.mean(replies > 0)) >= _USUALLY_ANSWERED:
+        return []
+    return [
+        f"only {share:.0%} of these flows got an answer. If this traffic has an attack in it, or "
+        "lacks one direction, the model will miss floods."
+    ]
 
 
 def _detector(

@@ -32,6 +32,8 @@ class Handover:
     resident: dict[str, Any] = field(default_factory=dict)
     pinned: dict[str, Any] = field(default_factory=dict)
     overload: pb.Overload = field(default_factory=pb.Overload)
+    #: The `Memory` of its nids.
+    defence: Any = None
 
 
 def encode(message: tuple[Any, ...]) -> bytes:

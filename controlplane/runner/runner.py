@@ -11,7 +11,7 @@ from grpc import StatusCode
 
 from controlplane.api import control_pb2 as pb
 from controlplane.errors import ControlError
-from controlplane.recipes import Recipe
+from controlplane.recipes import Recipe, nids_in
 from controlplane.runner import counts
 from controlplane.runner.blueprint import Blueprint
 from controlplane.runner.channel import Handover
@@ -31,12 +31,13 @@ from dataplane.targets.xdp.pins import Pins
 from dataplane.targets.xdp.stations import Stations
 
 if TYPE_CHECKING:
+    from controlplane.runner.defence import Defence
     from controlplane.runner.nic import Nic
 
 #: Takes an event's kind and message.
 Tell = Callable[[str, str], None]
 
-#: Seconds between rounds of chores: without ports, with them, and in overload.
+#: Seconds between rounds of chores: without ports, with them, and in overload or on guard.
 _SELDOM, _OFTEN, _URGENTLY = 1, 0.1, 0.02
 
 
@@ -50,6 +51,7 @@ class Runner:
         self._device: Any = None
         self._nic: Nic | None = None
         self._episodes: Episodes | None = None
+        self._defence: Defence | None = None
 
     def build(self, spec: pb.Spec, scratch: Path) -> int:
         """Run the NF's `__init__`, and check its code. Return the memory that it needs."""
@@ -57,6 +59,10 @@ class Runner:
         self._spec, self._scratch = spec, scratch
         self._recipe = Recipe(spec.function.name, json.loads(spec.settings_json))
         self._nf = self._recipe.build()
+        if nids := nids_in(self._nf):
+            from controlplane.runner.defence import Defence
+
+            self._defence = Defence(nids, spec, self._tell)
         self._program = compile_nf(self._nf, durable=True)
         self._blueprint = Blueprint(spec, self._nf, self._program)
         return Arena(self._program).size + self._blueprint.memory
@@ -117,6 +123,9 @@ class Runner:
                 self._tell,
                 self._handover.overload,
             )
+        if self._defence:
+            self._defence.start(self._engine, self._nic, self._handover.defence)
+            traffic.escort = self._defence.escort
         traffic.start()
         self._health.start()
         self._is_running = True
@@ -129,6 +138,7 @@ class Runner:
         self._is_running = False
         handover = self._traffic.pause()
         handover.health = self._health.results()
+        handover.defence = self._defence and self._defence.sentry.memory
         if self._episodes:
             handover.overload = self._episodes.describe(detailed=True)
         if self._nic:
@@ -156,10 +166,12 @@ class Runner:
         is_urgent = bool(self._traffic.doorkeeper and self._traffic.doorkeeper.level)
         if self._nic:
             self._nic.do_chores(self._traffic.counts, is_urgent=is_urgent)
+        if self._defence:
+            self._defence.do_chores()
         if self._episodes is None:
             return _SELDOM
         self._episodes.follow()
-        return _URGENTLY if is_urgent and self._nic else _OFTEN
+        return _URGENTLY if self._defence or (is_urgent and self._nic) else _OFTEN
 
     def observe(self, is_observed: bool) -> None:
         """Whether the deployment has hooks, to which the host must show its packets."""
@@ -177,6 +189,8 @@ class Runner:
         status.tables.extend(requests.describe(self._store, detailed=detailed))
         status.backends.extend(self._health.backends())
         status.overload.CopyFrom(self.overload(False))
+        if self._defence:
+            status.defence.CopyFrom(self._defence.describe(detailed=False))
         if self._nic:
             status.residency.CopyFrom(self._nic.describe())
         return status
@@ -235,6 +249,12 @@ class Runner:
         self._apply_policies()
         return self.overload(True)
 
+    def defence(self) -> pb.Defence:
+        return self._needed_defence().describe(detailed=True)
+
+    def lift_rules(self, request: pb.LiftRulesRequest) -> pb.LiftRulesResponse:
+        return self._needed_defence().lift(request)
+
     def _apply_policies(self) -> None:
         if self._traffic.doorkeeper:
             self._traffic.doorkeeper.set_policy(**self._policies.overload.for_the_gate())
@@ -246,6 +266,11 @@ class Runner:
             message = f"`{self._home.name}` has no NIC tier. Give it --target xdp, nfp or doca."
             raise ControlError(StatusCode.FAILED_PRECONDITION, message)
         return self._nic
+
+    def _needed_defence(self) -> "Defence":
+        if self._defence is None:
+            raise ControlError(StatusCode.FAILED_PRECONDITION, f"`{self._home.name}` has no nids")
+        return self._defence
 
     @contextmanager
     def _whole_state(self) -> Iterator[None]:

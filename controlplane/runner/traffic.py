@@ -49,6 +49,8 @@ class Traffic:
         self.pump = Pump(ports, controller, routed=wiring.routed)
         self.network = None
         self._shower: Shower | None = None
+        #: What leads injected packets through the NF, a few at a time.
+        self.escort: Callable[[Callable[[Batch], None], Batch], None] | None = None
         if ports:
             from dataplane.ports.live.network import Network
 
@@ -124,13 +126,20 @@ class Traffic:
     def inject(self, request: pb.InjectRequest) -> pb.InjectResponse:
         batch = injection.batch_of(request, None if self.network else self._engine.now)
         on_nic = Tally()
-        if self._nic and not self.network:
-            on_nic = self._nic.replay(batch)
-            self._show(batch)
+
+        def process(part: Batch) -> None:
+            if self._nic and not self.network:
+                on_nic.update(self._nic.replay(part))
+                self._show(part)
+            else:
+                with self.pump.held():
+                    self._engine.process(part)
+                    self._show(part)
+
+        if self.escort and not self.network:
+            self.escort(process, batch)
         else:
-            with self.pump.held():
-                self._engine.process(batch)
-                self._show(batch)
+            process(batch)
         self._clock_read = time.monotonic_ns()
         response = injection.response_to(batch, self._engine.reasons, request.verdicts_only)
         response.on_nic = on_nic[counts.ON_NIC]

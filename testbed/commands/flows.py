@@ -29,7 +29,10 @@ def flows(
     assignments: options.Assignments = None,
     target: options.Target = None,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print one JSON document: the counts, and without -o the flows.")
+        bool,
+        typer.Option(
+            "--json", help="Print one JSON document: the counts, and without -o the flows."
+        ),
     ] = False,
 ) -> None:
     """Write each two-way flow of a capture, with CICFlowMeter's features."""

@@ -1,0 +1,63 @@
+"""Rules, as people read them and as they apply to sightings."""
+
+from typing import Any
+
+from controlplane.nids.records import Mask, show
+from controlplane.nids.sightings import MASKS, Sightings, trait
+from dataplane import SECOND, Protocol, TcpFlag
+from nf.nids import LIMIT, SIGNATURE, SOURCE, Rule, Traits, host_key
+
+KINDS = {SOURCE: "source", SIGNATURE: "signature", LIMIT: "limit"}
+#: The mask and the value of TCP segments that acknowledge something.
+_ANSWERS = tuple(Traits(p, TcpFlag.ACK, 0, 0, 0).packed() for p in (0xFF, Protocol.TCP))
+
+
+def against_answers(rule: Rule) -> Rule:
+    """For the victim's answers to a source that it can no longer hear, which a capture has."""
+    return Rule(SOURCE, rule.src, rule.dst, *_ANSWERS)
+
+
+def is_against_answers(rule: Rule) -> bool:
+    return rule.mask == _ANSWERS[0]
+
+
+def victim_of(rule: Rule) -> int:
+    return rule.src if is_against_answers(rule) else rule.dst
+
+
+def ending(rule: Rule, until: int) -> Rule:
+    terms = rule.mask, rule.value, rule.interval, rule.spares_regulars
+    return Rule(rule.kind, rule.dst, rule.src, *terms, until)
+
+
+def covers(rule: Rule, seen: Sightings) -> Mask:
+    """Of flows to the rule's destination, those whose every packet it matches."""
+    found: Mask = (seen["traits"] & rule.mask == rule.value) & (~seen["steady"] & rule.mask == 0)
+    return found & (seen["src"] == host_key(rule.src)) if rule.kind == SOURCE else found
+
+
+def match_of(rule: Rule) -> str:
+    if is_against_answers(rule):
+        return f"TCP answers to {show(rule.dst)}"
+    words = [f"from {show(rule.src)}"] * (rule.kind == SOURCE)
+    words += [_WORDS[name](trait(rule.value, name)) for name in MASKS if rule.mask & MASKS[name]]
+    words += [f"over {SECOND // rule.interval:,} a second"] if rule.kind == LIMIT else []
+    return ", ".join(words)
+
+
+def protocol_name(number: int) -> str:
+    names = {protocol.value: protocol.name for protocol in Protocol}
+    return names.get(number, f"protocol {number}")
+
+
+def flag_names(flags: int) -> str:
+    return "-".join(flag.name for flag in TcpFlag if flags & flag) or "no flags"
+
+
+_WORDS: dict[str, Any] = {
+    "protocol": protocol_name,
+    "src_port": "from port {}".format,
+    "dst_port": "to port {}".format,
+    "flags": flag_names,
+    "length": "{} bytes".format,
+}
