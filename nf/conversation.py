@@ -10,7 +10,7 @@ from dataplane import Flow, Packet, Record, TcpFlag, Time, rarely, u8, u16, u32,
 PAUSE = 1_000_000
 #: Packets with a payload, in one direction and without a pause, that make a bulk.
 BULK = 4
-#: A flow is answered by more than a reset, and confirmed once its opener then sends more than a SYN.
+#: A flow is answered by more than a reset, and confirmed if its opener then sends more than a SYN.
 UNANSWERED, ANSWERED, CONFIRMED = range(3)
 
 

@@ -61,9 +61,9 @@ class Rule(Record):
     mask: u64
     value: u64
     #: Of a LIMIT: the nanoseconds between two packets that it lets through.
-    interval: u32
-    spares_regulars: bool
-    until: Time
+    interval: u32 = 0
+    spares_regulars: bool = False
+    until: Time = 0
 
 
 class Allowance(Record):

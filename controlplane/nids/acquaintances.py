@@ -34,7 +34,7 @@ class Acquaintances:
         return self._is_client[_places(hosts, _HOST_BITS)]
 
     def callers(self, host: int, before: int) -> tuple[Keys, Keys, NDArray[np.int64]]:
-        """Those that opened flows to it, the latest first: keys, traits, and when they first did."""
+        """Who opened flows to it, the latest first: keys, traits, and when they first did."""
         places = self._with(self._dst, host, before)
         return self._src[places], self._traits[places], self._first[places]
 
@@ -53,7 +53,7 @@ class Acquaintances:
     def _with(self, end: Keys, host: int, before: int) -> NDArray[Any]:
         places = np.flatnonzero(end == host)
         places = places[(self._first[places] < before) & (self._last[places] > before - _MEMORY)]
-        return places[np.argsort(-self._last[places])]  # type: ignore[no-any-return]
+        return places[np.argsort(-self._last[places])]
 
 
 def _places(keys: Keys, bits: int) -> NDArray[np.intp]:

@@ -21,7 +21,7 @@ def ratio(above: Any, below: Any) -> Column:
 class Sample:
     """The statistics of some numbers in each flow. Those of no numbers are 0."""
 
-    def __init__(self, count: Column, total: Column, squares: Column, least: Column, most: Column):
+    def __init__(self, count: Column, total: Column, squares: Column, least: Column, most: Column) -> None:
         self.count, self.total, self.squares = count, total, squares
         self.least, self.most = least, most
 
@@ -36,7 +36,8 @@ class Sample:
             return np.sqrt(variance) if name == "Std" else variance
         if name == "Mean":
             return ratio(self.total, self.count)
-        return {"Total": self.total, "Max": self.most, "Min": self.least}[name] * (self.count > 0)
+        plain = {"Total": self.total, "Max": self.most, "Min": self.least}
+        return np.where(self.count > 0, plain[name], 0)
 
 
 class Features:
@@ -79,7 +80,7 @@ class Features:
         sample = Sample(count.clip(0), *sums)
         if name == "active":
             last = self.field("duration") - self.field("active_since")
-            sample += Sample(1.0 * (last > 0), last, last**2, np.where(last, last, np.inf), last)
+            sample += Sample(np.sign(last), last, last**2, np.where(last, last, np.inf), last)
             # Without a period, the least would be infinite.
             sample.least = np.minimum(sample.least, sample.most)
         return sample

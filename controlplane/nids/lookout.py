@@ -79,8 +79,7 @@ class Lookout:
         self._next_surge = strangers + max(count, SURGE)
 
         def is_watched(records: Records) -> Mask:
-            is_recent: Mask = last_seen(records) >= now - HORIZON
-            return is_recent & ~records["is_to_group"].astype(bool)
+            return np.logical_and(last_seen(records) >= now - HORIZON, ~records["is_to_group"])
 
         finished, lost = self._ledger.newly_finished()
         weight = 1 + lost / max(len(finished), 1)

@@ -19,7 +19,7 @@ from controlplane.nids.sightings import (
     some,
     trait,
 )
-from dataplane import SECOND, Protocol
+from dataplane import SECOND, PrefixSet, Protocol
 from nf.nids import LIMIT, SIGNATURE, SOURCE, Rule
 
 Weights = NDArray[np.float64]
@@ -59,7 +59,7 @@ class Case:
     alarmed_windows: int
 
 
-def rules_for(case: Case, allowed: Container[int], now: int) -> list[Rule]:
+def rules_for(case: Case, allowed: PrefixSet, now: int) -> list[Rule]:
     """None, until there is evidence enough. Their ends are left to the rulebook."""
     seen = some(case.seen, np.argsort(-case.seen["last"], kind="stable")[:_MOST_SUSPECTS])
     _, firsts, sources = np.unique(seen["src"], return_index=True, return_inverse=True)
@@ -79,12 +79,10 @@ def rules_for(case: Case, allowed: Container[int], now: int) -> list[Rule]:
 
 
 def _evidence(case: Case, seen: Sightings, now: int) -> tuple[Weights, bool]:
-    """How much each flow counts, over the shortest past that is enough; and if they were answered."""
-    is_open = np.ones(len(seen), bool)
+    """Each flow's weight, over the shortest past that is enough; and if they were answered."""
+    is_open, is_regular = np.ones(len(seen), bool), np.isin(seen["src"], case.circle.keys)
     for rule in case.rules:
-        is_open &= ~covers(rule, seen) | rule.spares_regulars & np.isin(
-            seen["src"], case.circle.keys
-        )
+        is_open &= ~covers(rule, seen) | (is_regular & bool(rule.spares_regulars))
     pasts = [max(now - past, case.since) for past in (2 * SECOND, HORIZON)]
     for since in pasts:
         weights = packets_since(seen, since) * (is_open & ~seen["is_wanted"])

@@ -47,7 +47,7 @@ class Rulebook:
                 if place in self._written:
                     self._replaced.append((self._written.pop(place), self.dropped(place)))
                 self._written[place] = rule
-                nids.hits._counts[place], self._counted[place] = Count(), 0
+                nids.hits._counts[place], self._counted[place] = Count(0, 0), 0
                 # Packets may be passing, and must not meet half of a rule.
                 nids.rules[place] = ending(rule, 0)
                 nids.rules[place] = ending(rule, now + self._lifetime)

@@ -9,16 +9,16 @@ from nf.nids import LIMIT, SIGNATURE, SOURCE, Rule, Traits, host_key
 
 KINDS = {SOURCE: "source", SIGNATURE: "signature", LIMIT: "limit"}
 #: The mask and the value of TCP segments that acknowledge something.
-_ANSWERS = tuple(Traits(p, TcpFlag.ACK, 0, 0, 0).packed() for p in (0xFF, Protocol.TCP))
+_ANSWER_MASK, _ANSWER = (Traits(p, TcpFlag.ACK, 0, 0, 0).packed() for p in (0xFF, Protocol.TCP))
 
 
 def against_answers(rule: Rule) -> Rule:
     """For the victim's answers to a source that it can no longer hear, which a capture has."""
-    return Rule(SOURCE, rule.src, rule.dst, *_ANSWERS)
+    return Rule(SOURCE, rule.src, rule.dst, _ANSWER_MASK, _ANSWER)
 
 
 def is_against_answers(rule: Rule) -> bool:
-    return rule.mask == _ANSWERS[0]
+    return rule.mask == _ANSWER_MASK
 
 
 def victim_of(rule: Rule) -> int:

@@ -69,9 +69,8 @@ class Sentry:
         if nids.config.alert_only:
             self.rulebook.lift(self.rulebook.in_force(0))
 
-    def act(self, look: Look, findings: list[Finding]) -> list[int]:
-        """Return the keys of the hosts that the findings show to be under attack."""
-        attacks, now, victims = self.memory.attacks, look.time, []
+    def act(self, look: Look, findings: list[Finding]) -> None:
+        attacks, now, victims = self.memory.attacks, look.time, 0
         if look.is_final:
             self._review(now)
         rules = self.rulebook.in_force(now).values() if findings else ()
@@ -84,13 +83,12 @@ class Sentry:
         for key in urgency:
             seen = some(look.seen, look.seen["dst"] == key)
             if self._protected is None or address_of(seen[0], "dst") in self._protected:
-                victims.append(key)
+                victims += 1
                 self._defend(key, by_host[key], seen, now)
-            if len(victims) == _VICTIMS_A_LOOK:
+            if victims == _VICTIMS_A_LOOK:
                 break
         if look.is_final:
             self.lookout.learn(look, attacks)
-        return victims
 
     def lift(self, rules: dict[int, Rule]) -> None:
         self.rulebook.lift(rules)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from controlplane.nids.features import OF_FLOWS, WINDOW, Window
+from controlplane.nids.features import HORIZON, OF_FLOWS, WINDOW, Window
 from controlplane.nids.forest import Forest, Matrix
 from controlplane.nids.lookout import Look
 from controlplane.nids.model import Baseline, Detector, Model, Stage, excess, with_odd_flows
@@ -32,15 +32,15 @@ class Lessons:
         self.windows: list[list[Window]] = []
         self.count = self.seconds = 0
         self._current: list[Window] = []
-        self._step, self._rows, self._last_start = 1, 0, None  # type: int, int, int | None
+        self._step, self._rows, self._last_start = 1, 0, 0
 
     def see(self, look: Look) -> None:
         self._current.append(look.window)
         if not look.is_final:
             return
-        gap = WINDOW if self._last_start is None else look.start - self._last_start
-        # A long silence teaches nothing.
-        self.seconds += min(gap // SECOND, 10)
+        # A longer silence teaches nothing, and may lie between two captures.
+        gap = look.start - self._last_start
+        self.seconds += (gap if self.count and gap <= HORIZON else WINDOW) // SECOND
         if self.count % self._step == 0:
             self.windows.append(self._current)
             self._rows += _rows_in(self._current)
@@ -126,7 +126,8 @@ def _forest_with_scatter(rows: Matrix, seed: int) -> Forest:
     random = np.random.default_rng(seed)
     rows = rows[random.integers(len(rows), size=32 * SAMPLES)]
     is_raised = random.random(rows.shape) < SCATTER / 100
-    return _forest(rows + is_raised * random.uniform(0, REACH, rows.shape), seed, SAMPLES)
+    rows += is_raised * random.uniform(0, REACH, rows.shape)
+    return _forest(rows, seed, SAMPLES)
 
 
 def _rows_in(looks: list[Window]) -> int:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from dataplane import SECOND
 from dataplane.ports.batch import Batch, Frame
 from dataplane.ports.columns import descriptor_array
+from nf.nids import host_key
 from testbed.bench.data import frames_in
 
 _SRC, _DST = slice(26, 30), slice(30, 34)
@@ -73,20 +74,27 @@ def attack_on(victim: bytes, path: Path) -> Recording:
     return Recording.of(frames)
 
 
-def busiest_hosts(frames: list[Frame]) -> list[bytes]:
+def busiest_host(frames: list[Frame]) -> bytes:
     hosts = Counter(f.data[end] for f in frames if _is_ipv4(f) for end in (_SRC, _DST))
-    return [host for host, _ in hosts.most_common()]
+    return max(hosts, key=hosts.__getitem__)
 
 
-def mixed(benign: Recording, attack: Recording, start: float) -> tuple[Batch, NDArray[np.bool_]]:
-    """The packets, and which are the attack's. Their bytes stay with the recordings."""
-    descriptors = np.concatenate([benign.descriptors, attack.descriptors])
-    descriptors["time"][len(benign.descriptors) :] += round(start * SECOND)
-    order = descriptors["time"].argsort(kind="stable")
-    batch = Batch(len(order), 1)
-    batch.count = len(order)
-    descriptor_array(batch)[:] = descriptors[order]
-    return batch, order >= len(benign.descriptors)
+class Mixture:
+    """The attack begins `start` seconds into the benign traffic."""
+
+    def __init__(
+        self, benign: Recording, attack: Recording | None = None, victim: bytes = b"", start: float = 0
+    ) -> None:
+        # They hold the packets' bytes.
+        self._parts = [benign, attack] if attack else [benign]
+        descriptors = np.concatenate([part.descriptors for part in self._parts])
+        descriptors["time"][len(benign.descriptors) :] += round(start * SECOND)
+        order = descriptors["time"].argsort(kind="stable")
+        self.batch = Batch(len(order), 1)
+        self.batch.count = len(order)
+        descriptor_array(self.batch)[:] = descriptors[order]
+        self.is_attack = order >= len(benign.descriptors)
+        self.victim_key = host_key(int.from_bytes(b"\xff\xff" + victim))
 
 
 def _is_ipv4(frame: Frame) -> bool:

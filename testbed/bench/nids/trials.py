@@ -1,0 +1,87 @@
+"""Running a mixture through `nids`, and counting what was found and what was dropped."""
+
+from dataclasses import astuple, dataclass
+from typing import Self
+
+import numpy as np
+
+from controlplane.nids.features import WINDOW
+from controlplane.nids.lookout import Look, Lookout
+from controlplane.nids.model import METHODS, Model
+from controlplane.nids.patrol import Patrol
+from controlplane.nids.sentry import Sentry
+from dataplane import targets
+from dataplane.ports.columns import descriptor_array
+from nf.nids import Nids
+from testbed.bench.nids.mixtures import Mixture
+
+
+@dataclass
+class Score:
+    """Windows. An alarm about any host but the victim is a false one."""
+
+    found: int = 0
+    missed: int = 0
+    false: int = 0
+    benign: int = 0
+
+    def __add__(self, other: Self) -> "Score":
+        return Score(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+    @property
+    def precision(self) -> float:
+        return self.found / max(self.found + self.false, 1)
+
+    @property
+    def recall(self) -> float:
+        return self.found / max(self.found + self.missed, 1)
+
+    @property
+    def f1(self) -> float:
+        return 2 * self.found / max(2 * self.found + self.false + self.missed, 1)
+
+    def __str__(self) -> str:
+        return f"{self.found} found, {self.missed} missed, {self.false} false"
+
+
+def detection(model: Model, mixture: Mixture) -> dict[str, Score]:
+    """By method. Nothing is dropped, so that the whole attack is there to be seen."""
+    nids = Nids(Nids.Config())
+    engine, lookout = targets.start(nids, "soft"), Lookout(nids)
+    right: dict[str, set[int]] = {method: set() for method in METHODS}
+    wrong: dict[str, set[int]] = {method: set() for method in METHODS}
+
+    def see(look: Look) -> None:
+        for method in METHODS:
+            for finding in model.detector(method).judge(look.window):
+                is_victim = look.hosts[finding.row] == mixture.victim_key
+                (right if is_victim else wrong)[method].add(look.start // WINDOW)
+        if look.is_final:
+            lookout.learn(look, [mixture.victim_key] * (look.start // WINDOW in right["forest"]))
+
+    patrol = Patrol(lookout, see)
+    patrol.lead(engine.process, mixture.batch)
+    patrol.finish()
+    windows = descriptor_array(mixture.batch)["time"] // WINDOW
+    attacked = set(windows[mixture.is_attack].tolist())
+    benign = len(set(windows.tolist()) - attacked)
+    return {
+        m: Score(
+            len(right[m] & attacked),
+            len(attacked - right[m]),
+            len(right[m] - attacked | wrong[m]),
+            benign,
+        )
+        for m in METHODS
+    }
+
+
+def mitigation(model: Model, mixture: Mixture, target: str = "soft") -> tuple[float, float]:
+    """The per cent of the attack that is dropped, and of the benign packets that pass."""
+    nids = Nids(Nids.Config())
+    engine, sentry = targets.start(nids, target), Sentry(nids, lambda *_: None)
+    patrol = Patrol(sentry.lookout, lambda look: sentry.act(look, model.forest.judge(look.window)))
+    patrol.lead(engine.process, mixture.batch)
+    is_dropped, is_attack = descriptor_array(mixture.batch)["verdict"] != 0, mixture.is_attack
+    dropped = 100 * np.sum(is_dropped & is_attack) / max(is_attack.sum(), 1)
+    return float(dropped), float(100 * np.mean(~is_dropped[~is_attack]))
