@@ -21,7 +21,9 @@ def ratio(above: Any, below: Any) -> Column:
 class Sample:
     """The statistics of some numbers in each flow. Those of no numbers are 0."""
 
-    def __init__(self, count: Column, total: Column, squares: Column, least: Column, most: Column) -> None:
+    def __init__(
+        self, count: Column, total: Column, squares: Column, least: Column, most: Column
+    ) -> None:
         self.count, self.total, self.squares = count, total, squares
         self.least, self.most = least, most
 
@@ -32,8 +34,8 @@ class Sample:
     def statistic(self, name: str) -> Column:
         if name in ("Std", "Variance"):
             deviations = self.squares - ratio(self.total**2, self.count)
-            variance = ratio(deviations.clip(0), self.count - 1) * (self.least != self.most)
-            return np.sqrt(variance) if name == "Std" else variance
+            variance: Column = ratio(deviations.clip(0), self.count - 1) * (self.least != self.most)
+            return variance ** (0.5 if name == "Std" else 1)
         if name == "Mean":
             return ratio(self.total, self.count)
         plain = {"Total": self.total, "Max": self.most, "Min": self.least}

@@ -79,7 +79,9 @@ class Lookout:
         self._next_surge = strangers + max(count, SURGE)
 
         def is_watched(records: Records) -> Mask:
-            return np.logical_and(last_seen(records) >= now - HORIZON, ~records["is_to_group"])
+            is_recent: Mask = last_seen(records) >= now - HORIZON
+            is_recent &= ~records["is_to_group"]
+            return is_recent
 
         finished, lost = self._ledger.newly_finished()
         weight = 1 + lost / max(len(finished), 1)

@@ -1,6 +1,6 @@
 """From the flows that a victim did not want, to the narrowest rules that cover them."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 

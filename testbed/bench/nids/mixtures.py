@@ -83,7 +83,11 @@ class Mixture:
     """The attack begins `start` seconds into the benign traffic."""
 
     def __init__(
-        self, benign: Recording, attack: Recording | None = None, victim: bytes = b"", start: float = 0
+        self,
+        benign: Recording,
+        attack: Recording | None = None,
+        victim: bytes = b"",
+        start: float = 0,
     ) -> None:
         # They hold the packets' bytes.
         self._parts = [benign, attack] if attack else [benign]
