@@ -8,15 +8,28 @@ import numpy as np
 from controlplane.nids.features import HORIZON, OF_FLOWS, WINDOW, Window
 from controlplane.nids.forest import Forest, Matrix
 from controlplane.nids.lookout import Look
-from controlplane.nids.model import Baseline, Detector, Model, Stage, excess, with_odd_flows
+from controlplane.nids.model import FEATURES, Baseline, Detector, Model, Stage, excess, with_odd_flows
 from dataplane import SECOND, LateenError
 
 LEAST_SECONDS, FEWEST_FLOWS = 60, 10
 DEFAULT_FALSE_ALARMS = 0.001
 #: The threshold is set as if there had been this many times the traffic.
-HEADROOM = 2
-LOWEST_FLOOR, FLOOR = 2, 0.5
-TREES, SAMPLES, SCATTER, REACH = 100, 1024, 0.25, 8
+_HEADROOM = 2
+#: A count is ordinary up to this quantile of training's, or up to its entry here.
+_ORDINARY = 0.99
+_LOWEST_FLOORS = {
+    "new flows' sources": 2,
+    "unanswered flows in 10 s": 3,
+    "unanswered sources in 10 s": 2,
+    "unsolicited SYN-ACKs in 10 s": 1,
+    "packets that a client served in 10 s": 0.25,
+}
+_LOWEST_FLOOR = 4
+#: Very quiet traffic would give a threshold that a few retries pass.
+_LOWEST_THRESHOLD = 0.4
+_TREES, _SAMPLES = 100, 1024
+#: The share of the counts that are raised, and the most doublings by which they are.
+_SCATTERED, _REACH = 0.01, 8
 _ODD_SHARE, _USUALLY_ANSWERED = 0.01, 0.2
 _LEAST_DEVIATION = 0.25
 _MOST_ROWS = 1 << 22
@@ -91,16 +104,16 @@ def _detector(
         np.concatenate([with_odd_flows(look, first) for look in looks]) for looks in lessons.windows
     ]
     counts = np.concatenate(windows)
-    floors = np.maximum(np.quantile(counts, FLOOR, 0), LOWEST_FLOOR)
+    lowest = [_LOWEST_FLOORS.get(feature, _LOWEST_FLOOR) for feature in FEATURES]
+    floors = np.maximum(np.quantile(counts, _ORDINARY, 0), lowest)
     scorer = fit_destinations(excess(counts, floors))
     worst = np.zeros(len(windows))
     owners = np.repeat(np.arange(len(windows)), list(map(len, windows)))
-    np.maximum.at(worst, owners, scorer.scores(excess(HEADROOM * counts, floors)))
+    np.maximum.at(worst, owners, scorer.scores(excess(_HEADROOM * counts, floors)))
+    threshold = np.quantile(worst, 1 - false_alarms, method="higher")
     return Detector(
         flows=first,
-        destinations=Stage(
-            scorer=scorer, threshold=np.quantile(worst, 1 - false_alarms, method="higher")
-        ),
+        destinations=Stage(scorer=scorer, threshold=max(threshold, _LOWEST_THRESHOLD)),
         floors=floors.tolist(),
         peaks=counts.max(0).astype(float).round(1).tolist(),
     )
@@ -114,7 +127,7 @@ def _baseline(rows: Matrix) -> Baseline:
 def _forest(rows: Matrix, seed: int, samples: int = 256) -> Forest:
     from sklearn.ensemble import IsolationForest
 
-    forest = IsolationForest(n_estimators=TREES, max_samples=min(samples, len(rows)))
+    forest = IsolationForest(n_estimators=_TREES, max_samples=min(samples, len(rows)))
     return Forest.of(forest.set_params(random_state=seed).fit(rows))
 
 
@@ -124,10 +137,10 @@ def _forest_with_scatter(rows: Matrix, seed: int) -> Forest:
     So it would score a flood as it does the busiest benign row, without a few rows far out.
     """
     random = np.random.default_rng(seed)
-    rows = rows[random.integers(len(rows), size=32 * SAMPLES)]
-    is_raised = random.random(rows.shape) < SCATTER / 100
-    rows += is_raised * random.uniform(0, REACH, rows.shape)
-    return _forest(rows, seed, SAMPLES)
+    rows = rows[random.integers(len(rows), size=32 * _SAMPLES)]
+    is_raised = random.random(rows.shape) < _SCATTERED
+    rows += is_raised * random.uniform(0, _REACH, rows.shape)
+    return _forest(rows, seed, _SAMPLES)
 
 
 def _rows_in(looks: list[Window]) -> int:
