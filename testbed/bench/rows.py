@@ -1,7 +1,7 @@
 """A benchmark's results."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from dataplane.bpf.syscall import check_privileges
 
 
 class UnavailableError(LateenError):
-    """A benchmark that this user has no right to run."""
+    """A benchmark that this user lacks the right or the data to run."""
 
 
 def needing_bpf() -> None:
@@ -31,6 +31,9 @@ class Row:
     #: The `passthrough` NF's rate on the same packets.
     limit: float | None = None
     kind: str = "measured"
+    #: What lies behind the figures: for a table, and for JSON.
+    note: str = ""
+    details: Mapping[str, Any] | None = None
 
     @property
     def ratio(self) -> float | None:
@@ -44,7 +47,8 @@ class Row:
             numbers |= {"limit": self.limit, "share_of_limit": self.ours / self.limit}
         rounded = {name: _rounded(value) for name, value in numbers.items()}
         labels = {"peer_name": self.peer_name, "unit": self.unit, "kind": self.kind}
-        return {"case": self.case, **rounded, **labels}
+        details = {"details": self.details} if self.details else {}
+        return {"case": self.case, **rounded, **labels, **details}
 
 
 def _rounded(value: float | None) -> float | None:

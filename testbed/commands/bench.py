@@ -25,6 +25,9 @@ BENCHMARKS = {
     "xdp": "xdp:run",
     "residency": "residency:run",
     "overload": "overload:run",
+    "nids": "nids.quality:run",
+    "meter": "nids.metering:run",
+    "detector": "nids.detecting:run",
     "agilio": "planning.hardware:run",
     "model": "planning.accuracy:against_the_emulator",
     "calibration": "planning.accuracy:against_this_host",
@@ -78,7 +81,7 @@ def bench(
             row.unit,
             row.peer_name,
             "" if row.ratio is None else f"{row.ratio:.2f}",
-            f"{row.ours / row.limit:.0%} of {row.limit:.0f}" if row.limit else "",
+            f"{row.ours / row.limit:.0%} of {row.limit:.0f}" if row.limit else row.note,
         )
         for row in rows
     ]

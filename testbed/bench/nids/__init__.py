@@ -1,1 +1,1 @@
-"""`bench nids` and `bench meter`."""
+"""`bench nids`, `bench meter` and `bench detector`."""

@@ -41,11 +41,16 @@ class Score:
         return 2 * self.found / max(2 * self.found + self.false + self.missed, 1)
 
     def __str__(self) -> str:
-        return f"{self.found} found, {self.missed} missed, {self.false} false"
+        counts = f"{self.found} found, {self.missed} missed, {self.false} false"
+        return f"precision {self.precision:.2f}, recall {self.recall:.2f} ({counts})"
 
 
-def detection(model: Model, mixture: Mixture) -> dict[str, Score]:
-    """By method. Nothing is dropped, so that the whole attack is there to be seen."""
+#: By method.
+Scores = dict[str, Score]
+
+
+def detection(model: Model, mixture: Mixture) -> Scores:
+    """Nothing is dropped, so that the whole attack is there to be seen."""
     nids = Nids(Nids.Config())
     engine, lookout = targets.start(nids, "soft"), Lookout(nids)
     right: dict[str, set[int]] = {method: set() for method in METHODS}
