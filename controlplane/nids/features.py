@@ -16,6 +16,7 @@ from controlplane.nids.sightings import (
     is_opening,
     is_unanswered,
     packets_since,
+    together,
 )
 from dataplane import SECOND, TcpFlag
 
@@ -48,6 +49,7 @@ OF_DESTINATIONS = (
 )
 #: The detector adds this one: the new flows that stand out from those it was trained on.
 ODD_FLOWS = "odd flows"
+_MOST_STRAYS = 64
 
 
 @dataclass
@@ -83,11 +85,12 @@ def destination_features(
         """Otherwise an attack would be seen for a horizon after its end."""
         return amounts * (total(which & (lately > 0)) > 0)
 
-    weight, is_open = seen["weight"], ~seen["is_wanted"]
+    is_open, is_syn = ~seen["is_wanted"], is_opening(seen["traits"])
+    is_syn_ack = has_flags(seen["traits"], TcpFlag.SYN | TcpFlag.ACK)
+    seen = _with_strays_as_one(seen, is_open & is_syn_ack)
+    weight = seen["weight"]
     lately, recently = packets_since(seen, start), packets_since(seen, now - HORIZON)
     is_new, is_lost = seen["is_new"] & (seen["start"] >= start), is_unanswered(seen, now)
-    is_syn = is_opening(seen["traits"])
-    is_syn_ack = has_flags(seen["traits"], TcpFlag.SYN | TcpFlag.ACK)
     is_accepted = is_syn & ~is_open & seen["is_new"] & (seen["start"] >= now - HORIZON)
     columns = (
         total(weight * is_new),
@@ -101,3 +104,16 @@ def destination_features(
         while_it_lasts(is_accepted, total(recently * is_accepted) * is_client),
     )
     return np.stack(columns, 1, dtype=np.float32)
+
+
+def _with_strays_as_one(seen: Sightings, is_unsolicited: Mask) -> Sightings:
+    """A few SYN-ACKs from one source answer SYNs that the meter missed, and count as one."""
+    if not is_unsolicited.any():
+        return seen
+    places = np.flatnonzero(is_unsolicited)
+    pairs = np.unique(folded_keys(seen["dst"][places], seen["src"][places]), return_inverse=True)[1]
+    is_few = np.bincount(pairs, seen["packets"][places])[pairs] <= _MOST_STRAYS
+    seen = together([seen])
+    seen["weight"][places[is_few]] /= np.bincount(pairs)[pairs[is_few]]
+    seen["packets"][places[is_few]] = 1
+    return seen

@@ -51,7 +51,8 @@ def run(quick: bool) -> Iterator[Row]:
         (floods if is_flood else low_volume).append(scores)
         yield _score_row(title, scores)
         dropped, passed = trials.mitigation(model, mixture)
-        drops.append(Row(f"{title}: dropped", dropped, 90, "the aim for a flood", "%"))
+        aim = "the aim" if is_flood else "no rules"
+        drops.append(Row(f"{title}: dropped", dropped, 90 * is_flood, aim, "%"))
         least_passed = min(least_passed, passed)
     yield _score_row("every attack", _total(floods + low_volume))
     if low_volume:
