@@ -50,6 +50,8 @@ OF_DESTINATIONS = (
 #: The detector adds this one: the new flows that stand out from those it was trained on.
 ODD_FLOWS = "odd flows"
 _MOST_STRAYS = 64
+#: Calls and logs flow one way too, so it takes this many of a flow's later packets to count as one.
+_STREAM = 16
 
 
 @dataclass
@@ -91,12 +93,13 @@ def destination_features(
     weight = seen["weight"]
     lately, recently = packets_since(seen, start), packets_since(seen, now - HORIZON)
     is_new, is_lost = seen["is_new"] & (seen["start"] >= start), is_unanswered(seen, now)
+    unanswered = is_open * (np.minimum(lately, weight) * (_STREAM - 1) + lately) / _STREAM
     is_accepted = is_syn & ~is_open & seen["is_new"] & (seen["start"] >= now - HORIZON)
     columns = (
         total(weight * is_new),
         sources(is_new),
-        total(lately * is_open),
-        total(lately * is_open * seen["bytes"] / seen["packets"].clip(1)) / 1000,
+        total(unanswered),
+        total(unanswered * seen["bytes"] / seen["packets"].clip(1)) / 1000,
         while_it_lasts(is_open, total(weight * is_lost)),
         while_it_lasts(is_open, sources(is_lost)),
         while_it_lasts(is_open, total(recently * (is_lost & is_syn))),

@@ -95,7 +95,8 @@ class Lookout:
     def learn(self, look: Look, attacked: Collection[int]) -> None:
         seen = look.seen
         # A handshake cannot be spoofed.
-        is_real = is_opening(seen["traits"]) | ~np.isin(seen["dst"], np.array([*attacked], "u8"))
+        is_real = is_opening(seen["traits"]) & seen["has_replies"]
+        is_real |= ~np.isin(seen["dst"], np.array([*attacked], "u8"))
         is_fit = seen["is_wanted"] & (seen["last"] >= look.start) & is_real
         self.acquaintances.meet(some(seen, is_fit), look.time)
 

@@ -63,8 +63,10 @@ def sightings_of(records: Records, weight: float = 1) -> Sightings:
     seen["start"], seen["last"], seen["weight"] = records["start"], last_seen(records), weight
     seen["packets"], seen["bytes"] = packets, records["forward.payloads.total"]
     seen["is_new"], seen["has_replies"] = ~records["is_continued"], records["backward.packets"] > 0
-    progress = records["progress"]
-    seen["is_wanted"] = progress >= np.where(is_opening(seen["traits"]), CONFIRMED, ANSWERED)
+    progress, opens = records["progress"], is_opening(seen["traits"])
+    # A connection that goes on after its SYN has its answers by another route.
+    is_one_way = opens & ~seen["has_replies"] & (records["acks"] >= 2 * records["syns"])
+    seen["is_wanted"] = is_one_way | (progress >= np.where(opens, CONFIRMED, ANSWERED))
     seen["is_refused"] = (progress == UNANSWERED) & seen["has_replies"]
     return seen
 
