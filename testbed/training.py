@@ -9,6 +9,10 @@ from dataplane import targets
 from dataplane.ports.batch import Batch
 from nf.nids import Nids
 from testbed.replay import Summary, replay
+from testbed.traffic import Traffic
+
+#: Benign traffic, for the labs and benchmarks that need some model.
+QUIET_MINUTE = Traffic(packets=31_000, rate=500, flows=50, churn=10, replies=0.5)
 
 
 def lessons_in(

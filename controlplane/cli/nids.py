@@ -101,5 +101,7 @@ def serve(
 
 def _show(title: str, found: list["Rule"], as_json: bool) -> None:
     rows = list(map(asdict, found))
-    text = f"{title}\n{display.records(rows, most=len(rows))}" if rows else "There are no rules."
+    # An id is typed as it is shown, so it has no comma.
+    shown = [row | {"id": str(row["id"])} for row in rows]
+    text = f"{title}\n{display.records(shown, most=len(rows))}" if rows else "There are no rules."
     display.print_result({title: rows} if as_json else text)

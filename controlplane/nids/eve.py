@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from controlplane.nids.alerts import KINDS, Alert, date_of
+from controlplane.nids.rules import WITH_PORTS
 from dataplane import LateenError, Protocol
 
 #: Signatures from here on are for local use.
@@ -26,7 +27,7 @@ def append(path: str, alerts: list[Alert]) -> None:
 
 
 def record_of(alert: Alert) -> dict[str, Any]:
-    has_ports = alert.protocol in (Protocol.TCP, Protocol.UDP, Protocol.SCTP)
+    has_ports = alert.protocol in WITH_PORTS
     return {
         "timestamp": f"{date_of(alert.last):%Y-%m-%dT%H:%M:%S.%f%z}",
         "event_type": "alert",

@@ -49,7 +49,11 @@ def judge_for(config: Nids.Config, files: Mapping[str, bytes] = {}) -> Judge:
     pem = (
         Path(file) if file else None for file in (config.tls_cert, config.tls_key, config.tls_ca)
     )
-    return GrpcJudge(config.detector, Tls.of(*pem), config.method)
+    try:
+        return GrpcJudge(config.detector, Tls.of(*pem), config.method)
+    except LateenError as error:
+        # Here they are settings, and not options.
+        raise LateenError(str(error).replace("--tls-", "tls_")) from None
 
 
 def serving(model: Model, address: str, tls: Tls | None) -> AbstractContextManager[None]:

@@ -1,14 +1,14 @@
-"""The rules in force. They live in the NF's registers alone, so they outlast a restart."""
+"""The rules in force, which live in the NF's registers."""
 
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
 from controlplane.nids.rules import ending
 from controlplane.nids.sightings import Keys
 from dataplane import SECOND
-from dataplane.language.state.counters import Count
 from nf.nids import RULES_ON_A_PAGE, Nids, Rule
 
 #: A rule that drops so many in a window is still needed. A blocked user's retries are fewer.
@@ -17,12 +17,27 @@ _BUSY = 20
 MOST_REGULARS = 1 << 15
 
 
+@dataclass
+class Transcript:
+    """For an update, which carries only the registers that packets change."""
+
+    registers: list[bytes]
+    earlier_hits: dict[int, int]
+
+
 class Rulebook:
-    def __init__(self, nids: Nids) -> None:
+    def __init__(self, nids: Nids, former: Transcript | None = None) -> None:
         self._nids, self._lifetime = nids, round(nids.config.rule_time * SECOND)
+        self._registers = nids.rules, nids.regulars, nids.page_sizes
+        #: Of each place, before it had its rule. Only packets may change a counter.
+        self._earlier_hits = former.earlier_hits if former else {}
+        for register, content in zip(
+            self._registers, former.registers if former else (), strict=False
+        ):
+            register._memory[:], register._written = content, True
         self._counted = {place: self.dropped(place) for place in self.in_force(0)}
         #: The places that have been written, and the latest rules to have lost theirs.
-        self._written: dict[int, Rule] = {}
+        self._added: dict[int, Rule] = {}
         self._replaced: deque[tuple[Rule, int]] = deque(maxlen=len(nids.rules))
         self._regulars = np.frombuffer(nids.regulars._memory, np.uint8)
 
@@ -33,21 +48,24 @@ class Rulebook:
         return {place: rule for place in used if (rule := self._nids.rules[place]).until > now}
 
     def dropped(self, place: int) -> int:
-        return self._nids.hits[place].packets
+        return self._nids.hits[place].packets - self._earlier_hits.get(place, 0)
+
+    def transcript(self) -> Transcript:
+        return Transcript([bytes(each._memory) for each in self._registers], self._earlier_hits)
 
     def history(self) -> list[tuple[Rule, int]]:
         """The rules that it has added, and what each has dropped."""
-        return [*self._replaced, *((rule, self.dropped(p)) for p, rule in self._written.items())]
+        return [*self._replaced, *((rule, self.dropped(p)) for p, rule in self._added.items())]
 
     def add(self, rule: Rule, now: int) -> bool:
         """Whether its page had room."""
         nids, page = self._nids, self._nids.page_of(rule.dst)
         for number, place in enumerate(range(page * RULES_ON_A_PAGE, (page + 1) * RULES_ON_A_PAGE)):
             if nids.rules[place].until <= now:
-                if place in self._written:
-                    self._replaced.append((self._written.pop(place), self.dropped(place)))
-                self._written[place] = rule
-                nids.hits._counts[place], self._counted[place] = Count(0, 0), 0
+                if place in self._added:
+                    self._replaced.append((self._added.pop(place), self.dropped(place)))
+                self._added[place] = rule
+                self._earlier_hits[place], self._counted[place] = nids.hits[place].packets, 0
                 # Packets may be passing, and must not meet half of a rule.
                 nids.rules[place] = ending(rule, 0)
                 nids.rules[place] = ending(rule, now + self._lifetime)

@@ -8,6 +8,7 @@ from dataplane import SECOND, Protocol, TcpFlag
 from nf.nids import LIMIT, SIGNATURE, SOURCE, Rule, Traits, host_key
 
 KINDS = {SOURCE: "source", SIGNATURE: "signature", LIMIT: "limit"}
+WITH_PORTS = Protocol.TCP, Protocol.UDP, Protocol.SCTP
 #: The mask and the value of TCP segments that acknowledge something.
 _ANSWER_MASK, _ANSWER = (Traits(p, TcpFlag.ACK, 0, 0, 0).packed() for p in (0xFF, Protocol.TCP))
 
@@ -40,7 +41,10 @@ def match_of(rule: Rule) -> str:
     if is_against_answers(rule):
         return f"TCP answers to {show(rule.dst)}"
     words = [f"from {show(rule.src)}"] * (rule.kind == SOURCE)
-    words += [_WORDS[name](trait(rule.value, name)) for name in MASKS if rule.mask & MASKS[name]]
+    asked = {name: trait(rule.value, name) for name in MASKS if rule.mask & MASKS[name]}
+    if asked.get("protocol") not in WITH_PORTS:
+        asked = {name: value for name, value in asked.items() if value or "port" not in name}
+    words += [_WORDS[name](value) for name, value in asked.items()]
     words += [f"over {SECOND // rule.interval:,} a second"] if rule.kind == LIMIT else []
     return ", ".join(words)
 

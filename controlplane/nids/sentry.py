@@ -14,7 +14,7 @@ from controlplane.nids.lookout import Look, Lookout
 from controlplane.nids.mitigation import Case, Circle, rules_for
 from controlplane.nids.model import Finding
 from controlplane.nids.records import show
-from controlplane.nids.rulebook import Rulebook
+from controlplane.nids.rulebook import Rulebook, Transcript
 from controlplane.nids.rules import is_against_answers, match_of, victim_of
 from controlplane.nids.sightings import Sightings, address_of, some
 from dataplane import SECOND, Address, LateenError, PrefixSet
@@ -50,6 +50,7 @@ class Memory:
     #: The latest, and how many there have been of each kind.
     alerts: deque[Alert] = field(default_factory=lambda: deque(maxlen=MOST_ALERTS))
     counts: Counter[str] = field(default_factory=Counter)
+    rules: Transcript | None = None
 
 
 class Sentry:
@@ -64,7 +65,8 @@ class Sentry:
     ) -> None:
         self._nids, self._tell, self._date_of = nids, tell, date_of
         self.memory = memory or Memory()
-        self.lookout, self.rulebook = Lookout(nids, self.memory.acquaintances), Rulebook(nids)
+        self.lookout = Lookout(nids, self.memory.acquaintances)
+        self.rulebook = Rulebook(nids, self.memory.rules)
         self._protected = PrefixSet(Address, nids.config.protect) if nids.config.protect else None
         if nids.config.alert_only:
             self.rulebook.lift(self.rulebook.in_force(0))
@@ -92,9 +94,9 @@ class Sentry:
 
     def lift(self, rules: dict[int, Rule]) -> None:
         self.rulebook.lift(rules)
-        for place, rule in rules.items():
+        for rule in rules.values():
             victim = victim_of(rule)
-            self._tell("rule_lifted", f"rule {place + 1} for {show(victim)}: {match_of(rule)}")
+            self._tell("rule_lifted", f"for {show(victim)}, no longer dropping: {match_of(rule)}")
             if attack := self.memory.attacks.get(host_key(victim)):
                 attack.is_pardoned = True
 

@@ -8,7 +8,15 @@ import numpy as np
 from controlplane.nids.features import HORIZON, OF_FLOWS, WINDOW, Window
 from controlplane.nids.forest import Forest, Matrix
 from controlplane.nids.lookout import Look
-from controlplane.nids.model import FEATURES, Baseline, Detector, Model, Stage, excess, with_odd_flows
+from controlplane.nids.model import (
+    FEATURES,
+    Baseline,
+    Detector,
+    Model,
+    Stage,
+    excess,
+    with_odd_flows,
+)
 from dataplane import SECOND, LateenError
 
 LEAST_SECONDS, FEWEST_FLOWS = 60, 10

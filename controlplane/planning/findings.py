@@ -52,7 +52,7 @@ def text(found: dict[str, Any]) -> str:
     parts = [
         f"On {found['device']}: {_rate(found['predicted_pps'])} (predicted). "
         f"The bottleneck: {found['bottleneck']}.\n"
-        f"Host cores: {found['host_cores']}, with {found['host_cores_busy']:.2f} busy"
+        f"Host cores: {found['host_cores']}, with {found['host_cores_busy']:z.2f} busy"
     ]
     parts += map(_function_text, found.get("functions", [found]))
     rows = [(f"  {name}", _rate(pps)) for name, pps in found["ceilings"].items()]

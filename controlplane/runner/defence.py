@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -51,6 +52,9 @@ class Defence:
         self.sentry.lookout.begin(engine.now)
         self._patrol = Patrol(self.sentry.lookout, self._see)
         self._mirror()
+
+    def memory(self) -> Memory:
+        return replace(self.sentry.memory, rules=self.sentry.rulebook.transcript())
 
     def do_chores(self) -> None:
         lookout, now = self.sentry.lookout, self._engine.now

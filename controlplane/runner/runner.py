@@ -138,7 +138,7 @@ class Runner:
         self._is_running = False
         handover = self._traffic.pause()
         handover.health = self._health.results()
-        handover.defence = self._defence and self._defence.sentry.memory
+        handover.defence = self._defence and self._defence.memory()
         if self._episodes:
             handover.overload = self._episodes.describe(detailed=True)
         if self._nic:

@@ -31,6 +31,25 @@ def nat(seconds: Seconds = 2, target: Target = "soft", as_json: options.Json = F
 
 
 @lab.command()
+def nids(
+    seconds: Annotated[int, typer.Option(metavar="N", min=1, max=60, help="Of the flood.")] = 3,
+    rate: Annotated[
+        int, typer.Option(metavar="N", min=100, max=10**6, help="Its packets a second.")
+    ] = 100_000,
+    target: Target = "xdp",
+    as_json: options.Json = False,
+) -> None:
+    """Download a file from a server while nids drops a SYN flood on it."""
+    from testbed.lab import namespaces, programs, siege
+
+    programs.require("curl", "ethtool", "setpriv", "unshare")
+    namespaces.become_root_of_own_namespace()
+    with namespaces.Lab() as own:
+        result = siege.play(own, seconds, rate, target.strip().lower())
+    display.print_result(result if as_json else _siege_text(result))
+
+
+@lab.command()
 def replay(
     nf: options.Function,
     capture: Annotated[str, typer.Argument(metavar="CAPTURE", help="A pcap or pcapng file.")],
@@ -100,6 +119,25 @@ def _scene_text(result: dict[str, Any]) -> str:
             f"{result['nf']}, {'routed' if result['routed'] else 'as a bump in the wire'}\n"
             + display.fates(counters["packets"], counters["drops"])
             + _on_nic(counters),
+        ]
+    )
+
+
+def _siege_text(result: dict[str, Any]) -> str:
+    download, requests, flood = result["download"], result["requests"], result["flood"]
+    counters = result["counters"]
+    return "\n\n".join(
+        [
+            f"download: {download['bytes']:,} bytes, {'intact' if download['intact'] else 'FAILED'}\n"
+            f"requests during the flood: {requests['answered']} of {requests['sent']} answered\n"
+            f"flood: {flood['sent']:,} packets, of which the rules dropped "
+            f"{display.share(flood['dropped'], flood['sent'])} (measured)",
+            *(
+                f"{key}\n{display.records(result[key])}"
+                for key in ("alerts", "rules")
+                if result[key]
+            ),
+            f"nids\n{display.fates(counters['packets'], counters['drops'])}{_on_nic(counters)}",
         ]
     )
 

@@ -5,6 +5,8 @@ import re
 import shutil
 import subprocess
 import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
@@ -14,6 +16,8 @@ from dataplane import LateenError
 from testbed.lab.namespaces import Host
 
 IPERF_PORT = 5201
+# -q leaves out the user's own configuration.
+CURL = ("curl", "-q", "-sSf", "--noproxy", "*")
 
 
 def require(*programs: str) -> None:
@@ -25,12 +29,28 @@ def require(*programs: str) -> None:
 
 def serve_http(host: Host, port: int, cleanup: ExitStack) -> None:
     """Each answer has the host's name, and the address that the request came from."""
+    _serve(host, port, lambda client: [f"{host.name} {client}".encode()], cleanup)
 
+
+def serve_slowly(host: Host, port: int, content: bytes, rate: int, cleanup: ExitStack) -> None:
+    """At `rate` bytes a second."""
+
+    def parts(_: str) -> Iterator[bytes]:
+        for start in range(0, len(content), size := rate // 50):
+            yield content[start : start + size]
+            time.sleep(1 / 50)
+
+    _serve(host, port, parts, cleanup)
+
+
+def _serve(
+    host: Host, port: int, answer: Callable[[str], Iterable[bytes]], cleanup: ExitStack
+) -> None:
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(f"{host.name} {self.client_address[0]}".encode())
+            self.wfile.writelines(answer(self.client_address[0]))
 
         def log_message(self, *arguments: Any) -> None:
             pass
@@ -44,8 +64,7 @@ def serve_http(host: Host, port: int, cleanup: ExitStack) -> None:
 
 def curl(host: Host, url: str) -> tuple[str, str]:
     """The server that answered, and the address that it saw."""
-    # -q leaves out the user's own configuration.
-    server, seen = host.run(["curl", "-q", "-sSf", "--noproxy", "*", "-m", 5, url]).split()
+    server, seen = host.run([*CURL, "-m", 5, url]).split()
     return server, seen
 
 

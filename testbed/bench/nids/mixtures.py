@@ -94,7 +94,7 @@ class Mixture:
         descriptors = np.concatenate([part.descriptors for part in self._parts])
         descriptors["time"][len(benign.descriptors) :] += round(start * SECOND)
         order = descriptors["time"].argsort(kind="stable")
-        self.batch = Batch(len(order), 1)
+        self.batch = Batch(len(order), int(descriptors["captured"].sum()))
         self.batch.count = len(order)
         descriptor_array(self.batch)[:] = descriptors[order]
         self.is_attack = order >= len(benign.descriptors)

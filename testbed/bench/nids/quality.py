@@ -27,7 +27,10 @@ FLOODS = {
     "SNMP reflection": "amp.UDP.snmp.src161.pcapng",
     "DNS reflection": "amp.dns.RRSIG.fragmented.pcap",
 }
-LOW_VOLUME = {"slow SYN": "amp.TCP.syn.optionallyACK.optionallysamePort.pcapng", "web": "cic-web.pcap"}
+LOW_VOLUME = {
+    "slow SYN": "amp.TCP.syn.optionallyACK.optionallysamePort.pcapng",
+    "web": "cic-web.pcap",
+}
 #: Packets a second. A flood that is slowed lasts no longer than this many seconds.
 RATES, LONGEST = (1000, 100, 10), 60
 #: Not at a window's edge, and after the victim has had some users.
