@@ -72,7 +72,8 @@ class Forest(BaseModel):
         nodes, shape = self._compiled
         padded = np.zeros((-len(rows) // 8 * -8, self.width), np.float32)
         padded[: len(rows)] = rows
-        keys, sums = _ordered(padded), np.zeros(len(padded), np.int64)
+        keys = _ordered(padded).reshape(-1, 8, self.width).transpose(0, 2, 1).copy()
+        sums = np.zeros(len(padded), np.int64)
         places = (array.ctypes.data for array in (nodes, shape, keys))
         _sum_paths()(*places, len(padded), sums.ctypes.data)
         usual = _ONE * len(self.trees) * _usual_path(self.samples)
@@ -80,19 +81,21 @@ class Forest(BaseModel):
 
     @functools.cached_property
     def _compiled(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        trees = [tree.nodes() for tree in self.trees]
-        depth = max(number for nodes in trees for number, _, _ in nodes).bit_length() - 1
-        words = np.zeros((len(trees), 2 << depth), np.int64)
-        for own, nodes in zip(words, trees, strict=True):
-            inner = np.array([node for node in nodes if node[1] >= 0]).reshape(-1, 3).T
-            halves = own.view(np.int32).reshape(-1, 2)
-            halves[inner[0].astype(int)] = np.stack([4 * inner[1], _ordered(_floor(inner[2]))], 1)
-            for number, _, samples in (node for node in nodes if node[1] < 0):
-                # Every way down from a shallow leaf ends at the same length.
-                level = number.bit_length() - 1
-                below = slice(number << depth - level, number + 1 << depth - level)
-                own[below] = round(_ONE * (level + _usual_path(samples)))
-        return words, np.array([len(trees), depth, 4 * self.width])
+        trees, depth = [tree.nodes() for tree in self.trees], 0
+        steps, columns, lengths = words = np.zeros((3, sum(map(len, trees))), np.int64)
+        free = len(trees)
+        for root, nodes in enumerate(trees):
+            places, limits = {1: root}, _ordered(_floor(np.array([node[2] for node in nodes])))
+            for (number, column, samples), limit in zip(nodes, limits.tolist(), strict=True):
+                place, level = places[number], number.bit_length() - 1
+                if column < 0:
+                    # A leaf leads to itself.
+                    steps[place], depth = place << 32 | 0xFFFF_FFFF, max(depth, level)
+                    lengths[place] = round(_ONE * (level + _usual_path(samples)))
+                else:
+                    places[2 * number + 1], places[2 * number], free = free, free + 1, free + 2
+                    steps[place], columns[place] = free - 1 << 32 | limit, 32 * column
+        return words, np.array([free, len(trees), depth, 4 * self.width])
 
 
 def _usual_path(samples: float) -> float:
@@ -108,10 +111,12 @@ def _floor(limits: Scores) -> Matrix:
     return np.where(nearest > limits, np.nextafter(nearest, np.float32(-np.inf)), nearest)
 
 
-def _ordered(numbers: Matrix) -> NDArray[np.int32]:
+def _ordered(numbers: Matrix) -> NDArray[np.uint32]:
     """Integers that compare as the numbers do."""
-    bits = numbers.view(np.int32)
-    return np.where(bits < 0, -(bits & 0x7FFF_FFFF), bits) if bits.min(initial=0) < 0 else bits
+    bits = numbers.view(np.uint32)
+    keys: NDArray[np.uint32] = bits | np.uint32(1 << 31)
+    np.negative(bits, out=keys, where=numbers < 0)
+    return keys
 
 
 @functools.cache

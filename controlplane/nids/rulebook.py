@@ -3,12 +3,13 @@
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from controlplane.nids.rules import ending
 from controlplane.nids.sightings import Keys
-from dataplane import SECOND
+from dataplane import SECOND, Register
 from nf.nids import RULES_ON_A_PAGE, Nids, Rule
 
 #: A rule that drops so many in a window is still needed. A blocked user's retries are fewer.
@@ -28,7 +29,7 @@ class Transcript:
 class Rulebook:
     def __init__(self, nids: Nids, former: Transcript | None = None) -> None:
         self._nids, self._lifetime = nids, round(nids.config.rule_time * SECOND)
-        self._registers = nids.rules, nids.regulars, nids.page_sizes
+        self._registers: tuple[Register[Any], ...] = nids.rules, nids.regulars, nids.page_sizes
         #: Of each place, before it had its rule. Only packets may change a counter.
         self._earlier_hits = former.earlier_hits if former else {}
         for register, content in zip(

@@ -125,10 +125,10 @@ def _scene_text(result: dict[str, Any]) -> str:
 
 def _siege_text(result: dict[str, Any]) -> str:
     download, requests, flood = result["download"], result["requests"], result["flood"]
-    counters = result["counters"]
+    counters, outcome = result["counters"], "intact" if download["intact"] else "FAILED"
     return "\n\n".join(
         [
-            f"download: {download['bytes']:,} bytes, {'intact' if download['intact'] else 'FAILED'}\n"
+            f"download: {download['bytes']:,} bytes, {outcome}\n"
             f"requests during the flood: {requests['answered']} of {requests['sent']} answered\n"
             f"flood: {flood['sent']:,} packets, of which the rules dropped "
             f"{display.share(flood['dropped'], flood['sent'])} (measured)",

@@ -44,7 +44,9 @@ def run(quick: bool) -> Iterator[Row]:
     model = train(lessons_in([str(captures / name) for name in TRAINING])[0])
     frames = frames_in(captures / BACKGROUND)
     background, victim = Recording.of(frames), busiest_host(frames)
-    floods, low_volume, drops, least_passed = [], [], [], 100.0
+    floods: list[Scores] = []
+    low_volume: list[Scores] = []
+    drops, least_passed = [], 100.0
     for title, attack, is_flood in _attacks(attacks, victim, quick):
         log.info("Trying %s.", title)
         # The last trial's engines are large, and in cycles.

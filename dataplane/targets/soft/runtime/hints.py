@@ -16,6 +16,7 @@ from dataplane.native.intrinsics import (
 )
 from dataplane.native.marks import inline
 from dataplane.targets.soft.arena import (
+    BURST,
     FOUND,
     FRAME_KINDS,
     LINE,
@@ -41,8 +42,8 @@ from dataplane.targets.soft.runtime.index import (
 
 # Looking at the last lane when none matches gives a slot in range, and needs no branch.
 _LAST_LANE = 1 << 15
-# A burst's entries must fit the first cache together.
-_MOST_FETCHED = 8 * LINE
+# A wide entry's middle is fetched so many packets before its own, while those run.
+_LEAD, _MOST_FETCHED = 4, 8 * LINE
 
 
 @inline
@@ -78,10 +79,8 @@ def resolve(s: int, t: Geometry) -> int:
         hint = t.stride * slot_in(t, bucket, candidates(t, bucket, digest) | _LAST_LANE)
         store64(index, ROW_HINTS + 8 * row, hint)
         prefetch(s + t.entries + hint)
-        middle = smaller(t.stride - 2, _MOST_FETCHED) & -LINE
-        while middle:
-            prefetch(s + t.entries + hint + middle)
-            middle -= LINE
+        if row < _LEAD:
+            _fetch_middle(t, s + t.entries + hint)
         if t.stride != LINE and t.stride != LINE // 2:
             prefetch(s + t.entries + hint + t.stride - 1)
         rows &= wrapping_subtract(rows, 1)
@@ -91,7 +90,17 @@ def resolve(s: int, t: Geometry) -> int:
 
 @inline
 def hinted(s: int, t: Geometry) -> int:
-    return s + t.entries + load64(index_of(s, t, t.side), ROW_HINTS + 8 * load64(s, ROW))
+    hints, row = index_of(s, t, t.side) + ROW_HINTS, load64(s, ROW)
+    _fetch_middle(t, s + t.entries + load64(hints, 8 * (row + _LEAD & BURST - 1)))
+    return s + t.entries + load64(hints, 8 * row)
+
+
+@inline
+def _fetch_middle(t: Geometry, entry: int) -> None:
+    offset = smaller(t.stride - 2, _MOST_FETCHED) & -LINE
+    while offset and t.stride > 2 * LINE:
+        prefetch(entry + offset)
+        offset -= LINE
 
 
 @inline
