@@ -27,6 +27,8 @@ from testbed.training import QUIET_MINUTE, lessons_in
 #: Rows at once: a quiet window's, the fullest window's, and many.
 BATCHES = (16, 4096, 100_000)
 WINDOWS = 1000
+#: Milliseconds, as the published system that `nids` follows reports them, from its own machine.
+PUBLISHED = {"gRPC": 2, "Kafka": 27}
 
 
 def run(quick: bool) -> Iterator[Row]:
@@ -65,7 +67,11 @@ def _transports(count: int, *, with_kafka: bool) -> Iterator[Row]:
                 judges = judge_for(Nids.Config(detector=address)), model.forest
                 _await(judges[0], window)
                 far, near = _median_milliseconds([partial(j.judge, window) for j in judges], count)
-            yield Row(f"a window, through {name}", far, near, "in process", "ms", True)
+            case, note = (
+                f"what {name} adds to a window",
+                f"in process, a window takes {near:.2f} ms",
+            )
+            yield Row(case, far - near, PUBLISHED[name], "published", "ms", True, note=note)
 
 
 def _await(judge: Judge, window: Window) -> None:
