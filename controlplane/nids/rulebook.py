@@ -32,9 +32,8 @@ class Rulebook:
         self._registers: tuple[Register[Any], ...] = nids.rules, nids.regulars, nids.page_sizes
         #: Of each place, before it had its rule. Only packets may change a counter.
         self._earlier_hits = former.earlier_hits if former else {}
-        for register, content in zip(
-            self._registers, former.registers if former else (), strict=False
-        ):
+        for number, content in enumerate(former.registers if former else ()):
+            register = self._registers[number]
             register._memory[:], register._written = content, True
         self._counted = {place: self.dropped(place) for place in self.in_force(0)}
         #: The places that have been written, and the latest rules to have lost theirs.

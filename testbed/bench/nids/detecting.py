@@ -69,7 +69,7 @@ def _transports(count: int, *, with_kafka: bool) -> Iterator[Row]:
                 far, near = _median_milliseconds([partial(j.judge, window) for j in judges], count)
             case, note = (
                 f"what {name} adds to a window",
-                f"in process, a window takes {near:.2f} ms",
+                f"it takes {near:.2f} ms in process",
             )
             yield Row(case, far - near, PUBLISHED[name], "published", "ms", True, note=note)
 
