@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from controlplane.nids.features import HORIZON
+from controlplane.nids.networks import Networks
 from controlplane.nids.rules import against_answers, covers, ending
 from controlplane.nids.sightings import (
     MASKS,
@@ -19,7 +20,7 @@ from controlplane.nids.sightings import (
     some,
     trait,
 )
-from dataplane import SECOND, PrefixSet, Protocol
+from dataplane import SECOND, Protocol
 from nf.nids import LIMIT, SIGNATURE, SOURCE, Rule
 
 Weights = NDArray[np.float64]
@@ -59,13 +60,10 @@ class Case:
     alarmed_windows: int
 
 
-def rules_for(case: Case, allowed: PrefixSet, now: int) -> list[Rule]:
+def rules_for(case: Case, allowed: Networks, now: int) -> list[Rule]:
     """None, until there is evidence enough. Their ends are left to the rulebook."""
-    seen = some(case.seen, np.argsort(-case.seen["last"], kind="stable")[:_MOST_SUSPECTS])
-    _, firsts, sources = np.unique(seen["src"], return_index=True, return_inverse=True)
-    seen = some(
-        seen, np.array([address_of(seen[n], "src") not in allowed for n in firsts])[sources]
-    )
+    seen = some(case.seen, ~allowed.hold(case.seen, "src"))
+    seen = some(seen, np.argsort(-seen["last"], kind="stable")[:_MOST_SUSPECTS])
     weights, were_answered = _evidence(case, seen, now)
     seen, weights = some(seen, weights > 0), weights[weights > 0]
     if not len(seen):

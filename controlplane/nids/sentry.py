@@ -13,6 +13,7 @@ from controlplane.nids.features import HORIZON, WINDOW
 from controlplane.nids.lookout import Look, Lookout
 from controlplane.nids.mitigation import Case, Circle, rules_for
 from controlplane.nids.model import Finding
+from controlplane.nids.networks import Networks
 from controlplane.nids.records import show
 from controlplane.nids.rulebook import Rulebook, Transcript
 from controlplane.nids.rules import is_against_answers, match_of, victim_of
@@ -67,28 +68,27 @@ class Sentry:
         self.memory = memory or Memory()
         self.lookout = Lookout(nids, self.memory.acquaintances)
         self.rulebook = Rulebook(nids, self.memory.rules)
-        self._protected = PrefixSet(Address, nids.config.protect) if nids.config.protect else None
+        self._allowed = Networks(nids.allowed)
+        self._protected = Networks(PrefixSet(Address, nids.config.protect))
         if nids.config.alert_only:
             self.rulebook.lift(self.rulebook.in_force(0))
 
     def act(self, look: Look, findings: list[Finding]) -> None:
-        attacks, now, victims = self.memory.attacks, look.time, 0
+        attacks, now = self.memory.attacks, look.time
         if look.is_final:
             self._review(now)
         rules = self.rulebook.in_force(now).values() if findings else ()
         culprits = {host_key(rule.dst) for rule in rules if is_against_answers(rule)}
         by_host = {int(look.hosts[finding.row]): finding for finding in findings}
+        if by_host and self._nids.config.protect:
+            protected = look.seen["dst"][self._protected.hold(look.seen, "dst")]
+            by_host = {key: by_host[key] for key in by_host.keys() & np.unique(protected).tolist()}
         for key in by_host.keys() & attacks.keys():
             self._note_sign(attacks[key], now)
             attacks[key].alarmed_windows += look.is_final
         urgency = sorted(by_host.keys() - culprits, key=lambda k: (k in attacks, -by_host[k].score))
-        for key in urgency:
-            seen = some(look.seen, look.seen["dst"] == key)
-            if self._protected is None or address_of(seen[0], "dst") in self._protected:
-                victims += 1
-                self._defend(key, by_host[key], seen, now)
-            if victims == _VICTIMS_A_LOOK:
-                break
+        for key in urgency[:_VICTIMS_A_LOOK]:
+            self._defend(key, by_host[key], some(look.seen, look.seen["dst"] == key), now)
         if look.is_final:
             self.lookout.learn(look, attacks)
 
@@ -135,7 +135,7 @@ class Sentry:
         case = Case(victim, seen, attack.circle, own, attack.changed, attack.alarmed_windows)
         rules = [
             rule
-            for rule in rules_for(case, self._nids.allowed, now)
+            for rule in rules_for(case, self._allowed, now)
             if not _silences_a_victim(rule, self.memory.attacks)
         ]
         if rules:
