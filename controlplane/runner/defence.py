@@ -7,6 +7,8 @@ from dataclasses import replace
 from ipaddress import ip_address
 from pathlib import Path
 
+# `np.unique` would import this during the first attack, when the cores are busiest.
+import numpy.ma  # noqa: F401
 from grpc import StatusCode
 
 from controlplane.api import control_pb2 as pb
