@@ -279,9 +279,11 @@ def test_doctor_says_what_is_missing_and_how_to_get_it(client):
 def test_the_generated_messages_are_current(tmp_path):
     tools = Path(sys.executable).parent
     subprocess.run(["make", "api", f"API_OUT={tmp_path}", f"BIN={tools}"], cwd=ROOT, check=True)
-    for name in ("control_pb2.py", "control_pb2.pyi"):
-        path = Path("controlplane/api", name)
-        assert (tmp_path / path).read_text() == (ROOT / path).read_text()
+    made, kept = (
+        {path.name: path.read_text() for path in root.glob("controlplane/api/*_pb2.py*")}
+        for root in (tmp_path, ROOT)
+    )
+    assert made == kept
 
 
 def test_a_client_waits_no_longer_than_its_timeout(shared):

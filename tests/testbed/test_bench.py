@@ -8,7 +8,7 @@ import pytest
 from testbed.bench.forwarding import Contender
 from testbed.bench.workloads import NatLbWorkload, NatWorkload
 from testbed.lab.namespaces import can_make_namespaces
-from tests.support.outside import lateen_json, need, need_bpf, need_program
+from tests.support.outside import SHARED, lateen_json, need, need_bpf, need_program
 
 LOWER_IS_BETTER = (
     "s",
@@ -18,6 +18,7 @@ LOWER_IS_BETTER = (
     "bytes",
     "entries",
     "% of a core",
+    "% of windows",
     "host cores",
     "Arm cores",
 )
@@ -65,6 +66,12 @@ def test_bench_with_a_nic_tier(name):
     ["workers", "churn", "firewall", "startup", "model", "calibration", "planner"],
 )
 def test_bench_without_a_peer_program(name):
+    assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
+
+
+@pytest.mark.parametrize("name", ["nids", "meter", "detector"])
+def test_bench_of_the_defence(name):
+    need((SHARED / "ddos").exists() or name != "nids", SHARED / "ddos")
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 

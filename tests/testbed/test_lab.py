@@ -17,7 +17,7 @@ from testbed.lab.transmitter import Transmitter
 from testbed.traffic import Traffic
 from tests.support.daemons import PUBLIC, eventually, new_lab
 from tests.support.live import Tap
-from tests.support.outside import lateen_json, need, need_program
+from tests.support.outside import lateen_json, need, need_bpf, need_program
 
 
 @pytest.fixture(autouse=True)
@@ -34,6 +34,15 @@ def test_curl_iperf3_and_ping_cross_natlb():
     assert result["iperf3"]["bits_per_second"] > 0
     assert result["ping"]["answered"] == result["ping"]["sent"]
     assert result["counters"]["forwarded"] > 1000
+
+
+def test_a_download_survives_a_flood_that_xdp_drops():
+    need_bpf()
+    result = lateen_json("lab", "nids", "--seconds", 2, "--rate", 5000)
+    assert result["download"]["intact"]
+    assert result["requests"]["answered"] == result["requests"]["sent"] > 0
+    assert result["alerts"] == [{"attack": "SYN flood", "victim": "10.1.1.2"}]
+    assert result["counters"]["on_nic"] >= result["flood"]["dropped"] > 0
 
 
 def processes_under(folder):

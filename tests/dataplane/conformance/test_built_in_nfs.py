@@ -1,10 +1,14 @@
 import pytest
 
-from dataplane import SECOND, Packet, targets
+from controlplane.nids.rulebook import Rulebook
+from controlplane.nids.sightings import MASKS
+from dataplane import SECOND, Packet, ip, targets
+from dataplane.language.bits import IPV4_MAPPED
 from dataplane.language.packets.common_frames import ALL_SHORTCUTS
 from dataplane.ports.batch import Batch, Frame
 from dataplane.targets.soft.arena import BURST
 from nf.nat import Nat
+from nf.nids import LIMIT, SIGNATURE, SOURCE, Nids, Rule, Traits
 from nf.passthrough import Passthrough
 from testbed.two_way import TwoWay
 from tests.support import random_packets, setups
@@ -63,6 +67,23 @@ def test_the_library(name):
         isinstance(f, tuple) and f[0] != p.data for f, p in zip(fates, frames, strict=True)
     )
     assert (changed > 20) == ("lb" in name)
+
+
+def test_nids_and_its_meter():
+    def make():
+        nids = Nids(Nids.Config(flows=24, records=16, timeout=2, allow=["10.0.0.2/32"]))
+        book, udp_only = Rulebook(nids), (MASKS["protocol"], Traits(17, 0, 0, 0, 0).packed())
+        for rule in (
+            Rule(SOURCE, IPV4_MAPPED | ip("8.8.8.8"), IPV4_MAPPED | ip("10.0.0.1"), 0, 0),
+            Rule(SIGNATURE, IPV4_MAPPED | ip("203.0.113.1"), 0, *udp_only, 0, True),
+            Rule(LIMIT, ip("2001:db8::1"), 0, 0, 0, SECOND),
+        ):
+            book.add(rule, 1 << 62)
+        return nids
+
+    frames = random_packets.frames(5, 4000)
+    fates = assert_conforms(make, frames, on_nic=200, is_large=True, also={"nfp": 0, "doca": 0})
+    assert {"attack source", "attack signature", "over the limit on new flows"} <= set(fates)
 
 
 def test_nat_two_way(monkeypatch):
