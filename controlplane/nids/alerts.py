@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from controlplane.nids.features import HORIZON
+from controlplane.nids.features import HORIZON, OF_UNWANTED_FLOWS, WINDOW
 from controlplane.nids.model import Finding, Standout
 from controlplane.nids.records import show
 from controlplane.nids.rules import protocol_name
@@ -55,7 +55,14 @@ class Alert:
         """`seen` has the flows to the victim. `date` is `now`, since 1970."""
         unwanted = packets_since(seen, now - HORIZON) * ~seen["is_wanted"]
         answered = seen["weight"] * seen["is_wanted"]
-        were_answered = answered.sum() > unwanted.sum()
+        # A server's usual users outnumber an attack that has only just begun.
+        is_fresh = seen["start"] >= now - WINDOW
+        surplus = np.sum(answered * is_fresh) - np.sum(answered * ~is_fresh) * WINDOW / HORIZON
+        were_answered = not unwanted.any() or (
+            surplus > np.sum(unwanted * (seen["last"] >= now - WINDOW))
+            and not any(each.feature in OF_UNWANTED_FLOWS for each in finding.standouts[:1])
+        )
+        answered *= is_fresh if np.any(answered * is_fresh) else 1
         weights = answered if were_answered else unwanted
         seen, weights = some(seen, weights > 0), weights[weights > 0]
         sources = len(np.unique(seen["src"]))
@@ -74,6 +81,10 @@ class Alert:
         victim, source = (show(address_of(flow, end)) for end in ("dst", "src"))
         found = finding.score, finding.threshold, finding.standouts
         return cls(kind, victim, date, date, *found, sources, source, protocol, src_port, dst_port)
+
+    @property
+    def is_of_answered_flows(self) -> bool:
+        return "connection" in self.kind
 
     @property
     def summary(self) -> str:

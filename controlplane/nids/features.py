@@ -47,11 +47,12 @@ OF_DESTINATIONS = (
     "unsolicited SYN-ACKs in 10 s",
     "packets that a client served in 10 s",
 )
+OF_UNWANTED_FLOWS = OF_DESTINATIONS[2:-1]
 #: The detector adds this one: the new flows that stand out from those it was trained on.
 ODD_FLOWS = "odd flows"
 _MOST_STRAYS = 64
-#: Calls and logs flow one way too, so it takes this many of a flow's later packets to count as one.
-_STREAM = 16
+#: Calls and logs flow one way too, so this many of a flow's packets in a window count for little.
+_STREAM_PACKETS, _STREAM_WEIGHT = 128, 1 / 16
 
 
 @dataclass
@@ -93,7 +94,8 @@ def destination_features(
     weight = seen["weight"]
     lately, recently = packets_since(seen, start), packets_since(seen, now - HORIZON)
     is_new, is_lost = seen["is_new"] & (seen["start"] >= start), is_unanswered(seen, now)
-    unanswered = is_open * (np.minimum(lately, weight) * (_STREAM - 1) + lately) / _STREAM
+    streamed = (lately - weight).clip(0, _STREAM_PACKETS * weight)
+    unanswered = is_open * (lately - streamed * (1 - _STREAM_WEIGHT))
     is_accepted = is_syn & ~is_open & seen["is_new"] & (seen["start"] >= now - HORIZON)
     columns = (
         total(weight * is_new),

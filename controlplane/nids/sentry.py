@@ -117,8 +117,8 @@ class Sentry:
 
     def _begin(self, key: int, finding: Finding, seen: Sightings, now: int) -> Attack:
         alert, known = Alert.of(finding, seen, now, self._date_of(now)), self.memory.acquaintances
-        # Whoever came as the attack began may be a part of it.
-        before = now - 2 * WINDOW
+        # Whoever came as such an attack began may be a part of it.
+        before = now - 2 * WINDOW * alert.is_of_answered_flows
         callers, traits, firsts = known.callers(key, before)
         span = np.clip(before - firsts.min(initial=before), SECOND, 6 * HORIZON)
         rate = np.sum(firsts >= before - span) * SECOND / span

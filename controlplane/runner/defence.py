@@ -24,6 +24,7 @@ from controlplane.nids.sentry import Memory, Sentry, Tell
 from controlplane.runner.nic import Nic
 from dataplane import SECOND, LateenError
 from dataplane.ports.batch import Batch
+from dataplane.ports.columns import descriptor_array
 from dataplane.targets.engine import Engine
 from nf.nids import Nids, Rule
 
@@ -69,6 +70,8 @@ class Defence:
 
     def escort(self, process: Callable[[Batch], None], batch: Batch) -> None:
         """For injected packets whose times are the NF's clock."""
+        times = descriptor_array(batch)["time"]
+        times[:] = times.clip(self._engine.now)
         self._patrol.lead(process, batch)
 
     def describe(self, *, detailed: bool) -> pb.Defence:

@@ -64,7 +64,7 @@ def flood(
     return built(flows, own["size"], start + np.arange(count) / rate, own["flags"])
 
 
-def scapy_flood(make, start=10.3, count=600):
+def scapy_flood(make, start=10.3, count=1000):
     """`make` takes a random number."""
     rng = random.Random(1)
     times = (round((start + n / 1000) * SECOND) + EPOCH * SECOND for n in range(count))

@@ -64,7 +64,7 @@ def daemon():
 def dropped(client, name, **traits):
     """The share of a flood."""
     frames = [frame.data for frame in flood(seconds=1, **traits)]
-    return sum(result.dropped for result in client.inject(name, frames)) / len(frames)
+    return sum(result.reason is not None for result in client.inject(name, frames)) / len(frames)
 
 
 def test_rules_are_listed_kept_through_an_update_and_lifted(daemon, model_file):
@@ -94,8 +94,10 @@ def test_a_restart_needs_no_model_file_and_finds_the_state_whole(daemon, model_f
     copy.write_bytes(Path(model_file).read_bytes())
     client.deploy("nids", "kept", {"model": str(copy), "rule_time": "10m"})
     copy.unlink()
-    for sources in (1, 1 << 20):
-        assert dropped(client, "kept", sources=sources) > 0.9
+    assert dropped(client, "kept", victim="192.0.2.1") > 0.9
+    client.lift_rules("kept", None)
+    client.update("kept", {"rule_time": "20m"})
+    assert dropped(client, "kept", victim="192.0.2.2") > 0.9
     crash(daemon)
     daemon.start()
     eventually(lambda: client.deployment("kept").phase == "running")

@@ -93,6 +93,13 @@ def test_floods_of_other_protocols(defend, make, alert):
     assert outcome.dropped > 0.9
 
 
+def test_a_flood_of_whole_connections_is_named_and_limited(defend):
+    outcome = defend(visits(6, start=10, rate=300, first_host=bot(0), hosts=1000))
+    assert outcome.alerts == [("connection flood", SERVER)]
+    assert outcome.passed > 0.99
+    assert outcome.rules[0][0] == "limit"
+
+
 def test_new_users_pass_a_signature(defend):
     newcomers = visits(2, start=10.5, first_host="192.0.2.0")
     assert defend(flood(), USERS + newcomers).passed == 1
