@@ -82,7 +82,7 @@ def test_nids_and_its_meter():
         return nids
 
     frames = random_packets.frames(5, 4000)
-    fates = assert_conforms(make, frames, on_nic=200, is_large=True, also={"nfp": 0, "doca": 0})
+    fates = assert_conforms(make, frames, on_nic=100, is_large=True, also={"nfp": 0, "doca": 0})
     assert {"attack source", "attack signature", "over the limit on new flows"} <= set(fates)
 
 
