@@ -3,7 +3,9 @@ BIN := .venv/bin
 # The programs that tests and benchmarks compare Lateen with.
 PEERS := tshark tcpreplay libdpdk-dev pkg-config gcc clang nftables chromium \
 	curl iperf3 iputils-ping ethtool prometheus openssl systemd \
-	meson gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+	etcd-server vde2 vdeplug meson gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+# Those that Debian lacks.
+CONDA_PEERS := grpcurl kubernetes-server kubernetes-client
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 # Debian's packages are installed while Python's are.
@@ -25,7 +27,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-peers: build/tools/bin/grpcurl
+peers: build/tools/bin/kube-apiserver
 	@if ! command -v apt-get >/dev/null; then \
 		echo "Tests that need these are skipped unless they are installed: $(PEERS)"; \
 	elif ! dpkg -s $(PEERS) >/dev/null 2>&1; then \
@@ -33,11 +35,10 @@ peers: build/tools/bin/grpcurl
 		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(PEERS); \
 	fi
 
-# Debian has no grpcurl. A client that knows nothing of Lateen checks the API's reflection.
-build/tools/bin/grpcurl:
-	@if command -v grpcurl >/dev/null; then :; elif command -v micromamba >/dev/null; then \
-		micromamba create --quiet --yes --prefix $(CURDIR)/build/tools -c conda-forge grpcurl; \
-	else echo "Tests that need grpcurl are skipped unless it, or micromamba, is installed."; fi
+build/tools/bin/kube-apiserver:
+	@if command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix $(CURDIR)/build/tools -c conda-forge $(CONDA_PEERS); \
+	else echo "Without micromamba, tests that need these are skipped unless they are installed: $(CONDA_PEERS)"; fi
 
 API_OUT ?= .
 api:

@@ -24,9 +24,11 @@ _PACKAGES = {
         "ping": "iputils-ping",
         "ethtool": "ethtool",
         "setpriv": "util-linux",
+        "nft": "nftables",
+        "vde_plug": "vdeplug",
+        "wirefilter": "vde2",
     },
     "the benchmarks": {
-        "nft": "nftables",
         "tcprewrite": "tcpreplay",
         "gcc": "gcc",
         "clang": "clang",

@@ -16,6 +16,9 @@ SERVER_OPTIONS = (
     # A peer that vanishes gives up its streams, and with them its place as the primary.
     ("grpc.keepalive_time_ms", 60_000),
 )
+#: For a client that only sends, and would not learn for minutes that its server's host has gone.
+PINGING = (("grpc.keepalive_time_ms", 10_000), ("grpc.http2.ping_timeout_ms", 10_000))
+PINGS_ALLOWED = (("grpc.http2.min_ping_interval_without_data_ms", 5_000),)
 _CLIENT_OPTIONS = (
     ("grpc.max_receive_message_length", 16 * MAX_MESSAGE_SIZE),
     ("grpc.enable_http_proxy", 0),
@@ -26,12 +29,13 @@ _CLIENT_OPTIONS = (
 )
 
 
-def channel_to(place: Path | str, tls: Tls | None) -> grpc.Channel:
+def channel_to(place: Path | str, tls: Tls | None, *more: tuple[str, int]) -> grpc.Channel:
+    options = (*_CLIENT_OPTIONS, *more)
     if isinstance(place, Path):
-        return grpc.insecure_channel(grpc_target(place), _CLIENT_OPTIONS)
+        return grpc.insecure_channel(grpc_target(place), options)
     assert tls is not None
     cert, key, ca = tls.read()
-    return grpc.secure_channel(place, grpc.ssl_channel_credentials(ca, key, cert), _CLIENT_OPTIONS)
+    return grpc.secure_channel(place, grpc.ssl_channel_credentials(ca, key, cert), options)
 
 
 def listen(server: grpc.Server | grpc.aio.Server, place: Path | str, tls: Tls | None) -> None:

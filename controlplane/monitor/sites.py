@@ -1,6 +1,5 @@
 """Putting a hook where it runs, and taking it away again."""
 
-import errno
 import socket
 from collections.abc import Callable
 
@@ -18,22 +17,15 @@ from dataplane.targets.xdp.stations import Stations
 
 Detach = Callable[[], None]
 
-#: BPF_F_BEFORE. A program that came first might end the packet's way.
-_FIRST = 1 << 3
-
 
 def at_tc(hook: LoadedHook, interface: str) -> Detach:
     links = []
     for point in (Point.TC_INGRESS, Point.TC_EGRESS):
         program = hook.program(Kind.TC, {}, is_outgoing=point == Point.TC_EGRESS)
         try:
-            links.append(Link.create(program, socket.if_nametoindex(interface), point, _FIRST))
-        except OSError as error:
-            if error.errno == errno.EINVAL:
-                raise UnsupportedError(
-                    "a hook at tc needs tcx, of Linux 6.6. Use --at xdp."
-                ) from None
-            raise
+            links.append(Link.at_tc(program, socket.if_nametoindex(interface), point))
+        except UnsupportedError as error:
+            raise UnsupportedError(f"{error}. Use --at xdp.") from None
 
     def detach() -> None:
         for link in links:

@@ -79,15 +79,16 @@ class Hashed(Map):
     def create(cls, name: str, key_size: int, value_size: int, size: int) -> Self:
         return cls._create(name, _HASH, key_size, value_size, size)
 
-    def batches(self) -> Iterator[tuple[bytearray, bytearray]]:
+    def batches(self, *, delete: bool = False) -> Iterator[tuple[bytearray, bytearray]]:
         """Keys one after another, and their values likewise."""
+        command = Command.MAP_LOOKUP_AND_DELETE_BATCH if delete else Command.MAP_LOOKUP_BATCH
         cursor, previous, is_last = bytearray(8), 0, False
         while not is_last:
             keys, values = bytearray(_BATCH * self.key_size), bytearray(_BATCH * self.value_size)
             places = map(address_of, (cursor, keys, values))
             request = packed("4Q2I16x", previous, *places, _BATCH, self.descriptor)
             try:
-                bpf(Command.MAP_LOOKUP_BATCH, request)
+                bpf(command, request)
             except FileNotFoundError:
                 is_last = True
             count, previous = memoryview(request).cast("I")[8], address_of(cursor)

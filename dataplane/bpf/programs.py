@@ -21,6 +21,7 @@ from dataplane.errors import LateenError, UnsupportedError
 
 _PSEUDO_MAP_FD, _PSEUDO_MAP_VALUE = 1, 2
 _SHT_REL, _SHF_EXECINSTR = 9, 4
+_BEFORE = 1 << 3
 _LOG_SIZE = 1 << 20
 #: In bytes. Some kernels allow more, but a program should load on all.
 _STACK = 512
@@ -98,6 +99,16 @@ class Link(Handle):
     @classmethod
     def create(cls, program: Program, index: int, point: Point, flags: int) -> Self:
         return cls(bpf(Command.LINK_CREATE, packed("4I", program.descriptor, index, point, flags)))
+
+    @classmethod
+    def at_tc(cls, program: Program, index: int, point: Point) -> Self:
+        """Before the programs that are there, since one of them might end the packet's way."""
+        try:
+            return cls.create(program, index, point, _BEFORE)
+        except OSError as error:
+            if error.errno == errno.EINVAL:
+                raise UnsupportedError("a hook at tc needs tcx, of Linux 6.6") from None
+            raise
 
     @property
     def interface_index(self) -> int:

@@ -10,7 +10,7 @@ from controlplane.cli import display, options
 log = logging.getLogger("lateen")
 
 lab = typer.Typer(
-    help="Run an NF on live links, in network namespaces that have no way out.",
+    help="Run an NF or the monitor on live links, in network namespaces that have no way out.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
@@ -47,6 +47,25 @@ def nids(
     with namespaces.Lab() as own:
         result = siege.play(own, seconds, rate, target.strip().lower())
     display.print_result(result if as_json else _siege_text(result))
+
+
+@lab.command()
+def netmon(
+    fault: Annotated[
+        str, typer.Option("--fault", metavar="FAULT", help="Like delay=10ms or loss=5%; or none.")
+    ] = "delay=10ms",
+    scope: Annotated[
+        str | None, typer.Option("--on", metavar="KIND", help="pod, node or link. By default, any.")
+    ] = None,
+    load: Annotated[bool, typer.Option("--load", help="Have every pod send 20 Mbit/s.")] = False,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="For the choice.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Put a fault somewhere in a cluster of four nodes, and let the monitor find it."""
+    from testbed.cluster import hunt
+
+    result = hunt.play(fault, scope, seed, with_load=load)
+    display.print_result(result if as_json else _hunt_text(result))
 
 
 @lab.command()
@@ -140,6 +159,13 @@ def _siege_text(result: dict[str, Any]) -> str:
             f"nids\n{display.fates(counters['packets'], counters['drops'])}{_on_nic(counters)}",
         ]
     )
+
+
+def _hunt_text(result: dict[str, Any]) -> str:
+    harm = f"{result['fault']} on {result['injected']}" if result["injected"] else "nothing"
+    found = f"findings (measured)\n{display.records(result['findings'])}"
+    silence = f"The monitor found nothing in {result['watched_s']:g} s."
+    return f"Injected: {harm}\n\n{found if result['findings'] else silence}"
 
 
 def _replay_text(nf: str, result: dict[str, Any]) -> str:

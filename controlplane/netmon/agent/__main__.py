@@ -1,0 +1,85 @@
+"""`lateen-agent`."""
+
+import argparse
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from itertools import count
+from pathlib import Path
+
+# gRPC reads this as it is imported.
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+
+from controlplane.addresses import Tls, resolve
+from controlplane.api import netmon_pb2 as pb
+from controlplane.netmon.agent.passive import Passive
+from controlplane.netmon.agent.probing import TICKS_A_SECOND, Prober
+from controlplane.netmon.agent.uplink import Uplink
+from dataplane.bpf.bundle import Bundle
+from dataplane.bpf.syscall import check_privileges
+from dataplane.errors import LateenError
+
+_BUILDER = "controlplane.netmon.building"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("lateen-agent", description="Watch this node's network.")
+    add = parser.add_argument
+    add("--collector", required=True, metavar="HOST:PORT")
+    add(
+        "--node",
+        default=socket.gethostname(),
+        help="its name in Kubernetes; by default, the host's",
+    )
+    for name, what in (("cert", "certificate"), ("key", "key"), ("ca", "authority")):
+        add(f"--tls-{name}", required=True, type=Path, metavar="FILE", help=f"the agents' {what}")
+    add("--program", type=Path, metavar="FILE", help=f"what `python -m {_BUILDER}` has written")
+    given = parser.parse_args()
+    logging.basicConfig(format="%(message)s", level=logging.INFO)
+    for ending in (signal.SIGINT, signal.SIGTERM):
+        # All that it has attached ends with the process.
+        signal.signal(ending, lambda *_: os._exit(0))
+    try:
+        check_privileges()
+        tls = Tls(given.tls_cert, given.tls_key, given.tls_ca)
+        address, passive = str(resolve(given.collector, tls)), Passive(_bundle(given.program))
+        run(passive, Prober(), Uplink(given.node, address, tls))
+    except LateenError as error:
+        parser.exit(2, f"error: {error}\n")
+
+
+def run(passive: Passive, prober: Prober, uplink: Uplink) -> None:
+    due = time.monotonic()
+    for tick in count(1):
+        while not uplink.plans.empty():
+            prober.aim_at(uplink.plans.get().targets)
+        prober.tick()
+        if tick % (TICKS_A_SECOND // 2) == 0:
+            passive.follow_interfaces()
+        if tick % (TICKS_A_SECOND // (1 + prober.is_suspicious)) == 0:
+            prober.drain_into(report := pb.Report())
+            if tick % (2 * TICKS_A_SECOND) == 0:
+                passive.drain_into(report)
+            uplink.send(report)
+        # A late tick is not caught up on: its probes need time to be answered.
+        now = time.monotonic()
+        due = max(due + 1 / TICKS_A_SECOND, now + 0.5 / TICKS_A_SECOND)
+        time.sleep(due - now)
+
+
+def _bundle(file: Path | None) -> Bundle:
+    """Without a file, another process compiles it, so that this one stays small."""
+    if file is None:
+        return Bundle.decode(subprocess.check_output([sys.executable, "-Pm", _BUILDER]), _BUILDER)
+    try:
+        return Bundle.decode(file.read_bytes(), str(file))
+    except OSError as error:
+        raise LateenError(f"{file}: {error.strerror}") from None
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,29 @@
+"""Compiling the agent's hook, in a process of its own. The bundle goes to standard output."""
+
+import mmap
+import secrets
+import sys
+
+from dataplane import Settings
+from dataplane.bpf.bundle import Bundle
+from dataplane.targets.hooks import layout
+from dataplane.targets.hooks.compiling import compile_hook
+from nf.workloads import Workloads
+
+
+def build() -> Bundle:
+    image = compile_hook(Workloads(Settings()), "tc", secrets.randbits(62)).image
+    maps = {"memory": ("Block", [image.memory_size]), "samples": ("Ring", [mmap.PAGESIZE])}
+    maps["scratch"], fields = ("PerCpu", [layout.SCRATCH_WORDS]), {}
+    for number, table in enumerate(image.tables):
+        maps[f"table{number}"] = "Hashed", [8 * table.key_words, 8 * table.format.words, table.size]
+        fields[f"table{number}"] = {column.name: 8 * column.word for column in table.format.columns}
+    egress = bytearray(layout.POST_SIZE)
+    egress[layout.IS_OUTGOING] = 1
+    memory = [(offset, content.hex()) for offset, content in image.initial.items()]
+    posts = bytes(layout.POST_SIZE).hex(), egress.hex()
+    return Bundle(image.name, image.code.hex(), maps, memory, posts, fields)
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(build().encoded())

@@ -1,0 +1,1 @@
+"""The collector: it learns each path, and names the component at fault."""

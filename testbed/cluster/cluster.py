@@ -1,0 +1,131 @@
+"""The network monitor, running in a cluster of namespaces."""
+
+import base64
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from controlplane.addresses import Tls
+from controlplane.kubernetes import certificates
+from controlplane.netmon import COLLECTOR_PORT, WEB_PORT
+from controlplane.netmon.reading import State, state_at
+from dataplane import LateenError
+from testbed.cluster.apiserver import ApiServer
+from testbed.cluster.network import CONTROL, Network, Node
+from testbed.lab.namespaces import Host, Lab
+
+LATEEN = (sys.executable, "-P", "-m", "controlplane.cli.main")
+WEB = f"http://127.0.0.1:{WEB_PORT}"
+_PATIENCE = 120
+
+Process = subprocess.Popen[bytes]
+
+
+class Cluster:
+    """`pods` has their number on each node. Without an API server, a file lists them."""
+
+    def __init__(self, lab: Lab, pods: Sequence[int], *, with_api_server: bool) -> None:
+        self.folder = Path(lab.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="lateen-")))
+        self.network, self._program = Network(lab), self.folder / "agent.json"
+        self.api = (
+            ApiServer(self.network.control, CONTROL, self.folder) if with_api_server else None
+        )
+        with self._program.open("wb") as program:
+            command = [sys.executable, "-P", "-m", "controlplane.netmon.building"]
+            builder = self.network.control.start(command, stdout=program)
+        for count in pods:
+            self.network.add_node(count)
+        self._options = self._in_kubernetes(self.api) if self.api else self._from_files()
+        self.start_collector()
+        if builder.wait():
+            raise LateenError("the agent's program could not be built")
+        self.agents: dict[str, Process] = {}
+        for node in self.network.nodes:
+            self.start_agent(node)
+        self.wait_for(lambda _: True)
+        if self.api:
+            self._mount_agents_secret(self.api)
+
+    def start_collector(self) -> None:
+        command = [*LATEEN, "collector", f"--listen={CONTROL}:{COLLECTOR_PORT}", *self._options]
+        self.collector = self.start("collector", self.network.control, command)
+
+    def start_agent(self, node: Node) -> None:
+        command = [sys.executable, "-P", "-m", "controlplane.netmon.agent", f"--node={node.name}"]
+        command += [f"--collector={CONTROL}:{COLLECTOR_PORT}", f"--program={self._program}"]
+        self.agents[node.name] = self.start(node.name, node.host, command + _flags(self.agents_tls))
+
+    def start(self, name: str, host: Host, command: Sequence[object]) -> Process:
+        with (self.folder / f"{name}.log").open("ab") as log:
+            return host.start(["env", "NO_PROXY=*", *command], stdout=log, stderr=log)
+
+    @property
+    def agents_tls(self) -> Tls:
+        return Tls(*(self.folder / "agents" / file for file in certificates.FILES))
+
+    def state(self) -> State:
+        with self.network.control.entered():
+            return state_at(WEB)
+
+    def wait_for(
+        self, condition: Callable[[State], object], seconds: float = _PATIENCE
+    ) -> State | None:
+        """The first state that meets it, if one does in time."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            with suppress(LateenError):
+                if condition(state := self.state()):
+                    return state
+            for name, process in ({"collector": self.collector} | self.agents).items():
+                if (process.poll() or 0) > 0:
+                    raise LateenError(f"{name} has failed: {self.log_of(name)[-1000:]}")
+            time.sleep(0.2)
+        return None
+
+    def wait_until_learnt(self) -> None:
+        """Until every path has a baseline, and nothing is at fault."""
+        nodes = len(self.network.nodes)
+        paths = len(self.network.pods) + nodes * (nodes - 1) // 2
+
+        def is_learnt(state: State) -> bool:
+            learnt = sum(path["has_baseline"] and not path["faults"] for path in state["paths"])
+            is_calm = all(finding["end"] for finding in state["findings"])
+            return is_calm and learnt >= paths and state["agents"]["reporting"] == nodes
+
+        if not self.wait_for(is_learnt):
+            raise LateenError(f"the monitor has not settled: {self.log_of('collector')[-1000:]}")
+
+    def log_of(self, name: str) -> str:
+        return (self.folder / f"{name}.log").read_text()
+
+    def _in_kubernetes(self, api: ApiServer) -> list[str]:
+        api.wait()
+        api.install()
+        for item in self.network.items():
+            api.register(item)
+        return [f"--kubeconfig={api.kubeconfig_of('lateen-collector')}"]
+
+    def _from_files(self) -> list[str]:
+        own, agents = certificates.issue([CONTROL])
+        certificates.store(agents, self.folder / "agents")
+        (path := self.folder / "objects.json").write_text(
+            json.dumps({"items": self.network.items()})
+        )
+        return [f"--objects={path}", *_flags(certificates.store(own, self.folder / "collector"))]
+
+    def _mount_agents_secret(self, api: ApiServer) -> None:
+        """As a kubelet would, once the collector has filled it."""
+        data = api.call("GET", f"/api/v1/namespaces/lateen/secrets/{certificates.AGENT_SECRET}")[
+            "data"
+        ]
+        identity = {file: base64.b64decode(content) for file, content in data.items()}
+        certificates.store(identity, self.folder / "agents")
+
+
+def _flags(tls: Tls) -> list[str]:
+    return [f"--tls-cert={tls.cert}", f"--tls-key={tls.key}", f"--tls-ca={tls.ca}"]

@@ -1,0 +1,45 @@
+"""`lateen lab netmon`: a cluster, a hidden fault and the findings."""
+
+import logging
+import random
+import time
+from typing import Any
+
+from dataplane.bpf.syscall import check_privileges
+from dataplane.errors import LateenError, did_you_mean
+from testbed.cluster import apiserver, faults, trials
+from testbed.cluster.cluster import Cluster
+from testbed.lab import programs
+from testbed.lab.namespaces import Lab
+
+log = logging.getLogger("lateen")
+
+PODS = (3, 3, 3, 3)
+#: Seconds: by when the wait for a finding is over, and how long it lasts at least and at most.
+_DEADLINE, _SHORTEST, _LONGEST = 42, 8, 30
+_LINGER = 3
+
+
+def play(text: str, scope: str | None, seed: int | None, *, with_load: bool) -> dict[str, Any]:
+    began, fault, chance = time.monotonic(), faults.Fault.parse(text), random.Random(seed)
+    scope = scope.strip().lower() if scope else chance.choice(faults.SCOPES)
+    if scope not in faults.SCOPES:
+        raise LateenError(f"a fault cannot be on `{scope}`. {did_you_mean(scope, faults.SCOPES)}")
+    check_privileges()
+    programs.require("setpriv", *(fault.programs if fault else ()), *["iperf3"] * with_load)
+    if with_api_server := apiserver.is_available():
+        log.info("Starting kube-apiserver, 4 nodes, 12 pods and the monitor.")
+    else:
+        log.info(
+            "Starting 4 nodes, 12 pods and the monitor, with a file in place of an API server."
+        )
+    with Lab() as lab:
+        cluster = Cluster(lab, PODS, with_api_server=with_api_server)
+        cluster.wait_until_learnt()
+        if with_load:
+            lab.cleanup.enter_context(trials.loaded(cluster.network, "20M", 2 * _LONGEST))
+        log.info("The baselines are learnt. Watching.")
+        left = min(max(began + _DEADLINE - time.monotonic(), _SHORTEST), _LONGEST)
+        harm = (fault, faults.choose(cluster.network, scope, chance)) if fault else None
+        result = trials.trial(cluster, harm, left if harm else min(left, 10), _LINGER)
+    return result | {"api_server": with_api_server}
