@@ -107,7 +107,7 @@ class Controller:
         try:
             settings = resources.settings_of(spec, self._slices.values())
             key, shares = await asyncio.to_thread(resources.port_shares, spec, settings)
-            if claim not in map(resources.text_of, shares) and (claim or shares):
+            if claim not in [*map(resources.text_of, shares)] and (claim or shares):
                 # Sessions outlast an update with their ports, which another node may now get.
                 if name in running:
                     await self._remove(name)

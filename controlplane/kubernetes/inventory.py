@@ -116,10 +116,9 @@ class Inventory:
 
 
 def packed(address: str) -> bytes:
-    """An `Address`, as the hook's tables hold it: each half little-endian."""
+    """As the hook's tables hold it: an IPv4 address is mapped into IPv6."""
     host = ip_address(address)
-    whole = (host if host.version == 6 else IPv6Address(f"::ffff:{host}")).packed
-    return whole[7::-1] + whole[:7:-1]
+    return (host if host.version == 6 else IPv6Address(f"::ffff:{host}")).packed
 
 
 def _member(kind: str, item: Object, addresses: list[str], **rest: object) -> Member:

@@ -58,7 +58,7 @@ class ApiServer:
             "token-auth-file": self._folder / "tokens",
             "authorization-mode": "RBAC",
             "service-account-issuer": self._url,
-            "service-account-key-file": self._tls.key,
+            "service-account-key-file": self._tls.cert,
             "service-account-signing-key-file": self._tls.key,
             "service-cluster-ip-range": "10.96.0.0/16",
             # No controller manager gives a namespace its default account.
