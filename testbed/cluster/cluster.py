@@ -58,7 +58,9 @@ class Cluster:
     def start_agent(self, node: Node) -> None:
         command = [sys.executable, "-P", "-m", "controlplane.netmon.agent", f"--node={node.name}"]
         command += [f"--collector={CONTROL}:{COLLECTOR_PORT}", f"--program={self._program}"]
-        self.agents[node.name] = self.start(node.name, node.host, command + _flags(self.agents_tls))
+        self.agents[node.name] = self.start(
+            node.name, node.host, command + tls_flags(self.agents_tls)
+        )
 
     def start(self, name: str, host: Host, command: Sequence[object]) -> Process:
         with (self.folder / f"{name}.log").open("ab") as log:
@@ -116,7 +118,7 @@ class Cluster:
         (path := self.folder / "objects.json").write_text(
             json.dumps({"items": self.network.items()})
         )
-        return [f"--objects={path}", *_flags(certificates.store(own, self.folder / "collector"))]
+        return [f"--objects={path}", *tls_flags(certificates.store(own, self.folder / "collector"))]
 
     def _mount_agents_secret(self, api: ApiServer) -> None:
         """As a kubelet would, once the collector has filled it."""
@@ -127,5 +129,5 @@ class Cluster:
         certificates.store(identity, self.folder / "agents")
 
 
-def _flags(tls: Tls) -> list[str]:
+def tls_flags(tls: Tls) -> list[str]:
     return [f"--tls-cert={tls.cert}", f"--tls-key={tls.key}", f"--tls-ca={tls.ca}"]
