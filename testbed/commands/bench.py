@@ -28,7 +28,7 @@ BENCHMARKS = {
     "nids": "nids.quality:run",
     "meter": "nids.metering:run",
     "detector": "nids.detecting:run",
-    "netmon": "netmon:run",
+    "netmon": "netmon.suite:run",
     "agilio": "planning.hardware:run",
     "model": "planning.accuracy:against_the_emulator",
     "calibration": "planning.accuracy:against_this_host",

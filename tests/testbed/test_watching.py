@@ -1,13 +1,9 @@
 """`--trace`, `--report` and `--dropped`."""
 
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
 from tests.support import captures
-from tests.support.outside import lateen, lateen_error, lateen_json, need_program, tshark
+from tests.support.outside import lateen, lateen_error, lateen_json, tshark
 from tests.support.packets import udp
 
 HOST, MAPPED, SERVER = ("10.0.0.2", 5000), ("203.0.113.1", 5000), ("192.0.2.1", 53)
@@ -112,18 +108,6 @@ def test_a_report_of_the_wrong_shape_is_refused(capture, tmp_path):
     (tmp_path / "nf.py").write_text(EDITOR.replace("return {", "return [], {"))
     message = lateen_error("replay", "nf.py", capture, "--target", "python", cwd=tmp_path)
     assert "`report` must return" in message
-
-
-@pytest.fixture(scope="module")
-def browser():
-    need_program("chromium")
-    with sync_playwright() as playwright:
-        # Chromium's sandbox cannot start as root.
-        options = {
-            "executable_path": shutil.which("chromium"),
-            "chromium_sandbox": os.geteuid() != 0,
-        }
-        yield playwright.chromium.launch(**options)
 
 
 @pytest.fixture

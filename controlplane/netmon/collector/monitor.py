@@ -66,7 +66,7 @@ class Monitor:
                 self.workloads.see(node, row, now)
             for probes in report.probes:
                 self._see(agent, node, probes, now, is_fresh=report.age_seconds < _STALE)
-        targets = self._targets_of(node, now)
+        targets = self._targets_of(node, now) if is_first or report.number % 2 else agent.targets
         if is_first or targets != agent.targets:
             agent.targets, plan = targets, pb.Plan(received=agent.number, targets=pb.Targets())
             for uid, address in targets.items():

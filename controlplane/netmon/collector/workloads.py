@@ -1,12 +1,15 @@
 """The traffic between each pair of workloads, as the pods' own interfaces saw it."""
 
 from collections import OrderedDict
+from itertools import repeat
+from operator import add, attrgetter
 from typing import NamedTuple
 
 from controlplane.api import netmon_pb2 as pb
 from controlplane.kubernetes.inventory import Inventory, Member
 
 COUNTS = tuple(field.name for field in pb.Traffic.DESCRIPTOR.fields)[2:]
+_counts_of = attrgetter(*COUNTS)
 MOST_PAIRS = 2000
 #: Seconds after which a pair gives its place up, and for which retransmissions are evidence.
 _IDLE, _LATELY = 3600, 10
@@ -38,11 +41,7 @@ class Workloads:
         pair = Pair(*own, "other") if row.peer == _NO_ROOM else Pair(*own, *_name_of(peer))
         if pair not in self.pairs and len(self.pairs) >= MOST_PAIRS:
             pair = Pair("", "other", "other")
-        counts = self.pairs.setdefault(pair, [0] * (len(COUNTS) + 1))
-        for place, name in enumerate(COUNTS):
-            counts[place] += getattr(row, name)
-        counts[-1] = now
-        self.pairs.move_to_end(pair)
+        self.pairs[pair] = [*map(add, self.pairs.pop(pair, repeat(0)), _counts_of(row)), now]
         if pod and row.retransmissions:
             for component in _crossed(pod, peer):
                 count = self.retransmissions(component, now) + row.retransmissions

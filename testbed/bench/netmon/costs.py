@@ -41,13 +41,16 @@ def _packets_sent(state: State) -> int:
 
 
 def _open(cluster: Cluster, flows: int) -> None:
-    """Each is one SYN, to one of a million peers. The node sees them, and routes none."""
-    pod = cluster.network.pods[0]
-    ends = {"src": IPv4Network(pod.address), "dst": IPv4Network("100.64.0.0/12")}
-    syns = Traffic(packets=flows, flows=1, rate=100_000, flood="syn", flood_share=1, **ends)  # type: ignore[arg-type]
+    """Each is one packet, to one of a million peers. The node sees them, and routes none."""
+    pod, src, dst = (
+        cluster.network.pods[0],
+        IPv4Network("10.244.1.0/24"),
+        IPv4Network("100.64.0.0/12"),
+    )
+    short = Traffic(packets=flows, flows=flows, rate=100_000, protocol="tcp", src=src, dst=dst)
     transmitter = Transmitter(pod.host)
     with transmitter.socket:
-        transmitter.play(syns.batches())
+        transmitter.play(short.batches())
 
 
 def _cost_to_iperf3(cluster: Cluster, rounds: int) -> Row:

@@ -48,7 +48,7 @@ def run(quick: bool) -> Iterator[Row]:
             if trials:
                 yield from _rows(fault, trials)
         cluster.wait_until_learnt()
-        false, watched = [], 0
+        false, watched = list[object](), 0
         for load, seconds in {None: 1}.items() if quick else _CALM.items():
             with loaded(cluster.network, load, seconds + 10) if load else nullcontext():
                 calm = trial(cluster, None, seconds, 0)

@@ -1,0 +1,14 @@
+"""`bench netmon`: what the network monitor finds, and what it costs."""
+
+from collections.abc import Iterator
+
+from testbed.bench.netmon import costs, crowd, detection
+from testbed.bench.rows import Row, needing_bpf
+from testbed.lab import programs
+
+
+def run(quick: bool) -> Iterator[Row]:
+    needing_bpf()
+    programs.require("nft", "vde_plug", "wirefilter", "iperf3")
+    for part in (costs, crowd, detection):
+        yield from part.run(quick)

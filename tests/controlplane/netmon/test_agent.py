@@ -1,0 +1,112 @@
+"""What the agent sees of crafted packets, and what it loads."""
+
+import subprocess
+import sys
+
+import pytest
+from scapy.layers.inet import IP, UDP
+from scapy.layers.sctp import SCTP, SCTPChunkAbort, SCTPChunkData, SCTPChunkSACK
+from scapy.layers.vxlan import VXLAN
+
+from controlplane.api import netmon_pb2 as pb
+from controlplane.kubernetes.inventory import packed
+from controlplane.netmon.agent.passive import Passive
+from controlplane.netmon.building import build
+from dataplane.bpf.programs import Kind
+from nf.workloads import PAIRS
+from testbed.lab import topologies
+from testbed.lab.sink import Sink
+from testbed.lab.transmitter import Transmitter
+from tests.support.daemons import new_lab
+from tests.support.outside import need_bpf
+from tests.support.packets import ether, ip, tcp, udp
+
+POD, PEER = ("10.244.1.2", 5000), ("10.244.2.2", 80)
+
+
+class Watched:
+    def __init__(self, lab):
+        network = topologies.star(lab, ["pod"], quiet=True)
+        self.node = network.middle
+        # A CNI's program, which is there first and drops everything.
+        self.cni = Sink(self.node, "pod", Kind.TC)
+        with self.node.entered():
+            self.passive = Passive(build())
+        self.sends = lab.cleanup.enter_context(Transmitter(network.ends["pod"]).socket).send
+        self.gets = lab.cleanup.enter_context(Transmitter(self.node, "pod").socket).send
+
+    def rows(self):
+        self.passive.drain_into(report := pb.Report())
+        return report.traffic
+
+
+@pytest.fixture(scope="module")
+def pod():
+    need_bpf()
+    with new_lab() as lab:
+        yield Watched(lab)
+
+
+def tunnelled(packet, src, dst):
+    return (
+        ether() / IP(src=src, dst=dst) / UDP(sport=1, dport=4789) / VXLAN(vni=1, flags=8) / packet
+    )
+
+
+@pytest.mark.parametrize("form", ["ipv4", "ipv6", "vxlan"])
+def test_tcp_has_round_trips_retransmissions_and_resets(pod, form):
+    own, peer = (("2001:db8::1", 5000), ("2001:db8::2", 80)) if form == "ipv6" else (POD, PEER)
+    first = 2**32 - 150
+    out = [tcp(own, peer, "A", bytes(100), seq=(first + n) % 2**32) for n in (0, 100, 100)]
+    back = [tcp(peer, own, "A", ack=first + 100), tcp(peer, own, "A", ack=50), tcp(peer, own, "R")]
+    if form == "vxlan":
+        own, peer = ("192.0.2.1",), ("192.0.2.2",)
+        for each in out + back:
+            each[IP].src, each[IP].dst = (f"172.16.{a[7:]}" for a in (each[IP].src, each[IP].dst))
+        out = [tunnelled(each, own[0], peer[0]) for each in out]
+        back = [tunnelled(each, peer[0], own[0]) for each in back]
+    before = pod.cni.received()
+    for send, packet in zip(
+        [pod.sends, pod.gets, pod.sends, pod.sends, pod.gets, pod.gets],
+        [out[0], back[0], *out[1:], *back[1:]],
+        strict=True,
+    ):
+        send(bytes(packet))
+    (row,) = pod.rows()
+    assert (row.pod, row.peer) == (packed(own[0]), packed(peer[0]))
+    assert (row.sent_packets, row.sent_bytes) == (3, sum(map(len, out)))
+    assert (row.received_packets, row.received_bytes) == (3, sum(map(len, back)))
+    # The repeated segment is not timed.
+    assert (row.round_trips, row.retransmissions, row.resets) == (1, 1, 1)
+    assert row.round_trip_ns > 0
+    assert pod.cni.received() == before + 3
+
+
+def test_sctp_has_them_too(pod):
+    def packet(src, dst, chunk):
+        return bytes(ether() / ip(src[0], dst[0]) / SCTP(sport=src[1], dport=dst[1]) / chunk)
+
+    pod.sends(packet(POD, PEER, SCTPChunkData(tsn=7, data=b"data")))
+    pod.gets(packet(PEER, POD, SCTPChunkSACK(cumul_tsn_ack=7)))
+    for _ in range(2):
+        pod.sends(packet(POD, PEER, SCTPChunkSACK() / SCTPChunkData(tsn=8, data=b"data")))
+    pod.gets(packet(PEER, POD, SCTPChunkAbort()))
+    (row,) = pod.rows()
+    assert (row.sent_packets, row.round_trips, row.retransmissions, row.resets) == (3, 1, 1, 1)
+
+
+def test_packets_to_more_peers_than_fit_are_still_counted(pod):
+    frame = bytearray(bytes(udp(POD, PEER)))
+    for number in range(PAIRS + 500):
+        frame[32:34] = number.to_bytes(2)
+        pod.sends(frame)
+    rows = pod.rows()
+    assert (len(rows), sum(row.sent_packets for row in rows)) == (PAIRS + 1, PAIRS + 500)
+
+
+def test_the_agent_imports_nothing_heavy():
+    code = "import sys, controlplane.netmon.agent.__main__; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numpy", "llvmlite", "pydantic", "pyroute2", "typer", "dataplane.compiler"} & {
+        *loaded
+    }

@@ -1,0 +1,145 @@
+"""NetworkFunction resources and watches, on a real API server."""
+
+import asyncio
+import json
+
+import pytest
+
+from controlplane.kubernetes.api import Api
+from controlplane.kubernetes.controller import RESOURCES
+from dataplane import LateenError
+from testbed.cluster import objects
+from testbed.cluster.cluster import LATEEN
+from testbed.lab.daemon import Daemon
+from tests.support.clusters import new_cluster
+from tests.support.daemons import NAT, eventually
+from tests.support.outside import ROOT
+from tests.support.packets import tcp, udp
+
+SLICES = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with new_cluster((0, 0)) as cluster:
+        config, cluster.clients = cluster.api.kubeconfig_of("lateen-node"), []
+        for node in cluster.network.nodes:
+            daemon = Daemon(cluster.cleanup, node.host)
+            options = f"--node={node.name}", f"--address={daemon.address}", f"--kubeconfig={config}"
+            cluster.start(f"{node.name}-nfs", node.host, [*LATEEN, "controller", *options])
+            cluster.clients.append(daemon.client)
+        yield cluster
+
+
+@pytest.fixture
+def api(cluster):
+    yield cluster.api
+    cluster.api.call("DELETE", RESOURCES)
+    eventually(lambda: not any(client.deployments() for client in cluster.clients))
+
+
+def create(api, **spec):
+    head = {"apiVersion": "lateen.dev/v1alpha1", "kind": "NetworkFunction"}
+    api.call("POST", RESOURCES, head | {"metadata": {"name": "edge"}, "spec": spec})
+
+
+def status_when(api, reason, name="edge"):
+    def status():
+        resource = api.call("GET", f"{RESOURCES}/{name}")
+        (last,) = resource.get("status", {}).get("conditions", [{}])
+        is_current = last.get("observedGeneration") == resource["metadata"]["generation"]
+        return is_current and last["reason"] == reason and resource["status"]
+
+    return eventually(status, 240)
+
+
+def through(client, packets):
+    (deployment,) = client.deployments()
+    return client.inject(deployment.name, packets)
+
+
+def test_nodes_share_out_the_nats_ports(cluster, api):
+    create(api, nf="nat", settings=NAT, natShares=2)
+    claims = [node["natPorts"] for node in status_when(api, "Deployed")["nodes"]]
+    assert sorted(claims) == ["1024-33279", "33280-65535"]
+    packets = [udp((f"10.0.0.{n}", 1000 * n), ("198.18.0.1", 53)) for n in range(1, 60)]
+    for client, claim in zip(cluster.clients, claims, strict=True):
+        first, last = map(int, claim.split("-"))
+        assert all(first <= int.from_bytes(r.data[34:36]) <= last for r in through(client, packets))
+    selector = {"nodeSelector": {"kubernetes.io/hostname": "node-2"}}
+    api.call("PATCH", f"{RESOURCES}/edge", {"spec": selector})
+    eventually(lambda: len(status_when(api, "Deployed")["nodes"]) == 1)
+    assert [len(client.deployments()) for client in cluster.clients] == [0, 1]
+    assert "1 of 1 nodes run it" in api.kubectl("get", "nf")
+
+
+def test_lb_follows_endpoints_and_nodes_choose_alike(cluster, api):
+    def endpoints(*ready):
+        states = {f"10.244.1.{n}": {"ready": n in ready} for n in (1, 2, 3)}
+        return {"endpoints": [{"addresses": [a], "conditions": c} for a, c in states.items()]}
+
+    def backends(first_port):
+        syns = [tcp(("192.0.2.1", first_port + n), ("203.0.113.80", 80), "S") for n in range(40)]
+        one, other = ([r.data[33] for r in through(client, syns)] for client in cluster.clients)
+        return one == other and set(one)
+
+    meta = {"name": "web-1", "labels": {"kubernetes.io/service-name": "web"}}
+    head = {"metadata": meta, "addressType": "IPv4", "ports": [{"port": 8080}]}
+    api.call("POST", SLICES, head | endpoints(1, 2))
+    api.kubectl("apply", "-f", ROOT / "examples/networkfunction.yaml")
+    status_when(api, "Deployed", "web")
+    assert backends(1000) == {1, 2}
+    api.call("PATCH", f"{SLICES}/web-1", endpoints(2, 3))
+    ports = iter(range(2000, 2000 + 40 * 10**6, 40))
+    eventually(lambda: backends(next(ports) % 60000) == {2, 3}, 240)
+
+
+@pytest.mark.parametrize(
+    ("spec", "problem"),
+    [
+        ({"nf": "nta"}, "Did you mean `nat`?"),
+        ({"nf": "nat", "settings": {"public": "nowhere"}}, "public"),
+        ({"nf": "nids", "settings": {"EVE": "/etc/passwd"}}, "names a file on the node"),
+    ],
+)
+def test_a_mistake_is_in_the_status(api, spec, problem):
+    create(api, **spec)
+    assert problem in status_when(api, "Failed")["conditions"][0]["message"]
+
+
+def test_a_resource_cannot_carry_code(api):
+    with pytest.raises(LateenError, match="should match"):
+        create(api, nf="/tmp/mine.py")
+    manifest = {"apiVersion": "lateen.dev/v1alpha1", "kind": "NetworkFunction"}
+    manifest |= {"metadata": {"name": "edge"}, "spec": {"nf": "nat", "source": "import os"}}
+    with pytest.raises(LateenError, match="unknown field"):
+        api.kubectl("apply", "-f-", stdin=json.dumps(manifest))
+
+
+def test_a_watch_survives_an_expired_version(cluster, api):
+    """While the watcher is held up, the server restarts and etcd forgets its history."""
+    old, new = (objects.pod("job", name, "node-1", "10.244.1.9") for name in "ab")
+    api.register(old)
+    names = {}
+
+    async def watch():
+        def change(uid, item):
+            names[uid] = item and item["metadata"]["name"]
+
+        task = asyncio.create_task(Api(api.admin).mirror("/api/v1/pods", change, asyncio.Event()))
+        while not names:
+            await asyncio.sleep(0.05)
+        api.process.kill()
+        api.process.wait()
+        api.start()
+        api.wait()
+        api.remove(old)
+        revision = {"revision": api.register(new)["metadata"]["resourceVersion"]}
+        compaction = "http://127.0.0.1:2379/v3/kv/compaction"
+        api.host.run(["curl", "-sSf", "--noproxy", "*", "-d", json.dumps(revision), compaction])
+        while list(names.values()) != [None, "job-b"]:
+            await asyncio.sleep(0.05)
+        assert not task.done()
+
+    with api.host.entered():
+        asyncio.run(asyncio.wait_for(watch(), 120))
