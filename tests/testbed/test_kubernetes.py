@@ -61,11 +61,13 @@ def through(client, packets):
 def test_nodes_share_out_the_nats_ports(cluster, api):
     create(api, nf="nat", settings=NAT, natShares=2)
     claims = [node["natPorts"] for node in status_when(api, "Deployed")["nodes"]]
-    assert sorted(claims) == ["1024-33279", "33280-65535"]
-    packets = [udp((f"10.0.0.{n}", 1000 * n), ("198.18.0.1", 53)) for n in range(1, 60)]
+    assert sorted(claims) == ["1-32767", "32768-65535"]
+    packets = [udp((f"10.0.0.{n}", 500 * n), ("198.18.0.1", 53)) for n in range(1, 60)]
     for client, claim in zip(cluster.clients, claims, strict=True):
         first, last = map(int, claim.split("-"))
-        assert all(first <= int.from_bytes(r.data[34:36]) <= last for r in through(client, packets))
+        assert all(
+            first <= int.from_bytes(r.frame[34:36]) <= last for r in through(client, packets)
+        )
     selector = {"nodeSelector": {"kubernetes.io/hostname": "node-2"}}
     api.call("PATCH", f"{RESOURCES}/edge", {"spec": selector})
     eventually(lambda: len(status_when(api, "Deployed")["nodes"]) == 1)
@@ -80,7 +82,7 @@ def test_lb_follows_endpoints_and_nodes_choose_alike(cluster, api):
 
     def backends(first_port):
         syns = [tcp(("192.0.2.1", first_port + n), ("203.0.113.80", 80), "S") for n in range(40)]
-        one, other = ([r.data[33] for r in through(client, syns)] for client in cluster.clients)
+        one, other = ([r.frame[33] for r in through(client, syns)] for client in cluster.clients)
         return one == other and set(one)
 
     meta = {"name": "web-1", "labels": {"kubernetes.io/service-name": "web"}}

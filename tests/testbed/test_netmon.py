@@ -19,6 +19,7 @@ from testbed.cluster.cluster import LATEEN, WEB, tls_flags
 from testbed.cluster.faults import Fault
 from testbed.cluster.network import CONTROL
 from testbed.lab import programs
+from tests.support.browsers import chromium
 from tests.support.clusters import new_cluster
 from tests.support.daemons import eventually
 from tests.support.outside import ROOT, lateen_error, lateen_json, need_bpf, need_program
@@ -50,7 +51,7 @@ def ping(pod, address, count=3):
         pod.host.run(["ping", "-c", count, "-i", 0.01, "-W", 0.1, address])
 
 
-def test_a_finding_shows_everywhere_and_then_clears(cluster, browser):
+def test_a_finding_shows_everywhere_and_then_clears(cluster):
     pod, control = cluster.network.pods[1], cluster.network.control
     service = {"selector": {"app": "smf"}, "ports": [{"port": 80}]}
     meta = {"name": "sessions", "namespace": "default"}
@@ -80,12 +81,13 @@ def test_a_finding_shows_everywhere_and_then_clears(cluster, browser):
     for name in set(re.findall(r"lateen_netmon_\w+", shipped)):
         assert f"# TYPE {name} ".encode() in scrape
 
-    page = browser.new_context(offline=True).new_page()
-    page.set_content(content.decode())
-    assert pod.component in page.inner_text("#findings")
-    assert page.locator("#matrix td.well").count() == 8
-    assert float(page.inner_text("#matrix td.delay").split()[0]) >= 10
-    assert page.locator("#timeline .bar.delay").first.bounding_box()["width"] > 0
+    with chromium() as browser:
+        page = browser.new_context(offline=True).new_page()
+        page.set_content(content.decode())
+        assert pod.component in page.inner_text("#findings")
+        assert page.locator("#matrix td.well").count() == 8
+        assert float(page.inner_text("#matrix td.delay").split()[0]) >= 10
+        assert page.locator("#timeline .bar.delay").first.bounding_box()["width"] > 0
 
 
 @pytest.mark.parametrize("scope", ["node", "link"])
@@ -125,7 +127,7 @@ def test_a_new_pod_is_watched_and_a_reused_address_is_the_new_owners(cluster):
 
 
 def test_agents_buffer_while_the_collector_is_away_and_a_dead_one_is_a_finding(cluster):
-    amf, smf, *_ = cluster.network.pods
+    smf = cluster.network.pods[1]
     cluster.collector.terminate()
     assert cluster.collector.wait() == 0
     ping(smf, "198.51.100.1", 7)

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import captures
+from tests.support.browsers import chromium
 from tests.support.outside import lateen, lateen_error, lateen_json, tshark
 from tests.support.packets import udp
 
@@ -108,6 +109,12 @@ def test_a_report_of_the_wrong_shape_is_refused(capture, tmp_path):
     (tmp_path / "nf.py").write_text(EDITOR.replace("return {", "return [], {"))
     message = lateen_error("replay", "nf.py", capture, "--target", "python", cwd=tmp_path)
     assert "`report` must return" in message
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture

@@ -33,6 +33,7 @@ def groups_of(path: Path) -> list[Group]:
 class Diagnosis:
     def __init__(self, members: Callable[[Group], Collection[Path]]) -> None:
         self._members = members
+        self._blamed: set[Group] = set()
         #: For each path that is suspected of loss, its fellows' counts when that began.
         self._marks: dict[tuple[Path, float], dict[Path, tuple[int, int]]] = {}
 
@@ -42,6 +43,7 @@ class Diagnosis:
         """By component. `known` has the kinds of those that have findings already."""
         onsets = ((path, path.loss.onset) for path in suspects if path.loss.onset)
         self._marks = {key: self._marks.get(key) or self._mark(key[0]) for key in onsets}
+        self._blamed = {group for group in self._blamed if f"node/{group[0]}" in known}
         found: dict[str, Cause] = {}
         for kind in KINDS:
             for component, cause in self._of_kind(kind, suspects, {*known, *found}, now).items():
@@ -57,13 +59,14 @@ class Diagnosis:
             for group in groups_of(path):
                 groups.setdefault(group, []).append(path)
         found, explained = {}, set[Path]()
-        for group in sorted(groups, key=lambda g: (f"node/{g[0]}" not in known, -len(groups[g]))):
-            own, component = [p for p in groups[group] if p not in explained], f"node/{group[0]}"
+        for group in sorted(groups, key=lambda g: (g not in self._blamed, -len(groups[g]))):
+            own, is_blamed = [p for p in groups[group] if p not in explained], group in self._blamed
             # A node's paths recover one by one, and are its own until the last has.
-            own = [p for p in own if p.component not in known] if component in known else own
+            own = [p for p in own if p.component not in known] if is_blamed else own
             fellows = self._fellows(group, kind, own)
-            if own and (component in known or self._is_at_fault(own, fellows, kind)):
-                found[component] = Cause(kind, own, len(own) + len(fellows))
+            if own and (is_blamed or self._is_at_fault(own, fellows, kind)):
+                found[f"node/{group[0]}"] = Cause(kind, own, len(own) + len(fellows))
+                self._blamed.add(group)
                 explained.update(own)
         for path in (path for path in bad if path not in explained):
             is_overdue = now - path.onset(kind) > _PATIENCE

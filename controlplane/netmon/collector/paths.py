@@ -40,8 +40,8 @@ class Loss:
 
     @property
     def rate(self) -> float:
-        """On the low side, since a suspicion begins with bad luck."""
-        return self.lost / (self.sent + 100)
+        """Up to the last loss. It is on the low side, since a suspicion begins with bad luck."""
+        return self.lost / (self.sent - self._clean + 100)
 
     def see(self, sent: int, lost: int, bursts: int, now: float) -> None:
         self.all_sent, self.all_lost = self.all_sent + sent, self.all_lost + lost
@@ -65,7 +65,8 @@ class Loss:
             self.forget()
 
     def forget(self) -> None:
-        self.is_bad, self.onset, self._odds, self.sent, self.lost = False, 0, 0, 0, 0
+        self.is_bad = False
+        self.onset = self._odds = self.sent = self.lost = self._clean = 0
 
 
 @dataclass(slots=True)

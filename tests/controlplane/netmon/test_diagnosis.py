@@ -93,6 +93,15 @@ def test_faults_are_found_in_a_cluster_too_large_for_a_mesh(component):
     assert max(map(len, cluster.targets.values())) == 1 + rota.STEADY + rota.VISITED
 
 
+def test_a_moments_loss_clears():
+    cluster = Simulation()
+    cluster.faults["link/n0/n1"] = {"loss": 0.1}
+    cluster.run(1)
+    cluster.faults.clear()
+    cluster.run(60)
+    assert (cluster.found(), cluster.monitor.findings.active) == ([("link/n0/n1", "loss")], {})
+
+
 def test_rare_loss_is_no_fault():
     cluster = Simulation()
     cluster.faults = {f"node/{name}": {"loss": 0.0001} for name in cluster.names}

@@ -1,14 +1,17 @@
+"""Chromium, for the pages."""
+
 import os
 import shutil
+from contextlib import contextmanager
 
-import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.support.outside import need_program
 
 
-@pytest.fixture(scope="module")
-def browser():
+@contextmanager
+def chromium():
+    """Meanwhile this thread has an event loop, so it cannot use pyroute2."""
     need_program("chromium")
     with sync_playwright() as playwright:
         # Chromium's sandbox cannot start as root.
