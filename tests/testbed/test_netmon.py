@@ -59,7 +59,7 @@ def test_a_finding_shows_everywhere_and_then_clears(cluster):
 
     def reasons():
         events = json.loads(
-            cluster.api.kubectl("events", "--for", f"pod/{pod.host.name}", "-ojson")
+            cluster.api.kubectl("events", "-ndefault", "--for", f"pod/{pod.host.name}", "-ojson")
         )
         return sorted(event["reason"] for event in events["items"])
 
