@@ -4,6 +4,7 @@ A node has two groups of paths: its links, and its pods. It is at fault if most 
 A link or a pod is at fault once the rest of each of its groups has been seen to be well.
 """
 
+import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
@@ -13,9 +14,9 @@ from controlplane.netmon.collector.paths import DELAY, KINDS, LOSS, Path
 Group = tuple[str, bool]
 
 #: Seconds after which a bad path is blamed although its fellows have not been cleared.
-_PATIENCE = 8
-#: The losses that the fellows must have been spared, had they shared the fault.
-_DUE = 8
+_PATIENCE = 15
+#: Of the log of the odds against chance having spared the fellows.
+_CONVINCING = 8
 
 
 @dataclass
@@ -100,8 +101,9 @@ class Diagnosis:
             marks = self._marks[bad, bad.loss.onset]
             sent = sum(path.loss.all_sent - marks[path][0] for path in fellows if path in marks)
             lost = sum(path.loss.all_lost - marks[path][1] for path in fellows if path in marks)
-            due = sent * bad.loss.rate
-            return due >= _DUE and lost <= due / 5
+            # Had they shared the fault, each of its losses could as well have been theirs.
+            surprise = (bad.loss.lost - 3 * lost) * math.log1p(sent / (bad.loss.sent + 100))
+            return surprise >= _CONVINCING and lost <= sent * bad.loss.rate / 5
         # A report that came this much later began after the fault did.
         since = bad.onset(kind) + 0.5
         return 2 * sum(p.heard > since and not p.onset(kind) for p in fellows) > len(fellows)

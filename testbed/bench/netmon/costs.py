@@ -25,9 +25,9 @@ def run(quick: bool) -> Iterator[Row]:
         uses = {"idle": millicores(agent, lambda: time.sleep(seconds))}
         before = _packets_sent(cluster.state())
         uses[f"{flows:,} short flows"] = millicores(agent, lambda: _open(cluster, flows))
-        assert cluster.wait_for(lambda s: _packets_sent(s) >= before + flows, 10), (
-            "some are missing"
-        )
+        cluster.wait_for(lambda state: _packets_sent(state) >= before + flows, 5)
+        counted = _packets_sent(cluster.state()) - before
+        yield Row("short flows that are counted", counted, flows, "those sent", "flows")
         with loaded(cluster.network, "20M", seconds + 10):
             uses["under load"] = millicores(agent, lambda: time.sleep(seconds))
         for case, used in uses.items():

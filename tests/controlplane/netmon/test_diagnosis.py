@@ -95,7 +95,7 @@ def test_faults_are_found_in_a_cluster_too_large_for_a_mesh(component):
 
 def test_a_moments_loss_clears():
     cluster = Simulation()
-    cluster.faults["link/n0/n1"] = {"loss": 0.1}
+    cluster.faults["link/n0/n1"] = {"loss": 0.3}
     cluster.run(1)
     cluster.faults.clear()
     cluster.run(60)
