@@ -814,3 +814,64 @@ class CapturedPackets(_message.Message):
     packets: _containers.RepeatedCompositeFieldContainer[CapturedPackets.Packet]
     lost: int
     def __init__(self, packets: _Optional[_Iterable[_Union[CapturedPackets.Packet, _Mapping]]] = ..., lost: _Optional[int] = ...) -> None: ...
+
+class PredictorSpec(_message.Message):
+    __slots__ = ("channels", "share", "staleness", "history_bytes")
+    class Channel(_message.Message):
+        __slots__ = ("rows", "width")
+        ROWS_FIELD_NUMBER: _ClassVar[int]
+        WIDTH_FIELD_NUMBER: _ClassVar[int]
+        rows: int
+        width: int
+        def __init__(self, rows: _Optional[int] = ..., width: _Optional[int] = ...) -> None: ...
+    CHANNELS_FIELD_NUMBER: _ClassVar[int]
+    SHARE_FIELD_NUMBER: _ClassVar[int]
+    STALENESS_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    channels: _containers.RepeatedCompositeFieldContainer[PredictorSpec.Channel]
+    share: float
+    staleness: int
+    history_bytes: int
+    def __init__(self, channels: _Optional[_Iterable[_Union[PredictorSpec.Channel, _Mapping]]] = ..., share: _Optional[float] = ..., staleness: _Optional[int] = ..., history_bytes: _Optional[int] = ...) -> None: ...
+
+class DeployPredictorRequest(_message.Message):
+    __slots__ = ("name", "spec")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    spec: PredictorSpec
+    def __init__(self, name: _Optional[str] = ..., spec: _Optional[_Union[PredictorSpec, _Mapping]] = ...) -> None: ...
+
+class Predictor(_message.Message):
+    __slots__ = ("name", "socket", "pid", "memory_bytes", "rounds", "received_rows", "predicted_rows", "resident", "capacity", "evictions")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SOCKET_FIELD_NUMBER: _ClassVar[int]
+    PID_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    ROUNDS_FIELD_NUMBER: _ClassVar[int]
+    RECEIVED_ROWS_FIELD_NUMBER: _ClassVar[int]
+    PREDICTED_ROWS_FIELD_NUMBER: _ClassVar[int]
+    RESIDENT_FIELD_NUMBER: _ClassVar[int]
+    CAPACITY_FIELD_NUMBER: _ClassVar[int]
+    EVICTIONS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    socket: str
+    pid: int
+    memory_bytes: int
+    rounds: int
+    received_rows: int
+    predicted_rows: int
+    resident: int
+    capacity: int
+    evictions: int
+    def __init__(self, name: _Optional[str] = ..., socket: _Optional[str] = ..., pid: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., rounds: _Optional[int] = ..., received_rows: _Optional[int] = ..., predicted_rows: _Optional[int] = ..., resident: _Optional[int] = ..., capacity: _Optional[int] = ..., evictions: _Optional[int] = ...) -> None: ...
+
+class ListPredictorsRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListPredictorsResponse(_message.Message):
+    __slots__ = ("predictors",)
+    PREDICTORS_FIELD_NUMBER: _ClassVar[int]
+    predictors: _containers.RepeatedCompositeFieldContainer[Predictor]
+    def __init__(self, predictors: _Optional[_Iterable[_Union[Predictor, _Mapping]]] = ...) -> None: ...

@@ -59,3 +59,15 @@ def default_name(program: str) -> str:
     """For a deployment or a hook that has no --name."""
     stem = Path(program.rpartition(".py")[0] or program).name
     return re.sub(r"[^A-Za-z0-9._]+", "-", stem).lower()
+
+
+def share_in(text: str, option: str, most: float = 1) -> float:
+    from dataplane import LateenError
+
+    try:
+        share = float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+    except ValueError:
+        share = -1
+    if not 0 <= share <= most:
+        raise LateenError(f"{option} is from 0 to {most:.0%}, such as 5% or 0.05, not `{text}`")
+    return share

@@ -25,10 +25,14 @@ def status(
         if name is not None:
             deployment = client.deployment(name)
             display.print_result(asdict(deployment) if as_json else _details(deployment))
-        elif as_json:
-            display.print_json({"deployments": list(map(asdict, client.deployments()))})
-        else:
-            print(_overview(client.deployments()))
+            return
+        deployments, predictors = client.deployments(), list(map(asdict, client.predictors()))
+    if as_json:
+        display.print_json({"deployments": [*map(asdict, deployments)], "predictors": predictors})
+    else:
+        print(_overview(deployments))
+        if predictors:
+            print(f"\npredictors\n{display.records(predictors)}")
 
 
 def wiring_of(deployment: "Deployment") -> str:

@@ -4,6 +4,7 @@ from controlplane.addresses import Tls
 from controlplane.client.client import Client
 from controlplane.client.defence import Alert, Defence, Rule, Standout
 from controlplane.client.hooks import Capture, HookInfo, Hooks, HookTable, Sampled
+from controlplane.client.predictors import Predictor
 from controlplane.client.results import (
     Backend,
     Change,
@@ -43,6 +44,7 @@ __all__ = [
     "Injected",
     "Overload",
     "Port",
+    "Predictor",
     "Residency",
     "Rule",
     "Sampled",

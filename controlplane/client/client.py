@@ -14,6 +14,7 @@ from controlplane.client.connection import Connection
 from controlplane.client.conversion import result_of
 from controlplane.client.defence import Defence, Rule
 from controlplane.client.hooks import Hooks
+from controlplane.client.predictors import Predictor
 from controlplane.client.results import (
     Change,
     Counters,
@@ -236,6 +237,10 @@ class Client:
         request = pb.LiftRulesRequest(deployment=name, ids=ids, victims=victims, all=which is None)
         lifted = self._call("LiftRules", request, pb.LiftRulesResponse).lifted
         return [result_of(Rule, rule) for rule in lifted]
+
+    def predictors(self) -> list[Predictor]:
+        found = self._call("ListPredictors", pb.ListPredictorsRequest(), pb.ListPredictorsResponse)
+        return [result_of(Predictor, each) for each in found.predictors]
 
     def _inject(self, request: pb.InjectRequest) -> pb.InjectResponse:
         return self._call("Inject", request, pb.InjectResponse)  # type: ignore[no-any-return]

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
 from importlib.metadata import version
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import grpc
 import prometheus_client as prometheus
@@ -23,7 +23,7 @@ class Family(NamedTuple):
 
     name: str
     help: str
-    samples: Callable[[pb.Deployment], Iterable[Sample]]
+    samples: Callable[[Any], Iterable[Sample]]
     labels: tuple[str, ...] = ()
 
 
@@ -127,6 +127,16 @@ _WHILE_RUNNING = (
     ),
 )
 
+_OF_PREDICTORS = (
+    Family(
+        "predictor_rows_total",
+        "Remote embeddings, by where they came from.",
+        lambda p: [("received", p.received_rows), ("predicted", p.predicted_rows)],
+        ("source",),
+    ),
+    Family("predictor_entries", "Embeddings that have a history.", lambda p: [(p.resident,)]),
+)
+
 
 def _count_backends(backends: Iterable[pb.Backend]) -> Iterator[Sample]:
     services: dict[str, list[str]] = {}
@@ -160,9 +170,12 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         """This runs on one of the HTTP server's threads."""
-        deployments = asyncio.run_coroutine_threadsafe(self._node.statuses(), self._loop).result()
+        deployments, predictors = asyncio.run_coroutine_threadsafe(
+            self._read(), self._loop
+        ).result()
         running = [deployment for deployment in deployments if deployment.pid]
-        for families, subjects in ((_ALWAYS, deployments), (_WHILE_RUNNING, running)):
+        groups = (_ALWAYS, deployments), (_WHILE_RUNNING, running), (_OF_PREDICTORS, predictors)
+        for families, subjects in groups:
             for name, help_text, samples, labels in families:
                 kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
                 family = kind(f"lateen_{name}", help_text, labels=["deployment", *labels])
@@ -170,3 +183,6 @@ class Metrics(Collector):
                     for *values, number in samples(deployment):
                         family.add_metric([deployment.name, *map(str, values)], int(number))
                 yield family
+
+    async def _read(self) -> tuple[list[Any], list[Any]]:
+        return await self._node.statuses(), self._node.predictors.describe()

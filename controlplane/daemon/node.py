@@ -14,6 +14,7 @@ from controlplane.cli.display import size
 from controlplane.daemon import records, specs
 from controlplane.daemon.deployment import Deployment
 from controlplane.daemon.events import Events
+from controlplane.daemon.predictors import Predictors
 from controlplane.daemon.receivers import check_interfaces
 from controlplane.daemon.records import Record, StateDirectory
 from controlplane.errors import ControlError
@@ -24,6 +25,7 @@ from dataplane.targets.xdp.attachment import withdraw
 from dataplane.targets.xdp.pins import Pins
 
 MAX_DEPLOYMENTS = 64
+_SMALLER = "`lateen explain` shows which tables to make smaller."
 
 
 class Node:
@@ -35,6 +37,7 @@ class Node:
         self.note_phase = note_phase
         self.pins = Pins(directory.path)
         self.hooks = Hooks(self)
+        self.predictors = Predictors(self)
         self._max_memory = max_memory
         self._deployments: dict[str, Deployment] = {}
         self._removals: dict[str, asyncio.Task[None]] = {}
@@ -104,6 +107,7 @@ class Node:
 
     async def stop(self) -> None:
         self.hooks.detach_all()
+        self.predictors.end_all()
         await asyncio.gather(*(each.stop(keep_state=True) for each in self._deployments.values()))
         if not self.pins.deployments():
             self.pins.clear()
@@ -119,14 +123,17 @@ class Node:
                 message = f"{min(shared)} is a port of `{other.name}` already"
                 raise ControlError(StatusCode.FAILED_PRECONDITION, message)
 
-    def check_memory(self, deployment: Deployment | None, wanted: int) -> None:
+    def check_memory(
+        self, deployment: Deployment | None, wanted: int, advice: str = _SMALLER
+    ) -> None:
         others = (each for each in self._deployments.values() if each is not deployment)
-        free = self._max_memory - self.hooks.memory - sum(each.memory for each in others)
+        taken = self.hooks.memory + self.predictors.memory + sum(each.memory for each in others)
+        free = self._max_memory - taken
         if wanted > free:
             raise ControlError(
                 StatusCode.RESOURCE_EXHAUSTED,
                 f"its state needs {size(wanted)}, and {size(free)} of the daemon's --max-memory is "
-                "free. `lateen explain` shows which tables to make smaller.",
+                f"free. {advice}",
             )
 
     def _unpin(self, name: str) -> None:

@@ -93,6 +93,12 @@ class ControlService:
     ) -> AsyncIterator[pb.CapturedPackets]:
         return self._node.hooks.capture(request)
 
+    async def deploy_predictor(self, request: pb.DeployPredictorRequest) -> pb.Predictor:
+        return self._node.predictors.deploy(request.name, request.spec)
+
+    async def list_predictors(self, _: pb.ListPredictorsRequest) -> pb.ListPredictorsResponse:
+        return pb.ListPredictorsResponse(predictors=self._node.predictors.describe())
+
     async def _with_status(self, name: str, change: pb.Change) -> pb.Change:
         change.deployment.CopyFrom(await self._node.find(name).status(detailed=True))
         return change

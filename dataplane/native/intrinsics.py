@@ -1,4 +1,4 @@
-"""The machine operations that numba lacks. All take and return 64-bit integers.
+"""The machine operations that numba lacks. All take 64-bit integers, and most return one.
 
 Importing this module imports numba, so only code that is about to be compiled does.
 """
@@ -294,3 +294,20 @@ class _StackWords(AbstractTemplate):  # type: ignore[misc]
 def _stack_words(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     zeros = ir.ArrayType(I64, signature.args[0].literal_value)(None)
     return builder.bitcast(cgutils.alloca_once_value(builder, zeros), I64.as_pointer())
+
+
+def floats_at(address: int) -> list[float]:
+    """A pointer to 32-bit floats."""
+    raise NotImplementedError("this exists in compiled code only")
+
+
+_FLOATS = types.CPointer(types.float32)
+infer_global(
+    floats_at,
+    types.Function(make_concrete_template("floats_at", floats_at, [_FLOATS(types.int64)])),
+)
+
+
+@lower_builtin(floats_at, types.int64)  # type: ignore[untyped-decorator]
+def _floats_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.inttoptr(arguments[0], context.get_value_type(_FLOATS))

@@ -32,7 +32,10 @@ def train(
     from testbed.replay import check_files
     from testbed.training import lessons_in
 
-    budget, size = _share(false_alarms), check_files(captures, [output])
+    budget, size = (
+        options.share_in(false_alarms, "--false-alarms", 0.5),
+        check_files(captures, [output]),
+    )
     with display.progress_bar("train", size) as progress:
         lessons, summary = lessons_in(captures, progress)
         model = training.train(lessons, budget, seed)
@@ -47,15 +50,3 @@ def train(
     display.print_result(
         document | {"warnings": warnings} if as_json else text, stdout_is_taken=output == "-"
     )
-
-
-def _share(text: str) -> float:
-    from dataplane import LateenError
-
-    try:
-        share = float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
-    except ValueError:
-        share = -1
-    if not 0 <= share <= 0.5:
-        raise LateenError(f"--false-alarms is from 0 to 50%, such as 0.1% or 0.001, not `{text}`")
-    return share

@@ -145,6 +145,12 @@ def start(command: Sequence[object], cleanup: ExitStack, **options: Any) -> "sub
     return process
 
 
+def move_to(namespace: Path) -> None:
+    """This thread, for good."""
+    with namespace.open() as file:
+        _check(_LIBC.setns(file.fileno(), _CLONE_NEWNET))
+
+
 def can_make_namespaces() -> bool:
     try:
         with _coming_back():

@@ -1,0 +1,1 @@
+"""The predictor of remote embeddings, for distributed training. It needs no torch."""

@@ -1,0 +1,14 @@
+"""Full-graph training of a GNN on several workers. It needs the `gnn` extra."""
+
+from dataplane import LateenError
+
+try:
+    from testbed.gnn.graphs import Graph
+    from testbed.gnn.launching import train
+    from testbed.gnn.options import Options, Result
+except ModuleNotFoundError as error:
+    raise LateenError(
+        f"this needs {error.name}. In Lateen's folder, run: pip install '.[gnn]'"
+    ) from None
+
+__all__ = ["Graph", "Options", "Result", "train"]
