@@ -12,7 +12,7 @@ from controlplane.residency.policies import lowest
 class Forecast:
     def __init__(self, channel: Channel, share: float, staleness: int, budget: int) -> None:
         self.channel, self._share, self._staleness = channel, share, staleness
-        self.history = History(*channel.values.shape, budget)
+        self.history = History(len(channel.values), channel.values.shape[1], budget)
         self.keeper = Keeper(self.history, Benefit(self.history))
         self._epoch = 0
 

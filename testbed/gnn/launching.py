@@ -92,9 +92,10 @@ def launch(job: Job, hosts: Sequence[namespaces.Host] = ()) -> Result:
 def _outcome(workers: dict[Any, Any]) -> Result:
     waiting, results, echo = dict(workers), {}, None
     while waiting and (ready := connection.wait(waiting, echo and _GRACE)):
-        process = waiting.pop(pipe := ready[0])
+        pipe: Any = ready[0]
+        process = waiting.pop(pipe)
         try:
-            outcome, is_echo = pipe.recv()  # type: ignore[union-attr]
+            outcome, is_echo = pipe.recv()
         except EOFError:
             process.join()
             code = process.exitcode
@@ -144,4 +145,4 @@ def _for_torchrun(options: Options) -> Options:
     count = int(os.environ["WORLD_SIZE"])
     if "workers" in options.model_fields_set and options.workers != count:
         raise LateenError(f"torchrun has started {count} workers, not {options.workers}")
-    return Options(**dict(options) | {"workers": count})
+    return Options.model_validate(dict(options) | {"workers": count})

@@ -16,7 +16,7 @@ from testbed.gnn.options import Options
 from testbed.gnn.partitions import Part
 from testbed.gnn.wire import Wire
 
-#: An epoch has so many patterns of dropout, and each node draws one.
+#: There are so many patterns of dropout, and each node draws one each time.
 _PATTERNS = 4096
 _ALIKE = "a model must aggregate alike in every epoch: as often, and as wide"
 
@@ -33,6 +33,7 @@ class Shard:
         self._feature_sums: dict[str, Tensor] = {}
         self._layers: list[Layer] = []
         self._chance = torch.Generator().manual_seed(options.seed)
+        self._patterns: dict[tuple[int, float], Tensor] = {}
         self._link: Link | None = None
         self._epoch = self._calls = 0
         self.is_training = True
@@ -67,9 +68,13 @@ class Shard:
         """A node's does not depend on which worker has it."""
         if not self.is_training or not share:
             return rows
-        patterns = torch.rand(_PATTERNS, rows.shape[1], generator=self._chance) >= share
+        if not 0 < share < 1:
+            raise LateenError(f"`dropout` takes a share from 0 to below 1, not {share}")
+        if (kind := (rows.shape[1], share)) not in self._patterns:
+            is_kept = torch.rand(_PATTERNS, rows.shape[1], generator=self._chance) >= share
+            self._patterns[kind] = (is_kept / (1 - share)).to(rows.device)
         drawn = torch.randint(_PATTERNS, (len(self._graph.x),), generator=self._chance)
-        return rows * (patterns[drawn[self._part.own]] / (1 - share)).to(rows.device)
+        return rows * self._patterns[kind][drawn[self._part.own]]
 
     def end_epoch(self, daemon: str) -> None:
         if self._calls != len(self._layers):

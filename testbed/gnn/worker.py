@@ -10,6 +10,7 @@ import torch
 from torch import distributed
 
 from dataplane import LateenError
+from testbed.gnn.adam import Adam
 from testbed.gnn.graphs import MASKS
 from testbed.gnn.jobs import Job
 from testbed.gnn.options import Result
@@ -40,17 +41,17 @@ def work(job: Job, rank: int, local_rank: int, rendezvous: str) -> Result:
 def _train(job: Job, part: Part, shard: Shard, wire: Wire) -> Result:
     graph, options, device = job.graph, job.options, shard.features.device
     torch.manual_seed(options.seed)
+    # Weight decay leaves many, and the CPU is slow with them.
+    torch.set_flush_denormal(True)
     model = job.model(graph.x.shape[1], graph.classes).to(device)
     parameters = [each for each in model.parameters() if each.requires_grad]
-    optimiser = torch.optim.Adam(
-        parameters, options.learning_rate, weight_decay=options.weight_decay, fused=True
-    )
+    optimiser = Adam(parameters, options)
     labels, trained, *tested = (
         torch.from_numpy(getattr(graph, n)[part.own]).to(device) for n in ("y", *MASKS)
     )
     losses, checkpoints, began, count = [], [], time.perf_counter(), int(graph.train_mask.sum())
     for epoch in range(1, options.epochs + 1):
-        optimiser.zero_grad()
+        model.zero_grad()
         scores = model(shard.features, shard)[trained]
         loss = torch.nn.functional.cross_entropy(scores, labels[trained], reduction="sum") / count
         loss.backward()
