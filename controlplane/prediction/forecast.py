@@ -34,5 +34,7 @@ class Forecast:
         has_trend, is_overdue = history.known >= 2, epoch - history.latest > self._staleness
         wanted[:] = ~has_trend | is_overdue
         room = int(self._share * has_trend.sum()) - int((has_trend & is_overdue).sum())
-        others, harm = np.flatnonzero(~wanted), weights * history.bend * history.spans(epoch)
+        # With the whole weight, rows with few edges would be sent only when they are overdue.
+        harm = np.sqrt(weights) * history.bend * history.spans(epoch)
+        others = np.flatnonzero(~wanted)
         wanted[others[lowest(-harm[others], max(room, 0))]] = True

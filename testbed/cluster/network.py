@@ -47,7 +47,7 @@ class Network:
         self._lab, self.nodes = lab, list[Node]()
         #: Its interfaces have the names of the hosts that they lead to.
         self.fabric = self._router("the fabric")
-        self.control = self._plugged_in(lab.host("control"), 0)
+        self.control = self.plug_in(lab.host("control"), 0)
 
     @property
     def pods(self) -> list[Pod]:
@@ -59,7 +59,7 @@ class Network:
 
     def add_node(self, pods: int) -> Node:
         number = len(self.nodes) + 1
-        node = Node(self._plugged_in(self._router(f"node-{number}"), number), number)
+        node = Node(self.plug_in(self._router(f"node-{number}"), number), number)
         tunnel = {"vxlan_id": 1, "vxlan_port": _VXLAN_PORT, "vxlan_local": node.address}
         with node.host.netlink() as netlink:
             netlink.link("add", ifname=_OVERLAY, kind="vxlan", vxlan_learning=0, **tunnel)
@@ -95,7 +95,7 @@ class Network:
         host.sysctl("ipv4/conf/all/forwarding", 1)
         return host
 
-    def _plugged_in(self, host: Host, number: int) -> Host:
+    def plug_in(self, host: Host, number: int) -> Host:
         self._lab.connect(self.fabric, host.name, host, "eth0")
         self.fabric.add_address(host.name, f"10.0.{number}.1/24")
         host.add_address("eth0", f"10.0.{number}.2/24")

@@ -29,6 +29,7 @@ BENCHMARKS = {
     "meter": "nids.metering:run",
     "detector": "nids.detecting:run",
     "netmon": "netmon.suite:run",
+    "gnn": "gnn.training:run",
     "agilio": "planning.hardware:run",
     "model": "planning.accuracy:against_the_emulator",
     "calibration": "planning.accuracy:against_this_host",

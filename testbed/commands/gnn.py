@@ -65,7 +65,11 @@ def train(
         result = gnn.train(graph, built_in, asked, address=address)
         if file:
             np.savez(file, **result.weights)
-    document: dict[str, Any] = {"exchange": asked.exchange, "model": built_in.model, "epochs": epochs}
+    document: dict[str, Any] = {
+        "exchange": asked.exchange,
+        "model": built_in.model,
+        "epochs": epochs,
+    }
     document |= {k: v for k, v in vars(result).items() if k not in ("weights", "checkpoints")}
     if is_first:
         display.print_result(

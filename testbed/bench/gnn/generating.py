@@ -25,4 +25,6 @@ def generated(nodes: int, edges: int, seed: int = 0) -> Graph:
     x = chance.normal(size=(nodes, _FEATURES))
     x += _SIGNAL * chance.normal(size=(_CLASSES, _FEATURES))[y]
     tenth = chance.integers(10, size=nodes)
-    return Graph(np.block([[first, second], [second, first]]), x, y, tenth == 0, tenth == 1, tenth > 1)
+    return Graph(
+        np.block([[first, second], [second, first]]), x, y, tenth == 0, tenth == 1, tenth > 1
+    )
