@@ -93,7 +93,7 @@ def _rows(case: Case, hosts: list[Host], daemon: str, seeds: int) -> Iterator[Ro
 def _beside_exact(
     title: str, ours: list[tuple[float, ...]], exact: list[tuple[float, ...]]
 ) -> Iterator[Row]:
-    measures = (
+    measures: tuple[tuple[str, Callable[[list[float]], float], str], ...] = (
         ("sent", lambda counts: mean(counts) / 2**20, "MiB"),
         ("test accuracy", mean, "share"),
         ("time to accuracy", median, "s"),
