@@ -11,7 +11,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Debian's packages are installed while Python's are.
 MAKEFLAGS += --jobs=2 --output-sync=none
 
-.PHONY: demo test lint peers api clean
+.PHONY: demo test test-all lint peers api clean
 
 demo: .venv/installed
 	$(BIN)/lateen generate -o sample.pcap --packets 1M --flows 10k --replies 0.4 \
@@ -20,6 +20,9 @@ demo: .venv/installed
 
 test: lint peers
 	$(BIN)/pytest -n auto --dist loadfile
+
+test-all:
+	LATEEN_THOROUGH=1 $(MAKE) test
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

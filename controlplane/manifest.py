@@ -66,7 +66,7 @@ def apply(
         spec: dict[str, Any] = {"nf": wanted.nf, "name": name, "settings": settings[name]}
         spec |= {"target": wanted.target, "ports": wanted.ports or {}, "routed": wanted.routed}
         spec |= {"nic_entries": wanted.nic_entries, "xdp_mode": wanted.xdp_mode}
-        spec |= {"plan": wanted.plan, "nic_cores": wanted.cores}
+        spec |= {"plan": wanted.plan, "cores": wanted.cores}
         spec |= {"hardware_meters": wanted.hardware_meters}
         try:
             with chdir(path.parent):

@@ -14,7 +14,7 @@ from dataplane import LateenError, NetworkFunction, Report, targets
 from dataplane.ports.batch import Batch
 from dataplane.ports.capture import kernels
 from dataplane.ports.capture.output import whole_file
-from dataplane.targets.tier import Offloading
+from dataplane.targets.offloading import OffloadingEngine
 from testbed.replay import Process, Summary, replay
 from testbed.two_way import MAX_FLOWS, TwoWay
 
@@ -170,7 +170,7 @@ class Session:
 
     def _start_residency(self) -> None:
         self.residency = None
-        if isinstance(self.engine, Offloading):
+        if isinstance(self.engine, OffloadingEngine):
             from controlplane.residency.manager import Residency
 
             self.residency = self.engine.manager = Residency(self.engine.shelves, self._policy)

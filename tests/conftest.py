@@ -26,3 +26,10 @@ if worker := os.environ.get("PYTEST_XDIST_WORKER"):
 @pytest.fixture(params=["python", "soft"])
 def target(request):
     return request.param
+
+
+def pytest_collection_modifyitems(config, items):
+    if not os.environ.get("LATEEN_THOROUGH"):
+        left_out = [item for item in items if item.get_closest_marker("thorough")]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]

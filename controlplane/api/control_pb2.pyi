@@ -22,7 +22,7 @@ NIC: Place
 PINNED: Place
 
 class Spec(_message.Message):
-    __slots__ = ("function", "settings_json", "target", "wiring", "nic_entries", "xdp_mode", "plan_json", "nic_cores", "hardware_meters", "data")
+    __slots__ = ("function", "settings_json", "target", "wiring", "nic_entries", "xdp_mode", "plan_json", "cores", "hardware_meters", "data")
     class DataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -37,7 +37,7 @@ class Spec(_message.Message):
     NIC_ENTRIES_FIELD_NUMBER: _ClassVar[int]
     XDP_MODE_FIELD_NUMBER: _ClassVar[int]
     PLAN_JSON_FIELD_NUMBER: _ClassVar[int]
-    NIC_CORES_FIELD_NUMBER: _ClassVar[int]
+    CORES_FIELD_NUMBER: _ClassVar[int]
     HARDWARE_METERS_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     function: Function
@@ -47,10 +47,10 @@ class Spec(_message.Message):
     nic_entries: int
     xdp_mode: str
     plan_json: str
-    nic_cores: int
+    cores: int
     hardware_meters: bool
     data: _containers.ScalarMap[str, bytes]
-    def __init__(self, function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., nic_cores: _Optional[int] = ..., hardware_meters: _Optional[bool] = ..., data: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
+    def __init__(self, function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., cores: _Optional[int] = ..., hardware_meters: _Optional[bool] = ..., data: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
 
 class Function(_message.Message):
     __slots__ = ("name", "files")
@@ -92,7 +92,7 @@ class DeployRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ...) -> None: ...
 
 class UpdateRequest(_message.Message):
-    __slots__ = ("name", "function", "settings_json", "patch_json", "target", "wiring", "discard_state", "nic_entries", "xdp_mode", "plan_json", "nic_cores", "hardware_meters", "data")
+    __slots__ = ("name", "function", "settings_json", "patch_json", "target", "wiring", "discard_state", "nic_entries", "xdp_mode", "plan_json", "cores", "hardware_meters", "data")
     class DataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -110,7 +110,7 @@ class UpdateRequest(_message.Message):
     NIC_ENTRIES_FIELD_NUMBER: _ClassVar[int]
     XDP_MODE_FIELD_NUMBER: _ClassVar[int]
     PLAN_JSON_FIELD_NUMBER: _ClassVar[int]
-    NIC_CORES_FIELD_NUMBER: _ClassVar[int]
+    CORES_FIELD_NUMBER: _ClassVar[int]
     HARDWARE_METERS_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     name: str
@@ -123,10 +123,10 @@ class UpdateRequest(_message.Message):
     nic_entries: int
     xdp_mode: str
     plan_json: str
-    nic_cores: int
+    cores: int
     hardware_meters: bool
     data: _containers.ScalarMap[str, bytes]
-    def __init__(self, name: _Optional[str] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., patch_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., discard_state: _Optional[bool] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., nic_cores: _Optional[int] = ..., hardware_meters: _Optional[bool] = ..., data: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., patch_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., discard_state: _Optional[bool] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., cores: _Optional[int] = ..., hardware_meters: _Optional[bool] = ..., data: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
 
 class Change(_message.Message):
     __slots__ = ("deployment", "changed", "warnings", "pause_seconds")

@@ -71,7 +71,7 @@ def deploy(
             nic_entries=nic_entries,
             xdp_mode=xdp_mode or "",
             plan=plan,
-            nic_cores=cores,
+            cores=cores,
             hardware_meters=hardware_meters,
         )
     _show("deployed", change, as_json)
@@ -127,7 +127,7 @@ def update(
             nic_entries=nic_entries,
             xdp_mode=xdp_mode,
             plan=plan,
-            nic_cores=cores,
+            cores=cores,
             hardware_meters=hardware_meters,
             discard_state=discard_state,
         )

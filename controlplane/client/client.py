@@ -72,7 +72,7 @@ class Client:
         nic_entries: int | None = None,
         xdp_mode: str = "",
         plan: str | Path | None = None,
-        nic_cores: int | None = None,
+        cores: int | None = None,
         hardware_meters: bool = False,
         timeout: float = _COMPILING_TIMEOUT,
     ) -> Change:
@@ -92,7 +92,7 @@ class Client:
             nic_entries=nic_entries,
             xdp_mode=xdp_mode,
             plan_json=_plan_json(plan),
-            nic_cores=nic_cores,
+            cores=cores,
             hardware_meters=hardware_meters,
         )
         request = pb.DeployRequest(name=name, spec=spec)
@@ -111,7 +111,7 @@ class Client:
         nic_entries: int | None = None,
         xdp_mode: str | None = None,
         plan: str | Path | None = None,
-        nic_cores: int | None = None,
+        cores: int | None = None,
         hardware_meters: bool | None = None,
         discard_state: bool = False,
         timeout: float = _COMPILING_TIMEOUT,
@@ -139,7 +139,7 @@ class Client:
             nic_entries=nic_entries,
             xdp_mode=xdp_mode,
             plan_json=None if plan is None else _plan_json(plan),
-            nic_cores=nic_cores,
+            cores=cores,
             hardware_meters=hardware_meters,
         )
         return Change._of(self._connection.call("Update", request, pb.Change, timeout))

@@ -18,7 +18,7 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 MAX_FILES = 256
 TARGETS = ("soft", "xdp", "nfp", "doca")
 #: They go with the target that they were for.
-_OF_THE_NIC = ("nic_entries", "nic_cores", "xdp_mode", "plan_json", "hardware_meters")
+_OF_THE_NIC = ("nic_entries", "cores", "xdp_mode", "plan_json", "hardware_meters")
 
 
 def check_name(name: str, what: str = "a deployment's name") -> None:
@@ -44,7 +44,7 @@ def checked(given: pb.Spec) -> pb.Spec:
     plan = choice.planned.as_json() if choice.planned else ""
     spec.MergeFrom(
         pb.Spec(
-            target=choice.target, nic_entries=choice.entries, nic_cores=choice.cores, plan_json=plan
+            target=choice.target, nic_entries=choice.entries, cores=choice.cores, plan_json=plan
         )
     )
     spec.hardware_meters = choice.hardware_meters
@@ -60,7 +60,7 @@ def checked(given: pb.Spec) -> pb.Spec:
 
 def nic_choice(spec: pb.Spec) -> NicChoice:
     entries = spec.nic_entries if spec.HasField("nic_entries") else None
-    cores = spec.nic_cores if spec.HasField("nic_cores") else None
+    cores = spec.cores if spec.HasField("cores") else None
     return NicChoice.of(
         spec.target.strip(), spec.plan_json, entries, cores, hardware_meters=spec.hardware_meters
     )
@@ -95,7 +95,7 @@ def updated(spec: pb.Spec, request: pb.UpdateRequest) -> pb.Spec:
         parts |= {f.name: value for f, value in spec.ListFields() if f.name in _OF_THE_NIC}
     if request.HasField("plan_json"):
         # A plan, or the end of one, takes the place of these too.
-        parts = {k: v for k, v in parts.items() if k not in ("nic_entries", "nic_cores")}
+        parts = {k: v for k, v in parts.items() if k not in ("nic_entries", "cores")}
     parts |= {f.name: value for f, value in request.ListFields() if f.name in _OF_THE_NIC}
     return checked(pb.Spec(settings_json=json.dumps(settings), **parts))
 
@@ -104,7 +104,7 @@ def are_alike(first: pb.Spec, second: pb.Spec) -> bool:
     def essence(spec: pb.Spec) -> tuple[object, ...]:
         usual = DEFAULT_NIC_ENTRIES if spec.target in ("xdp", "doca") else None
         entries = spec.nic_entries if spec.HasField("nic_entries") else usual
-        nic = spec.target, spec.xdp_mode, entries, spec.nic_cores, spec.plan_json
+        nic = spec.target, spec.xdp_mode, entries, spec.cores, spec.plan_json
         nf = spec.function, json.loads(spec.settings_json), dict(spec.data)
         return nf, nic, spec.hardware_meters, spec.wiring
 

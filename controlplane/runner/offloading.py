@@ -56,7 +56,7 @@ class Offloading(Nic):
 
     def replay(self, batch: Batch) -> Tally:
         before = self._replayed()
-        self._replayer.process(batch, self.residency)
+        self._replayer.replay(batch, self.residency)
         return self._replayed() - before
 
     def live_counts(self) -> Tally:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
 from dataplane.compiler.sources import Location
 from dataplane.language.layout import layout_of
 from dataplane.language.state.base import State
@@ -34,9 +34,9 @@ class Access:
 def node_kinds(roots: list[ir.Function]) -> dict[ir.Function, set[type[ir.Node]]]:
     """The kinds of node in each function, or in any that it calls."""
     kinds: dict[ir.Function, set[type[ir.Node]]] = {}
-    for function in ir.reachable(roots):
+    for function in walk.reachable(roots):
         kinds[function] = own = set()
-        for node in ir.nodes(function.body):
+        for node in walk.nodes(function.body):
             own.add(type(node))
             if isinstance(node, ir.Call):
                 own |= kinds[node.function]
@@ -49,12 +49,12 @@ def sites(roots: list[ir.Function]) -> Iterator[tuple[ir.Node, Location]]:
     visited = set(pending)
     while pending:
         function, site = pending.pop()
-        for statement in ir.statements(function.body):
+        for statement in walk.statements(function.body):
             at = site if statement.at.in_library else Location(*statement.at[:2])
             if isinstance(statement, ir.Call) and (statement.function, at) not in visited:
                 visited.add((statement.function, at))
                 pending.append((statement.function, at))
-            for node in (statement, *ir.expressions(statement)):
+            for node in (statement, *walk.expressions(statement)):
                 yield node, at
 
 
@@ -70,8 +70,8 @@ def expiring_tables(program: ir.Program) -> list[ir.Table]:
     """The tables whose entries can expire, in the order in which targets must expire them."""
     given_idle = {
         statement.state
-        for function in ir.reachable(program.roots)
-        for statement in ir.statements(function.body)
+        for function in walk.reachable(program.roots)
+        for statement in walk.statements(function.body)
         if isinstance(statement, ir.SetIdle)
     }
     return [table for table in program.tables if table._idle != FOREVER or table in given_idle]
@@ -81,8 +81,8 @@ def changed_state(roots: list[ir.Function]) -> set[State]:
     """The registers that these functions write, and the tables that they insert into."""
     return {
         statement.state
-        for function in ir.reachable(roots)
-        for statement in ir.statements(function.body)
+        for function in walk.reachable(roots)
+        for statement in walk.statements(function.body)
         if isinstance(statement, ir.WriteRegister | ir.Insert)
     }
 
@@ -104,10 +104,10 @@ def most_writes(program: ir.Program) -> int:
                 return 2 * len(layout_of(node.state._value).leaves)
             case ir.Remove() | ir.SetIdle():
                 return 1
-        longest = max((sum(map(count, block)) for block in ir.blocks(node)), default=0)
+        longest = max((sum(map(count, block)) for block in walk.blocks(node)), default=0)
         return longest * len(node.steps) if isinstance(node, ir.Loop) else longest
 
-    for function in ir.reachable(program.roots):
+    for function in walk.reachable(program.roots):
         totals[function] = sum(map(count, function.body))
     return max(totals.values())
 
@@ -116,8 +116,8 @@ def possible_drops(program: ir.Program) -> list[str]:
     """The reasons that are left once the settings are folded in."""
     codes = {
         node.value
-        for function in ir.reachable(program.roots)
-        for node in ir.nodes(function.body)
+        for function in walk.reachable(program.roots)
+        for node in walk.nodes(function.body)
         if isinstance(node, ir.VerdictCode)
     }
     return sorted(program.reasons[code - 1] for code in codes - {0})

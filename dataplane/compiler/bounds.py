@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import NoReturn
 
-from dataplane.compiler import intervals, ir
+from dataplane.compiler import intervals, ir, walk
 from dataplane.compiler.ir import Bounds
 from dataplane.compiler.sources import CompileError, Location
 
@@ -56,7 +56,9 @@ def _on_arrival(program: ir.Program) -> Known:
 
 
 def _results_of(function: ir.Function) -> list[Bounds]:
-    returns = (node.values for node in ir.statements(function.body) if isinstance(node, ir.Return))
+    returns = (
+        node.values for node in walk.statements(function.body) if isinstance(node, ir.Return)
+    )
     columns = zip(*([value.bounds or _ZERO for value in values] for values in returns), strict=True)
     return [reduce(Bounds.hull, column) for column in columns]
 
@@ -117,7 +119,7 @@ class _Analysis:
         """The cells that a function, or any that it calls, reads or sets."""
         if function not in self.cells:
             cells: list[ir.Cell] = []
-            for node in ir.nodes(function.body):
+            for node in walk.nodes(function.body):
                 if isinstance(node, ir.ReadCell | ir.SetCell):
                     cells.append(node.cell)
                 elif isinstance(node, ir.ReadHeader):
@@ -144,11 +146,11 @@ class _Analysis:
             true, false = (
                 None if facts is None else self.block(block, known | facts, exits)
                 for block, facts in zip(
-                    ir.blocks(node), self.test(node.condition, known), strict=True
+                    walk.blocks(node), self.test(node.condition, known), strict=True
                 )
             )
             return _join(true, false)
-        values = [self.value(operand, known) for operand in ir.children(node)]
+        values = [self.value(operand, known) for operand in walk.children(node)]
         match node:
             case ir.Assign():
                 known.update(zip(node.targets, values, strict=True))
@@ -259,7 +261,7 @@ class _Analysis:
                 first, *rest = (self.value(way, known | f) for way, f in ways if f is not None)
                 return first.hull(rest[0] if rest else None)
         return self.operation(
-            node, [self.value(child, known) for child in ir.children(node)], known
+            node, [self.value(child, known) for child in walk.children(node)], known
         )
 
     def operation(self, node: ir.Expr, operands: list[Bounds], known: Known) -> Bounds:

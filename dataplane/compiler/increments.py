@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
 from dataplane.language.layout import Leaf
 from dataplane.language.state.register import Register
 
@@ -24,12 +24,12 @@ class Increments:
         self.writes: set[tuple[Write, Leaf]] = set()
         mixed: set[Register[Any]] = set()
         written: set[Register[Any]] = set()
-        for function in ir.reachable(roots):
-            self._uses = Counter(n for n in ir.nodes(function.body) if isinstance(n, ir.Expr))
-            nested = (inner for s in ir.statements(function.body) for inner in ir.blocks(s))
+        for function in walk.reachable(roots):
+            self._uses = Counter(n for n in walk.nodes(function.body) if isinstance(n, ir.Expr))
+            nested = (inner for s in walk.statements(function.body) for inner in walk.blocks(s))
             for block in (function.body, *nested):
                 self._search(block)
-            for node in ir.nodes(function.body):
+            for node in walk.nodes(function.body):
                 if isinstance(node, ir.ReadRegister) and node not in self.reads:
                     mixed.add(node.state)
                 elif isinstance(node, ir.WriteRegister):
@@ -57,7 +57,7 @@ class Increments:
 
     def _is_read(self, variable: ir.Var) -> bool:
         values = self._given.values()
-        return any(variable is v or variable in ir.expressions(v) for v in values)
+        return any(variable is v or variable in walk.expressions(v) for v in values)
 
     def _examine(self, write: Write) -> None:
         leaves = write.leaves if isinstance(write, ir.WriteEntry) else write.state._layout.leaves

@@ -7,23 +7,23 @@ from collections import Counter
 from collections.abc import Collection
 from copy import copy
 
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
 
 _SMALL = 3
 
 
 def inline_small_functions(roots: list[ir.Function], frozen: Collection[ir.Function] = ()) -> None:
-    functions = [function for function in ir.reachable(roots) if function not in frozen]
+    functions = [function for function in walk.reachable(roots) if function not in frozen]
     calls = Counter(
         node.function
         for function in functions
-        for node in ir.statements(function.body)
+        for node in walk.statements(function.body)
         if isinstance(node, ir.Call)
     )
     inlined: set[ir.Function] = set()
     for function in functions:
         _inline_calls(function.body, inlined)
-        *others, last = ir.statements(function.body)
+        *others, last = walk.statements(function.body)
         one_exit = last is function.body[-1] and not any(isinstance(s, ir.Return) for s in others)
         straight = not any(isinstance(node, ir.Loop) for node in others)
         wanted = len(others) <= _SMALL or calls[function] == 1
@@ -34,7 +34,7 @@ def inline_small_functions(roots: list[ir.Function], frozen: Collection[ir.Funct
 def _inline_calls(block: ir.Block, inlined: set[ir.Function]) -> None:
     expanded: ir.Block = []
     for node in block:
-        for inner in ir.blocks(node):
+        for inner in walk.blocks(node):
             _inline_calls(inner, inlined)
         is_inlined = isinstance(node, ir.Call) and node.function in inlined
         expanded += _Copier().body_of(node) if is_inlined else [node]  # type: ignore[arg-type]
@@ -65,7 +65,7 @@ class _Copier:
 
     def statement(self, original: ir.Stmt) -> ir.Stmt:
         node = copy(original)
-        ir.replace_children(node, self.expression)
+        walk.replace_children(node, self.expression)
         if isinstance(node, ir.If):
             node.if_true, node.if_false = self.block(node.if_true), self.block(node.if_false)
         if targets := getattr(node, "targets", None):
@@ -82,5 +82,5 @@ class _Copier:
             return original
         if original not in self.copies:
             self.copies[original] = node = copy(original)
-            ir.replace_children(node, self.expression)
+            walk.replace_children(node, self.expression)
         return self.copies[original]

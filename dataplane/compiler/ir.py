@@ -7,7 +7,7 @@ compiler refuses any operation for which those are not enough.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
@@ -443,73 +443,3 @@ class Program:
     def roots(self) -> list[Function]:
         runs = self.run, *self.variants.values()
         return [self.parse, *self.shortcuts, *runs, *(each for _, each in self.callbacks)]
-
-
-def children(node: Node) -> Iterator[Expr]:
-    for name in node.operands:
-        operand = getattr(node, name)
-        if isinstance(operand, list):
-            yield from operand
-        else:
-            yield operand
-
-
-def replace_children(node: Node, replace: Rewrite) -> None:
-    for name in node.operands:
-        operand = getattr(node, name)
-        is_list = isinstance(operand, list)
-        setattr(node, name, [replace(item) for item in operand] if is_list else replace(operand))
-
-
-def expressions(node: Node) -> Iterator[Expr]:
-    """Every expression in a node, at any depth, but not in the blocks that it holds."""
-    pending = list(children(node))
-    while pending:
-        expression = pending.pop()
-        yield expression
-        if expression.operands:
-            pending += children(expression)
-
-
-def blocks(statement: Stmt) -> tuple[Block, ...]:
-    if isinstance(statement, If):
-        return statement.if_true, statement.if_false
-    return (statement.body,) if isinstance(statement, Loop) else ()
-
-
-def statements(block: Block) -> Iterator[Stmt]:
-    """Every statement in a block, at any depth."""
-    for statement in block:
-        yield statement
-        for inner in blocks(statement):
-            yield from statements(inner)
-
-
-def nodes(block: Block) -> Iterator[Node]:
-    for statement in statements(block):
-        yield statement
-        yield from expressions(statement)
-
-
-def reachable(roots: list[Function]) -> list[Function]:
-    """The functions that `roots` lead to, each after all that it calls."""
-    ordered: dict[Function, None] = {}
-
-    def visit(function: Function) -> None:
-        if function not in ordered:
-            for statement in statements(function.body):
-                if isinstance(statement, Call):
-                    visit(statement.function)
-            ordered[function] = None
-
-    for root in roots:
-        visit(root)
-    return list(ordered)
-
-
-def ends(block: Block) -> bool:
-    """Whether control never runs off the end of a block."""
-    last = block[-1] if block else None
-    if isinstance(last, If):
-        return ends(last.if_true) and ends(last.if_false)
-    return isinstance(last, Return | Break | Continue)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator
 from itertools import compress
 
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
 
 _LOCAL = (ir.Assign, ir.SetCell, ir.If, ir.Loop, ir.Call, ir.Return, ir.Break, ir.Continue)
 
@@ -12,11 +12,11 @@ _LOCAL = (ir.Assign, ir.SetCell, ir.If, ir.Loop, ir.Call, ir.Return, ir.Break, i
 def remove_unused(roots: list[ir.Function], frozen: Collection[ir.Function] = ()) -> None:
     """The roots keep their signatures. `frozen` functions belong to other code, and stay whole."""
     graph = _Dependencies()
-    functions = ir.reachable(roots)
+    functions = walk.reachable(roots)
     for function in functions:
         graph.add_block(function.body, function, function)
         if function in frozen:
-            graph.needs[function] += [*ir.statements(function.body), *_signature(function)]
+            graph.needs[function] += [*walk.statements(function.body), *_signature(function)]
     live = graph.closure([item for root in roots for item in (root, *_signature(root))])
     editable = [function for function in functions if function not in frozen]
     for function in editable:
@@ -31,7 +31,7 @@ def _signature(function: ir.Function) -> list[Hashable]:
 
 
 def _reads(node: ir.Node, function: ir.Function) -> Iterator[Hashable]:
-    for part in (node, *ir.expressions(node)):
+    for part in (node, *walk.expressions(node)):
         if isinstance(part, ir.Var):
             yield function, part
         elif isinstance(part, ir.ReadCell):
@@ -57,7 +57,7 @@ class _Dependencies:
         for node in block:
             self.needs[node].append(parent)
             self._add(node, function)
-            for inner in ir.blocks(node):
+            for inner in walk.blocks(node):
                 self.add_block(inner, function, node)
 
     def _add(self, node: ir.Stmt, function: ir.Function) -> None:
@@ -83,7 +83,7 @@ class _Dependencies:
                 return
             case ir.Loop():
                 jumps = (ir.Break, ir.Continue)
-                needs[node] += (s for s in ir.statements(node.body) if isinstance(s, jumps))
+                needs[node] += (s for s in walk.statements(node.body) if isinstance(s, jumps))
             case ir.SetCell():
                 needs[node.cell] += [node, effects]
         needs[node] += _reads(node, function)
@@ -103,7 +103,7 @@ class _Dependencies:
 def _sweep(block: ir.Block, function: ir.Function, live: set[Hashable]) -> None:
     block[:] = [node for node in block if node in live]
     for node in block:
-        for inner in ir.blocks(node):
+        for inner in walk.blocks(node):
             _sweep(inner, function, live)
         match node:
             case ir.Assign():

@@ -7,7 +7,7 @@ checks each guess when the real lookup comes, and results equal one-at-a-time ex
 
 from copy import copy
 
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
 from dataplane.compiler.access import node_kinds
 from dataplane.compiler.inlining import inline_small_functions
 from dataplane.compiler.liveness import remove_unused
@@ -53,7 +53,7 @@ class _Slicer:
             count = original.result_count if followed else 0
             sliced = ir.Function(name, original.at, list(original.parameters), count)
             sliced.body = self.block(original.body, sliced, followed, followed)
-            if not ir.ends(sliced.body):
+            if not walk.ends(sliced.body):
                 sliced.body.append(_leave(sliced, original.at))
             self.sliced[original, followed] = sliced
         return self.sliced[original, followed]
@@ -73,7 +73,7 @@ class _Slicer:
                 kept.append(_leave(owner, statement.at))
             else:
                 break
-            if ir.ends(kept):
+            if walk.ends(kept):
                 break
         return kept
 
@@ -82,7 +82,7 @@ class _Slicer:
         leave: ir.Block = [*stop, _leave(owner, node.at)]
         match node:
             case ir.If():
-                true, false = (self.block(b, owner, later, returned) for b in ir.blocks(node))
+                true, false = (self.block(b, owner, later, returned) for b in walk.blocks(node))
                 return [ir.If(node.at, node.condition, true, false)] if true or false else []
             case ir.Loop():
                 body = self.block(node.body, owner, later or self.has_lookup(node), returned)
@@ -115,18 +115,18 @@ class _Slicer:
         return any(
             isinstance(node, ir.Lookup)
             or (isinstance(node, ir.Call) and ir.Lookup in self.kinds[node.function])
-            for node in ir.statements([statement])
+            for node in walk.statements([statement])
         )
 
 
 def _leaves(block: ir.Block) -> bool:
     """Whether every path through a block returns."""
-    jumps = (isinstance(node, ir.Break | ir.Continue) for node in ir.statements(block))
-    return ir.ends(block) and not any(jumps)
+    jumps = (isinstance(node, ir.Break | ir.Continue) for node in walk.statements(block))
+    return walk.ends(block) and not any(jumps)
 
 
 def _has_return(block: ir.Block) -> bool:
-    return any(isinstance(node, ir.Return) for node in ir.statements(block))
+    return any(isinstance(node, ir.Return) for node in walk.statements(block))
 
 
 def _leave(function: ir.Function, at: Location) -> ir.Return:

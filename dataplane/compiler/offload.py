@@ -7,7 +7,7 @@ known, so a packet that meets an obstacle reaches the host as if the NIC had nev
 
 from typing import Any
 
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
 from dataplane.compiler.access import changed_state, sites
 from dataplane.compiler.increments import Increments
 from dataplane.compiler.sources import Location
@@ -29,7 +29,7 @@ class Offload:
         at_run_time = [program.run, *program.on_expiry.values()]
         self.changed = changed_state(at_run_time)
         counters = Increments(at_run_time).counters
-        nodes = [n for function in ir.reachable([program.run]) for n in ir.nodes(function.body)]
+        nodes = [n for function in walk.reachable([program.run]) for n in walk.nodes(function.body)]
 
         def states_of(*kinds: type[ir.Node]) -> list[Any]:
             return list({n.state: None for n in nodes if isinstance(n, kinds)})  # type: ignore[attr-defined]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
 
 #: `wide` works on more than 32 bits, `field` is a header's, and `bulk` moves or sums many bytes.
 KINDS = ("plain", "wide", "multiply", "wide_multiply", "divide", "branch", "field", "bulk")
@@ -33,7 +33,7 @@ _FIXED: dict[type[ir.Node], str] = {
 
 def work_of(statements: Iterable[ir.Stmt]) -> Work:
     """Without the blocks that they hold, or the functions that they call."""
-    nodes = {node for each in statements for node in (each, *ir.expressions(each))}
+    nodes = {node for each in statements for node in (each, *walk.expressions(each))}
     counts = Counter(map(_kind_of, nodes))
     # Each leaf of a key is packed, hashed and compared.
     counts["plain"] += sum(3 * len(node.key) for node in nodes if isinstance(node, ir.Lookup))

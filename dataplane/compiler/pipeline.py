@@ -3,7 +3,7 @@
 from types import FunctionType
 from typing import Any
 
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
 from dataplane.compiler.bounds import infer_bounds
 from dataplane.compiler.frontend import calls
 from dataplane.compiler.frontend.scope import Compilation, Scope
@@ -63,7 +63,7 @@ def _root(scope: Scope, root: FunctionType | Any, /, **arguments: Value) -> ir.F
         assert not isinstance(form, Decision)
         value = ir.Const(int(form)) if isinstance(form, int) else scope.verdict_code(form)
         compiled.result_count = 1
-        for statement in ir.statements(compiled.body):
+        for statement in walk.statements(compiled.body):
             if isinstance(statement, ir.Return):
                 statement.values = [value]
     return compiled

@@ -3,7 +3,7 @@
 from copy import copy
 from typing import Any
 
-from dataplane.compiler import anatomy, ir
+from dataplane.compiler import anatomy, ir, walk
 from dataplane.compiler.access import changed_state, node_kinds
 from dataplane.compiler.anatomy import FRAMES, Anatomy, Item, Step
 from dataplane.compiler.increments import Increments, are_alike
@@ -34,7 +34,7 @@ def add_probes(program: ir.Program, nf: NetworkFunction) -> Anatomy:
     inline_small_functions(program.roots)
     runs = {family: variant_for(program, family) for family in FRAMES[:-1]}
     runs[FRAMES[-1]] = program.run
-    functions = ir.reachable([*runs.values()])
+    functions = walk.reachable([*runs.values()])
     items = _items(program, nf._inner_path, sharding)
     parsing = _parsing(program)
     code = {family: _total(parsing[family], _code_of(run)) for family, run in runs.items()}
@@ -49,7 +49,9 @@ def add_probes(program: ir.Program, nf: NetworkFunction) -> Anatomy:
 
 
 def _items(program: ir.Program, prefix: str, sharding: Sharding | None) -> list[Item]:
-    nodes = [node for function in ir.reachable([program.run]) for node in ir.nodes(function.body)]
+    nodes = [
+        node for function in walk.reachable([program.run]) for node in walk.nodes(function.body)
+    ]
     used = {node.state for node in nodes if hasattr(node, "state")}
     written = {n.state for n in nodes if isinstance(n, ir.WriteEntry | ir.WriteRegister)}
     filled = {node.state for node in nodes if isinstance(node, ir.Insert)}
@@ -113,7 +115,7 @@ def _code_of(root: ir.Function) -> Work:
             if isinstance(node, _HOST_ALONE):
                 break
             kept.append(node)
-            pending += ir.blocks(node)
+            pending += walk.blocks(node)
             if isinstance(node, ir.Call) and node.function not in seen:
                 seen.add(node.function)
                 pending.append(node.function.body)
@@ -125,7 +127,7 @@ def _total(*works: Work) -> Work:
 
 
 def _may_leave(node: ir.Stmt) -> bool:
-    return any(isinstance(s, ir.Return | ir.Break | ir.Continue) for s in ir.statements([node]))
+    return any(isinstance(s, ir.Return | ir.Break | ir.Continue) for s in walk.statements([node]))
 
 
 class _Prober:
@@ -172,7 +174,7 @@ class _Prober:
             # A record's fields come in one read.
             self._seen: list[ir.ReadRegister] = []
             use = self._use(node)
-            ir.replace_children(node, self._expression)
+            walk.replace_children(node, self._expression)
             if isinstance(node, ir.If):
                 node.if_true, node.if_false = self._block(node.if_true), self._block(node.if_false)
             elif isinstance(node, ir.Loop):
@@ -202,7 +204,7 @@ class _Prober:
                 return None
             case ir.WriteRegister():
                 is_update = node.state in self._read[self._function] or any(
-                    getattr(each, "state", None) is node.state for each in ir.expressions(node)
+                    getattr(each, "state", None) is node.state for each in walk.expressions(node)
                 )
                 kind = anatomy.UPDATE if is_update else anatomy.STORE
                 return ir.Probe(self._number(kind, item), node.index)
@@ -213,10 +215,10 @@ class _Prober:
 
     def _expression(self, original: ir.Expr) -> ir.Expr:
         """Expressions are shared, so one that changes is copied."""
-        if not any(isinstance(n, ir.ReadRegister) for n in (original, *ir.expressions(original))):
+        if not any(isinstance(n, ir.ReadRegister) for n in (original, *walk.expressions(original))):
             return original
         node = copy(original)
-        ir.replace_children(node, self._expression)
+        walk.replace_children(node, self._expression)
         if isinstance(original, ir.ReadRegister) and self._is_an_access(original):
             assert isinstance(node, ir.ReadRegister)
             self._seen.append(original)

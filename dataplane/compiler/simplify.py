@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from dataplane.compiler import intervals, ir
+from dataplane.compiler import intervals, ir, walk
 
 
 def simplify(roots: list[ir.Function], frozen: Collection[ir.Function] = ()) -> None:
@@ -13,7 +13,7 @@ def simplify(roots: list[ir.Function], frozen: Collection[ir.Function] = ()) -> 
             folded[node] = _fold(node, fold)
         return folded[node]
 
-    for function in ir.reachable(roots):
+    for function in walk.reachable(roots):
         if function not in frozen:
             function.body = _fold_block(function.body, fold)
 
@@ -32,7 +32,7 @@ def _fold(node: ir.Expr, fold: ir.Rewrite) -> ir.Expr:
         return node
     if node.bounds.low == node.bounds.high:
         return constant(node.bounds.low)
-    ir.replace_children(node, fold)
+    walk.replace_children(node, fold)
     match node:
         case ir.Unsigned():
             return node.value
@@ -55,14 +55,14 @@ def _fold(node: ir.Expr, fold: ir.Rewrite) -> ir.Expr:
 def _fold_block(block: ir.Block, fold: ir.Rewrite) -> ir.Block:
     kept: ir.Block = []
     for statement in block:
-        ir.replace_children(statement, fold)
+        walk.replace_children(statement, fold)
         if isinstance(statement, ir.If) and isinstance(statement.condition, ir.Const):
             taken = statement.if_true if statement.condition.value else statement.if_false
             kept += _fold_block(taken, fold)
         else:
-            for inner in ir.blocks(statement):
+            for inner in walk.blocks(statement):
                 inner[:] = _fold_block(inner, fold)
             kept.append(statement)
-        if ir.ends(kept):
+        if walk.ends(kept):
             break
     return kept

@@ -2,7 +2,7 @@
 
 from copy import copy
 
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
 from dataplane.compiler.access import node_kinds
 from dataplane.compiler.bounds import infer_bounds_behind
 from dataplane.compiler.inlining import inline_small_functions
@@ -48,7 +48,7 @@ class _Copier:
 
     def _statement(self, original: ir.Stmt) -> ir.Stmt:
         node = copy(original)
-        ir.replace_children(node, self._expression)
+        walk.replace_children(node, self._expression)
         match node:
             case ir.If():
                 node.if_true, node.if_false = self._block(node.if_true), self._block(node.if_false)
@@ -67,5 +67,5 @@ class _Copier:
         if original not in self._expressions:
             self._expressions[original] = node = copy(original)
             node.bounds = node.operand_bounds = None
-            ir.replace_children(node, self._expression)
+            walk.replace_children(node, self._expression)
         return self._expressions[original]

@@ -83,13 +83,6 @@ class Manager(Protocol):
         """It must take each shelf's `host_uses`."""
 
 
-class Offloading:
-    """An engine that has a NIC tier."""
-
-    shelves: Sequence[Shelf]
-    manager: Manager
-
-
 class Welcome:
     """The manager until the control plane gives one: it installs whatever fits, at once."""
 

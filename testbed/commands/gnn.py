@@ -48,7 +48,6 @@ def train(
     from controlplane.configuration import check_options
     from dataplane.ports.capture.output import whole_file
     from testbed import gnn
-    from testbed.gnn.jobs import BuiltIn
     from testbed.gnn.launching import torchrun_rank
 
     given = {"exchange": exchange, "epochs": epochs, "seed": seed, "staleness": staleness}
@@ -56,7 +55,7 @@ def train(
     given |= {"share": options.share_in(share, "--share"), "history": history.strip().rstrip("Bb")}
     given |= {"audit": audit} | ({} if workers is None else {"workers": workers})
     asked = check_options(gnn.Options, given)
-    built_in = check_options(BuiltIn, {"model": model, "hidden": hidden, "layers": layers})
+    built_in = check_options(gnn.BuiltIn, {"model": model, "hidden": hidden, "layers": layers})
     is_first = not torchrun_rank()
     with (
         whole_file(output) if output and is_first else nullcontext() as file,

@@ -4,6 +4,7 @@ from dataplane import LateenError
 
 try:
     from testbed.gnn.graphs import Graph
+    from testbed.gnn.jobs import BuiltIn
     from testbed.gnn.launching import train
     from testbed.gnn.options import Options, Result
 except ModuleNotFoundError as error:
@@ -11,4 +12,4 @@ except ModuleNotFoundError as error:
         f"this needs {error.name}. In Lateen's folder, run: pip install '.[gnn]'"
     ) from None
 
-__all__ = ["Graph", "Options", "Result", "train"]
+__all__ = ["BuiltIn", "Graph", "Options", "Result", "train"]

@@ -36,7 +36,7 @@ class Exchange:
         """The halo has been used."""
 
     def send(self, own: Tensor, *, counted: bool = True) -> None:
-        sends = {p: own[self._exports[p][rows]].cpu() for p, rows in self._giving.items()}
+        sends = {p: _rows_of(own, self._exports[p][rows]) for p, rows in self._giving.items()}
         self._arriving = {
             p: self._room(self._imported(self.halo, p), r) for p, r in self._taking.items()
         }
@@ -45,21 +45,19 @@ class Exchange:
     def receive(self) -> Tensor:
         self._wire.finish(self._transfers)
         for peer, rows in self._taking.items():
-            if rows is not ALL:
-                self._imported(self.halo, peer)[rows] = self._arriving[peer]
+            _put(self._imported(self.halo, peer), rows, self._arriving[peer])
         return self.halo
 
     def send_back(self, gradient: Tensor) -> None:
         """The halo's. Only the rows that were sent get theirs."""
-        sends = {p: self._imported(gradient, p)[rows].cpu() for p, rows in self._taking.items()}
+        sends = {p: _rows_of(self._imported(gradient, p), rows) for p, rows in self._taking.items()}
         self._arriving = {p: self._room(self._returned[p], r) for p, r in self._giving.items()}
         self._transfers = self._wire.start(sends, self._arriving)
 
     def add_returned(self, gradient: Tensor) -> None:
         self._wire.finish(self._transfers)
         for peer, rows in self._giving.items():
-            if rows is not ALL:
-                self._returned[peer][rows] = self._arriving[peer]
+            _put(self._returned[peer], rows, self._arriving[peer])
         for peer, returned in self._returned.items():
             gradient.index_add_(
                 0, self._exports[peer].to(gradient.device), returned.to(gradient.device)
@@ -139,6 +137,18 @@ class Predict(Exchange):
         self._giving = {
             p: torch.from_numpy(np.flatnonzero(np.unpackbits(b.numpy()))) for p, b in asked.items()
         }
+
+
+def _rows_of(whole: Tensor, rows: Tensor | slice) -> Tensor:
+    # Several times as quick as indexing.
+    return (
+        whole if isinstance(rows, slice) else whole.index_select(0, rows.to(whole.device))
+    ).cpu()
+
+
+def _put(whole: Tensor, rows: Tensor | slice, arrived: Tensor) -> None:
+    if not isinstance(rows, slice):
+        whole.index_copy_(0, rows, arrived)
 
 
 KINDS = {"exact": Exchange, "sample": Sample, "stale": Stale, "predict": Predict}

@@ -74,7 +74,7 @@ class Shard:
             is_kept = torch.rand(_PATTERNS, rows.shape[1], generator=self._chance) >= share
             self._patterns[kind] = (is_kept / (1 - share)).to(rows.device)
         drawn = torch.randint(_PATTERNS, (len(self._graph.x),), generator=self._chance)
-        return rows * self._patterns[kind][drawn[self._part.own]]
+        return rows * self._patterns[kind].index_select(0, drawn[self._part.own].to(rows.device))
 
     def end_epoch(self, daemon: str) -> None:
         if self._calls != len(self._layers):

@@ -3,7 +3,7 @@
 from controlplane.residency.manager import Residency
 from dataplane import Register, targets
 from dataplane.ports.batch import Batch
-from dataplane.targets.tier import Offloading
+from dataplane.targets.offloading import OffloadingEngine
 from tests.support.outside import need_bpf
 
 # Sizes around a burst's, so that results are seen not to depend on where bursts end.
@@ -14,7 +14,7 @@ NIC_ENTRIES = 16
 def observe(nf, target, frames, prepare=lambda engine: None):
     """Every packet's fate, then the drop counts, all the state and the engine."""
     engine, fates, first = targets.start(nf, target, seed=7, nic_entries=NIC_ENTRIES), [], 0
-    if isinstance(engine, Offloading):
+    if isinstance(engine, OffloadingEngine):
         # Of the policies, this one moves entries most often.
         engine.manager = Residency(engine.shelves, "lru")
     prepare(engine)

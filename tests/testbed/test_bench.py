@@ -16,6 +16,9 @@ LOWER_IS_BETTER = (
     "µs",
     "ns",
     "bytes",
+    "MiB",
+    "millicores",
+    "findings",
     "entries",
     "% of a core",
     "% of windows",
@@ -73,6 +76,16 @@ def test_bench_without_a_peer_program(name):
 def test_bench_of_the_defence(name):
     need((SHARED / "ddos").exists() or name != "nids", SHARED / "ddos")
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
+
+
+def test_bench_netmon():
+    need_bpf()
+    assert_well_formed(lateen_json("bench", "netmon", "--quick")["rows"])
+
+
+def test_bench_gnn():
+    need(can_make_namespaces(), "the right to make network namespaces")
+    assert_well_formed(lateen_json("bench", "gnn", "--quick")["rows"])
 
 
 @pytest.mark.parametrize("workload", [NatWorkload(9), NatLbWorkload(9)])

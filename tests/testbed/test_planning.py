@@ -112,7 +112,7 @@ def test_a_deployment_plans_for_itself_and_tells_when_traffic_leaves_a_given_pla
 
     with running_daemon() as daemon:
         client = daemon.client
-        client.deploy("limiter", "edge", SETTINGS, target="nfp", nic_cores=20)
+        client.deploy("limiter", "edge", SETTINGS, target="nfp", cores=20)
         assert inject("skewed.pcap")["tiers"]["nic"] > 95_000
         eventually(lambda: history(client, "planned"))
         assert "buckets (cache)" in [shelf.table for shelf in client.residency("edge").shelves]

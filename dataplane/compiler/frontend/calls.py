@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from types import FunctionType, MethodType
 from typing import Any
 
-from dataplane.compiler import ir, sources
+from dataplane.compiler import ir, sources, walk
 from dataplane.compiler.frontend import (
     attributes,
     expressions,
@@ -175,7 +175,7 @@ def _expand(
             statements.execute(inner, body[0])
         elif body[0].value:
             value = expressions.evaluate(inner, body[0].value)
-        if len(inner.block) > 2 or any(map(ir.blocks, inner.block)):
+        if len(inner.block) > 2 or any(map(walk.blocks, inner.block)):
             return None
         # An argument may be computed late only if nothing can have changed it by then.
         if pin_all or not inner.block or (len(inner.block) == 1 and is_static(value)):

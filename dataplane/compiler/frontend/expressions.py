@@ -5,7 +5,7 @@ import builtins
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
 from dataplane.compiler.frontend import arithmetic, attributes, calls, conditions, primitives
 from dataplane.compiler.frontend.scope import Scope
 from dataplane.compiler.frontend.values import Unusable, Value, describe, is_static, parts
@@ -115,7 +115,9 @@ def in_order(scope: Scope, steps: Iterable[Callable[[], Value]]) -> list[Value]:
 
 def _reads(value: Value) -> bool:
     return any(
-        isinstance(node, ir.Read) for part in parts(value) for node in (part, *ir.expressions(part))
+        isinstance(node, ir.Read)
+        for part in parts(value)
+        for node in (part, *walk.expressions(part))
     )
 
 

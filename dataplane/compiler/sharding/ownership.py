@@ -1,6 +1,6 @@
 """Which state has one holder among the workers, and which they can each have a copy of."""
 
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
 from dataplane.compiler.sources import Location
 from dataplane.language.state.base import State
 from dataplane.language.state.counters import Counter
@@ -32,8 +32,8 @@ def is_tally(function: ir.Function) -> bool:
 def changing_state(program: ir.Program) -> set[State]:
     changed = {
         node.state
-        for function in ir.reachable(program.roots)
-        for node in ir.statements(function.body)
+        for function in walk.reachable(program.roots)
+        for node in walk.statements(function.body)
         if isinstance(node, _CHANGES)
     }
     return changed | {table for table in program.tables if table._idle != FOREVER}
@@ -45,9 +45,9 @@ def refuse_shared_state(program: ir.Program, changing: set[State]) -> None:
 
     def visit(function: ir.Function, site: Location) -> None:
         seen.add(function)
-        for statement in ir.statements(function.body):
+        for statement in walk.statements(function.body):
             at = site if statement.at.in_library else statement.at
-            for node in (statement, *ir.expressions(statement)):
+            for node in (statement, *walk.expressions(statement)):
                 if isinstance(node, ir.ReadRegister | ir.WriteRegister) and node.state in changing:
                     name = name_of(program, node.state)
                     raise NoShardingKeyError(f"{at}: packets of any flow share `{name}`")

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from dataplane.compiler import intervals, ir
+from dataplane.compiler import intervals, ir, walk
 from dataplane.compiler.sharding import ownership
 from dataplane.compiler.sharding.ownership import NoShardingKeyError
 from dataplane.compiler.sharding.terms import Term, Terms
@@ -119,7 +119,7 @@ class Walk:
         return path
 
     def _statement(self, node: ir.Stmt, path: _Path, frame: _Frame) -> _Path | None:
-        operands = [self._value(operand, path) for operand in ir.children(node)]
+        operands = [self._value(operand, path) for operand in walk.children(node)]
         match node:
             case ir.Assign():
                 path.values.update(zip(node.targets, operands, strict=True))
@@ -147,7 +147,7 @@ class Walk:
     def _branch(self, node: ir.If, condition: Term, path: _Path, frame: _Frame) -> _Path | None:
         terms, ends, narrowed = self.terms, [], False
         tests = terms.compare("!=", condition, terms.false), terms.negate(condition)
-        for block, test in zip(ir.blocks(node), tests, strict=True):
+        for block, test in zip(walk.blocks(node), tests, strict=True):
             if test is not terms.false:
                 reached = terms.both(path.reached, test)
                 start = replace(path, values=dict(path.values), reached=reached)
@@ -172,7 +172,7 @@ class Walk:
         return _Path(values, if_false.reached, if_true.earlier | if_false.earlier, untouched)
 
     def _loop(self, node: ir.Loop, path: _Path, frame: _Frame) -> _Path | None:
-        body, terms = list(ir.statements(node.body)), self.terms
+        body, terms = list(walk.statements(node.body)), self.terms
         effects = self._effects_of([node])
         jumps = any(isinstance(inner, ir.Break | ir.Continue | ir.Return) for inner in body)
         if len(node.steps) <= _MOST_UNROLLED and not jumps and Touch not in effects:
@@ -238,7 +238,7 @@ class Walk:
     def _effects_of(self, block: ir.Block) -> set[Hashable]:
         """The variables and cells that a block may set, and `Touch` if it may touch held state."""
         effects: set[Hashable] = set()
-        for node in ir.statements(block):
+        for node in walk.statements(block):
             effects.update(getattr(node, "targets", ()))
             match node:
                 case ir.SetCell():
@@ -275,7 +275,7 @@ class Walk:
         return self.terms.make("cell", (), cell, intervals.of_width(cell.width))
 
     def _value(self, node: ir.Expr, path: _Path) -> Term:
-        terms, operands = self.terms, [self._value(child, path) for child in ir.children(node)]
+        terms, operands = self.terms, [self._value(child, path) for child in walk.children(node)]
         match node:
             case ir.Const():
                 return terms.const(node.value)

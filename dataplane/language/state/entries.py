@@ -34,6 +34,13 @@ class Slot:
         return None if self.idle in (0, FOREVER) else self.seen + self.idle * MILLISECOND
 
 
+def copy_of(kind: type[Record], found: Found) -> Record:
+    """An entry that knows its keys, and is in no table."""
+    entry = object.__new__(kind)
+    vars(entry).update(vars(found[1]), _slot=Slot(0, entry, found[0]))
+    return entry
+
+
 class Contents(Protocol):
     """A table as Python code outside `process` sees it, on whichever target holds it."""
 

@@ -8,7 +8,7 @@ from dataplane.language.bits import Bits
 from dataplane.language.records import Record, convert, convert_exactly, name_of
 from dataplane.language.state.actions import Action, MatchTable
 from dataplane.language.state.base import check_size
-from dataplane.language.state.entries import FOREVER, Contents, Entries
+from dataplane.language.state.entries import FOREVER, Contents, Entries, copy_of
 
 Key = TypeVar("Key")
 Value = TypeVar("Value", bound=Record)
@@ -73,11 +73,11 @@ class ExactTable(MatchTable, Generic[Key, Value]):
 
     def remove(self, entry: Value) -> None:
         """Remove an entry, without calling `on_expiry`."""
-        self._entries.remove(self._entries.slot_of(entry))
+        self._own_entries().remove(self._entries.slot_of(entry))
 
     def set_idle(self, entry: Value, seconds: float) -> None:
         """Restart an entry's idle time, with a new length that is fixed at compile time."""
-        slot = self._entries.slot_of(entry)
+        slot = self._own_entries().slot_of(entry)
         if slot.idle:
             self._entries.arm(slot, self._now, milliseconds(seconds))
 
@@ -103,6 +103,11 @@ class ExactTable(MatchTable, Generic[Key, Value]):
             if self._on_expiry is not None:
                 self._on_expiry(slot.entry)  # type: ignore[arg-type]
 
+    def _own_entries(self) -> Entries:
+        if self._contents is not self._entries:
+            raise LateenError("outside `process`, only `add` changes a compiled NF's table")
+        return self._entries
+
     @property
     def _now(self) -> int:
         return self._context.now if self._context else 0
@@ -110,6 +115,9 @@ class ExactTable(MatchTable, Generic[Key, Value]):
     # The compiler has an instruction for each of these, and for `remove`, `set_idle` and `len`.
 
     def _find(self, side: int, key: Key, refresh: bool) -> Value | None:
+        if self._contents is not self._entries:
+            found = self._contents.find(side, convert(self._key, key))
+            return None if found is None else copy_of(self._value, found)  # type: ignore[arg-type,return-value]
         slot = self._entries.slot_with(side, convert(self._key, key))
         if slot is None:
             return None
@@ -120,7 +128,7 @@ class ExactTable(MatchTable, Generic[Key, Value]):
     def _insert(self, keys: tuple[Key, ...], value: Value | None) -> Value | None:
         stored = self._blank if value is None else self._stored(value)
         converted = tuple(convert(self._key, key) for key in keys)
-        slot = self._entries.insert(converted, stored, self._now, self._idle)
+        slot = self._own_entries().insert(converted, stored, self._now, self._idle)
         return None if slot is None else slot.entry  # type: ignore[return-value]
 
     def _key_of(self, side: int, entry: Value) -> Key:

@@ -1,17 +1,13 @@
 """The doca target in a replay: the generated driver, on the model of DOCA Flow."""
 
-from collections import Counter
-
 from dataplane.compiler import ir
 from dataplane.language.function import NetworkFunction
 from dataplane.native.library import call_directly
-from dataplane.ports.batch import Batch
 from dataplane.targets.doca.tier import DocaTier, Driver
-from dataplane.targets.soft.engine import SoftEngine
-from dataplane.targets.tier import Offloading, Welcome
+from dataplane.targets.offloading import OffloadingEngine
 
 
-class DocaEngine(SoftEngine, Offloading):
+class DocaEngine(OffloadingEngine):
     def __init__(
         self,
         nf: NetworkFunction,
@@ -24,16 +20,4 @@ class DocaEngine(SoftEngine, Offloading):
         driver = Driver(program, on_model=True, has_meters=has_meters)
         super().__init__(nf, program, seed)
         self.tier = DocaTier(driver, self, entries, call_directly)
-        self.shelves = self.tier.shelves
-        self.manager = Welcome(self.shelves)
-        self.tier.begin()
-
-    def process(self, batch: Batch) -> None:
-        self.tier.replay(batch, self.manager)
-
-    def drops(self) -> dict[str, int]:
-        return dict(Counter(super().drops()) + Counter(self.tier.drops()))
-
-    @property
-    def completed_on_nic(self) -> int:
-        return self.tier.completed
+        self._begin(self.tier, self.tier)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
 from dataplane.compiler.access import node_kinds
 from dataplane.compiler.sources import Location
 from dataplane.targets.doca.expressions import Expressions, Names, comment
@@ -143,7 +143,7 @@ class _Writer:
             [*map(self._code.variable, node.targets)],
             [*map(self._code.value, node.values)],
         )
-        if len(names) > 1 and not set(node.targets).isdisjoint(ir.expressions(node)):
+        if len(names) > 1 and not set(node.targets).isdisjoint(walk.expressions(node)):
             held = [self._code.variable(ir.Var("next")) for _ in names]
             names, texts = held + names, texts + held
         for name, text in zip(names, texts, strict=True):

@@ -13,11 +13,12 @@ from dataplane.compiler import ir
 from dataplane.errors import UnsupportedError
 from dataplane.language.state.hashing import scramble
 from dataplane.native.library import Library, call_directly
-from dataplane.ports.batch import DESCRIPTOR_SIZE, Batch
+from dataplane.ports.batch import Batch
 from dataplane.targets.doca import books, toolchain
 from dataplane.targets.doca.lowering.pipeline import Pipeline
 from dataplane.targets.doca.source import source_of
 from dataplane.targets.flagged import FlaggedShelf
+from dataplane.targets.offloading import play_between_reviews
 from dataplane.targets.soft import arena
 from dataplane.targets.soft.engine import SoftEngine
 from dataplane.targets.tier import DEFAULT_NIC_ENTRIES, Caller, Manager
@@ -106,14 +107,9 @@ class DocaTier:
         """On the model."""
         if any(register._written for register in self.driver.pipeline.registers):
             self.mirror()
-        self._host.lend_spare(batch, 0)
-        replay, function, done = self._replay, self.driver.address("doca_model_replay"), 0
-        while done < batch.count:
-            replay.review_time, replay.review_logged, replay.most_logged = manager.next_review
-            rest = batch.table.address + DESCRIPTOR_SIZE * done, batch.count - done
-            done += call_directly(function, ctypes.addressof(replay), *rest, batch.time_shift)
-            if done < batch.count:
-                manager.review(self._host.now)
+        function, book = self.driver.address("doca_model_replay"), self._replay
+        play = functools.partial(call_directly, function, ctypes.addressof(book))
+        play_between_reviews(play, book, self._host, batch, manager)
         if self.driver.model and self.driver.model.complaint:
             raise RuntimeError(
                 f"the driver misused DOCA Flow: {self.driver.model.complaint.decode()}"

@@ -6,13 +6,12 @@ from dataplane.native.library import call_directly
 from dataplane.planner.device import DEFAULT_DEVICES, Device, built_in
 from dataplane.planner.greedy import Limits, greedy
 from dataplane.planner.layout import Layout
-from dataplane.ports.batch import Batch
 from dataplane.targets.nfp.tier import NfpTier
+from dataplane.targets.offloading import OffloadingEngine
 from dataplane.targets.soft.profiling.engine import ProbedEngine
-from dataplane.targets.tier import Offloading, Welcome
 
 
-class NfpEngine(ProbedEngine, Offloading):
+class NfpEngine(ProbedEngine, OffloadingEngine):
     """It starts on the default card, with a layout that needs no knowledge of the traffic."""
 
     def __init__(
@@ -25,13 +24,4 @@ class NfpEngine(ProbedEngine, Offloading):
     def lay_out(self, device: Device, layout: Layout) -> None:
         """The state stays. The card is a new one, and needs a new manager."""
         self.tier = NfpTier(self, self.anatomy, device, layout, call_directly)
-        self.shelves = self.tier.shelves
-        self.manager = Welcome(self.shelves)
-        self.tier.begin()
-
-    def process(self, batch: Batch) -> None:
-        self.tier.replay(batch, self.manager)
-
-    @property
-    def completed_on_nic(self) -> int:
-        return self.tier.completed
+        self._begin(self.tier, self.tier)

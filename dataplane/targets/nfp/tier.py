@@ -7,11 +7,12 @@ from dataplane.compiler.anatomy import Anatomy
 from dataplane.native.library import call_directly
 from dataplane.planner.device import Device
 from dataplane.planner.layout import Layout
-from dataplane.ports.batch import DESCRIPTOR_SIZE, Batch
+from dataplane.ports.batch import Batch
 from dataplane.targets.flagged import FlaggedShelf
 from dataplane.targets.nfp import kernels, reading
 from dataplane.targets.nfp.card import Card
 from dataplane.targets.nfp.reading import Reading
+from dataplane.targets.offloading import play_between_reviews
 from dataplane.targets.soft import arena
 from dataplane.targets.soft.engine import SoftEngine
 from dataplane.targets.soft.trace import EMULATOR
@@ -65,20 +66,17 @@ class NfpTier:
         pass
 
     def replay(self, batch: Batch, manager: Manager) -> None:
-        book, done = self.card.book, 0
-        self._host.lend_spare(batch, 0)
-        while done < batch.count:
-            book.review_time, book.review_logged, book.most_logged = manager.next_review
-            rest = batch.table.address + DESCRIPTOR_SIZE * done, batch.count - done
-            done += self._replay(self.card.address, *rest, batch.time_shift)
-            if done < batch.count:
-                manager.review(self._host.now)
-        if book.now > _LATEST:
+        play = partial(self._replay, self.card.address)
+        play_between_reviews(play, self.card.book, self._host, batch, manager)
+        if self.card.book.now > _LATEST:
             self.read(restart=True)
 
     @property
     def completed(self) -> int:
         return int(self.card.book.completed)
+
+    def drops(self) -> dict[str, int]:
+        return {}
 
     def read(self, *, restart: bool = False) -> Reading | None:
         """While no packet is under way. It covers the packets since the last restart."""

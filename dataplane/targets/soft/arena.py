@@ -88,11 +88,6 @@ class Geometry(NamedTuple):
     #: The arena's journal, or 0 if it has none.
     journal: int
 
-    @property
-    def bytes_per_entry(self) -> float:
-        tree = 8 * (self.inner_nodes + self.size // FANOUT) if self.tree else 0
-        return self.stride + (self.sides * self.bucket_count * LINE + tree) / self.size
-
 
 class KeyPart(NamedTuple):
     word: int

@@ -5,7 +5,8 @@ import ctypes
 from dataplane.bpf.programs import Program
 from dataplane.errors import LateenError
 from dataplane.native.library import libc_address
-from dataplane.ports.batch import DESCRIPTOR_SIZE, Batch
+from dataplane.ports.batch import Batch
+from dataplane.targets.offloading import play_between_reviews
 from dataplane.targets.soft.engine import SoftEngine
 from dataplane.targets.tier import Manager
 from dataplane.targets.xdp import kernels
@@ -23,20 +24,16 @@ class Replayer:
         book.arena, book.verdicts = host.arenas[0].address, ctypes.addressof(self._verdicts)
         book.request[0] = program.descriptor
 
-    def process(self, batch: Batch, manager: Manager) -> None:
-        book, done = self._tier.book, 0
-        self._host.lend_spare(batch, 0)
+    def replay(self, batch: Batch, manager: Manager) -> None:
         self._tier.mirror()
-        while True:
-            book.review_time, book.review_logged, book.most_logged = manager.next_review
-            rest = batch.table.address + DESCRIPTOR_SIZE * done, batch.count - done
-            done += self._replay(self._tier.address, *rest, batch.time_shift)
-            if book.failure:
-                raise LateenError("the kernel would not run the program (BPF_PROG_TEST_RUN)")
-            if done == batch.count:
-                break
-            manager.review(self._host.now)
+        play_between_reviews(self._play, self._tier.book, self._host, batch, manager)
         self._tier.write_back()
+
+    def _play(self, descriptors: int, count: int, time_shift: int) -> int:
+        done = self._replay(self._tier.address, descriptors, count, time_shift)
+        if self._tier.book.failure:
+            raise LateenError("the kernel would not run the program (BPF_PROG_TEST_RUN)")
+        return done
 
     @property
     def completed(self) -> int:

@@ -3,7 +3,6 @@
 import gzip
 import random
 import struct
-from contextlib import suppress
 
 import pytest
 
@@ -195,22 +194,3 @@ def test_bad_input_is_located_and_leaves_the_output_alone(
     assert problem in str(caught.value)
     assert output.read_bytes() == b"precious"
     assert sorted(tmp_path.iterdir()) == [path, output]
-
-
-def test_any_damage_gives_packets_or_a_message(stored):
-    rng, outcomes = random.Random(1), 0
-    originals = [
-        pcap(RECORDS),
-        NG + interface(1, option(9, b"\x09")) + packet() * 2 + NG + packet(),
-    ]
-    originals.append(gzip.compress(originals[0], mtime=0))
-    for _ in range(1500):
-        content = bytearray(rng.choice(originals))
-        for _ in range(rng.randint(1, 3)):
-            content[rng.randrange(len(content))] = rng.choice([0, 4, 255, rng.randrange(256)])
-        with suppress(LateenError):
-            assert all(
-                data in content or content[0] == 0x1F for _, data, _ in read(stored(content))
-            )
-            outcomes += 1
-    assert 300 < outcomes < 1400

@@ -4,7 +4,7 @@ from copy import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
 from dataplane.compiler.frontend.arithmetic import COMPARISONS
 from dataplane.compiler.increments import Increments
 from dataplane.compiler.offload import Offload
@@ -68,7 +68,7 @@ class Facts:
         self.paths = {state: path for path, state in program.states.items()}
         self.changed, self.counters = offload.changed, set(offload.counters)
         self.increments = Increments([program.run, *program.on_expiry.values()])
-        nodes = [n for function in ir.reachable([program.run]) for n in ir.nodes(function.body)]
+        nodes = [n for function in walk.reachable([program.run]) for n in walk.nodes(function.body)]
         reads = [node for node in nodes if isinstance(node, ir.ReadEntry)]
         #: The leaves of entries that packets only add to.
         self.counted = {(r.state, r.leaf) for r in reads if r in self.increments.reads}
@@ -128,9 +128,9 @@ class Evaluator:
                 return self._read_header(node)
             case ir.SumWords():
                 return varying("a sum of the packet's bytes"), None
-        operands = [*map(self.value, ir.children(node))]
+        operands = [*map(self.value, walk.children(node))]
         code, codes = copy(node), iter(operands)
-        ir.replace_children(code, lambda _: next(codes).code)
+        walk.replace_children(code, lambda _: next(codes).code)
         knowns = [operand.known for operand in operands]
         match node:
             case ir.Binary():

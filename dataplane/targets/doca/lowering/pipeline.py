@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
 from dataplane.compiler.inlining import inline_small_functions
 from dataplane.compiler.liveness import remove_unused
 from dataplane.compiler.sources import Location
@@ -113,4 +113,4 @@ def _whole(name: str) -> str:
 
 
 def _nodes_of(*roots: ir.Function) -> list[ir.Node]:
-    return [node for function in ir.reachable([*roots]) for node in ir.nodes(function.body)]
+    return [node for function in walk.reachable([*roots]) for node in walk.nodes(function.body)]

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import TypeGuard
 
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
 from dataplane.compiler.sources import Location
 from dataplane.targets.doca.lowering import frames
 from dataplane.targets.doca.lowering.effects import Effects, ObstacleError
@@ -58,8 +58,8 @@ class Specialiser(Effects):
         self.gets_through = self._is_reached and not self.point.obstacle
         written = {
             node.cell
-            for function in ir.reachable([ir.Function("", at, [], 0, body)])
-            for node in ir.statements(function.body)
+            for function in walk.reachable([ir.Function("", at, [], 0, body)])
+            for node in walk.statements(function.body)
             if isinstance(node, ir.SetCell) and node.cell in FIELDS.values()
         }
         body += [Keep(at, [ir.ReadCell(cell) for cell in FIELDS.values() if cell in written])]
@@ -147,7 +147,7 @@ class Specialiser(Effects):
             return self._block(node.if_true if condition.known.fixed else node.if_false)
         refusal, before = self._check(condition, site), self.point
         (if_true, after_true), (if_false, after_false) = (
-            self._from(before, b) for b in ir.blocks(node)
+            self._from(before, b) for b in walk.blocks(node)
         )
         self._go_on_from([after_true, after_false])
         return refusal or [ir.If(node.at, condition.code, if_true, if_false)]
@@ -189,7 +189,7 @@ class Specialiser(Effects):
         self._go_on_from(call.exits)
         results = [self.point.variables.get(result, Known(0)) for result in call.results]
         self.point.variables = callers | dict(zip(node.targets, results, strict=False))
-        if not ir.ends(body):
+        if not walk.ends(body):
             body.append(ir.Return(function.at, [ir.Const(0) for _ in results]))
         name = f"{self.kind.name}.{function.name}"
         made = ir.Function(name, function.at, [*function.parameters], function.result_count, body)

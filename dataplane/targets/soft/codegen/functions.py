@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
 from dataplane.compiler.sharding.ownership import is_pool_call, port_of
 from dataplane.compiler.sources import Location
 from dataplane.targets.soft.codegen.code import Code, call
@@ -175,7 +175,7 @@ class FunctionWriter:
             self._block(node.if_true)
         if len(node.if_false) == 1 and isinstance(node.if_false[0], ir.If):
             self._branch(node.if_false[0], "elif")
-        elif ir.ends(node.if_true) and word == "if":
+        elif walk.ends(node.if_true) and word == "if":
             self._block(node.if_false)
         elif node.if_false:
             with self.code.block("else"):

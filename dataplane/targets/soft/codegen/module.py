@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
 from dataplane.compiler.access import node_kinds
 from dataplane.compiler.inlining import inline_small_functions
 from dataplane.compiler.lookahead import look_ahead
@@ -27,7 +27,7 @@ _MOST_COPIED = 12
 
 def generate(program: ir.Program, arena: Arena, sharding: "Sharding | None" = None) -> str:
     # A call to a pool must stay a call, to be given the right worker's arena.
-    inline_small_functions(program.roots, [*filter(is_pool_call, ir.reachable(program.roots))])
+    inline_small_functions(program.roots, [*filter(is_pool_call, walk.reachable(program.roots))])
     return _ModuleWriter(program, arena, sharding).write()
 
 
@@ -55,8 +55,8 @@ def _steps(program: ir.Program, sharding: "Sharding | None") -> dict[str, Step]:
 
 def _bulky(run: ir.Function) -> set[ir.Function]:
     """The functions that are too large to be copied into each of their several callers."""
-    functions = ir.reachable([run])
-    bodies = {function: list(ir.statements(function.body)) for function in functions}
+    functions = walk.reachable([run])
+    bodies = {function: list(walk.statements(function.body)) for function in functions}
     calls = Counter(s.function for body in bodies.values() for s in body if isinstance(s, ir.Call))
     sizes: dict[ir.Function, int] = {}
     bulky = set()
@@ -84,7 +84,7 @@ class _ModuleWriter:
             self.operations["insert_staged", table, 0] = None
         for function in self.kinds:
             self.symbols.function(function)
-            for node in ir.nodes(function.body):
+            for node in walk.nodes(function.body):
                 self._note(node)
 
     def write(self) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from dataplane.bpf.assembly import Assembly, Value
 from dataplane.bpf.programs import RefusedError
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
 from dataplane.language.layout import Leaf
 from dataplane.language.packets.numbers import Link
 from dataplane.language.state.register import Register
@@ -77,15 +77,15 @@ class Lowering:
 
     def skip_the_parser(self) -> None:
         """For a program that only reads and writes bytes by their offsets."""
-        for function in ir.reachable([self.program.run]):
-            for node in ir.nodes(function.body):
+        for function in walk.reachable([self.program.run]):
+            for node in walk.nodes(function.body):
                 if isinstance(node, ir.ReadHeader) and node.header.name == "bytes":
                     return self._store_cell(node.header.room, self.frame.captured_length)
 
     def keep_cells_in(self, place: str, room: int) -> None:
         """The full parser's cells would overflow the stack, and the verifier would track them."""
-        functions = ir.reachable([self.program.parse, self.program.run])
-        nodes = (node for function in functions for node in ir.nodes(function.body))
+        functions = walk.reachable([self.program.parse, self.program.run])
+        nodes = (node for function in functions for node in walk.nodes(function.body))
         cells = dict.fromkeys(node.cell for node in nodes if isinstance(node, ir.SetCell))
         if len(cells) > room:
             raise RefusedError(f"its parser has over {room} variables")
