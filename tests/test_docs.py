@@ -26,6 +26,9 @@ def blocks(page, language):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\(([^)#:]*)#([^)]*)\)", page.read_text()):
+        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / (target or page.name)).read_text())
+        assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -39,6 +42,8 @@ def test_commands_run(page, tmp_path, monkeypatch):
                 monkeypatch.setenv(
                     "LATEEN_ADDRESS", cleanup.enter_context(running_daemon()).address
                 )
+            elif words[:1] == ["python"]:
+                subprocess.run([sys.executable, *words[1:]], cwd=tmp_path, check=True)
             elif words[:1] == ["lateen"] and words[1] != "bench" and "your.pcap" not in words:
                 done = lateen(*words[1:], cwd=tmp_path)
                 assert done.returncode == 0, f"{line}\n{done.stderr}"
@@ -72,9 +77,9 @@ def test_whole_nfs_compile_and_run(tmp_path):
 
 def test_the_manual_quotes_its_example_files():
     example = "".join(path.read_text() for path in sorted((ROOT / "examples").glob("*.py")))
-    for block in blocks(ROOT / "docs/tutorial.md", "python")[1:] + blocks(
-        ROOT / "docs/hooks.md", "python"
-    ):
+    pages = (ROOT / f"docs/{name}.md" for name in ("tutorial", "hooks", "example", "gnn"))
+    # The tutorial's first is the reader's own file.
+    for block in [block for page in pages for block in blocks(page, "python")][1:]:
         # Methods are quoted without their class's indentation.
         assert " ".join(block.split()) in " ".join(example.split())
 

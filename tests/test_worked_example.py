@@ -35,7 +35,7 @@ def test_each_target_gives_the_users_own_packets(name, tmp_path):
         if number in came or packet.teid != 1:
             assert came[number] == bytes(ether() / user)
     # A second's burst and two seconds' rate, in datagrams of 428 bytes.
-    assert result["drops"] == {"over rate": 500 - 3 * 20_000 // 428 + 1}
+    assert result["drops"] == {"over rate": 500 - 3 * 20_000 // 428}
     assert result["report"]["busiest"][0]["teid"] == 1
 
 

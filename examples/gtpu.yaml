@@ -1,0 +1,1 @@
+bytes_per_second: 20k
