@@ -20,7 +20,7 @@ from dataplane.language.bits import Bits
 from dataplane.targets.soft.durable.slots import Rows, select
 
 _FIRST_LINE = b"Lateen write log 1\n"
-#: A record's length, that length's CRC-32, and the record's.
+#: A record's length, the CRC-32 of its place and length, and that CRC continued over the record.
 _HEAD = struct.Struct("<III")
 _ROWS_IN_RECORD = 1 << 16
 _UNKNOWN = Schema([Field("key", Bits(8, ""), "exact")])
@@ -67,16 +67,19 @@ def can_append(path: Path, schema: Schema) -> bool:
 
 def rewrite(path: Path, net: Net) -> None:
     records = [
-        _framed(bytes([is_put]) + rows[first : first + _ROWS_IN_RECORD].tobytes())
+        bytes([is_put]) + rows[first : first + _ROWS_IN_RECORD].tobytes()
         for is_put, rows in enumerate((net.deleted, net.put))
         for first in range(0, len(rows), _ROWS_IN_RECORD)
     ]
-    files.replace(path, b"".join([_FIRST_LINE, _framed(_described(net.schema)), *records]))
+    content = bytearray(_FIRST_LINE)
+    for record in (_described(net.schema), *records):
+        content += _framed(record, len(content))
+    files.replace(path, bytes(content))
 
 
 def append(path: Path, rows: Rows, *, is_put: bool) -> None:
     with path.open("ab") as file:
-        file.write(_framed(bytes([is_put]) + rows.tobytes()))
+        file.write(_framed(bytes([is_put]) + rows.tobytes(), file.tell()))
         file.flush()
         os.fdatasync(file.fileno())
 
@@ -95,12 +98,14 @@ def _is_last_of_its_key(keys: Rows) -> Rows:
     return is_last
 
 
-def _framed(record: bytes) -> bytes:
-    return _HEAD.pack(len(record), _crc_of_length(len(record)), zlib.crc32(record)) + record
+def _framed(record: bytes, place: int) -> bytes:
+    head_crc = _crc_of_head(place, len(record))
+    return _HEAD.pack(len(record), head_crc, zlib.crc32(record, head_crc)) + record
 
 
-def _crc_of_length(length: int) -> int:
-    return zlib.crc32(length.to_bytes(4, "little"))
+def _crc_of_head(place: int, length: int) -> int:
+    """With its place, so that a record fails when it has moved, and so does a stretch of 0xFF."""
+    return zlib.crc32(struct.pack("<QI", place, length))
 
 
 def _records(content: bytes) -> Iterator[memoryview]:
@@ -109,11 +114,11 @@ def _records(content: bytes) -> Iterator[memoryview]:
         raise ValueError("it does not begin as a write log of format 1 does")
     view, place = memoryview(content), len(_FIRST_LINE)
     while place + _HEAD.size <= len(view):
-        length, length_crc, crc = _HEAD.unpack_from(view, place)
+        length, head_crc, crc = _HEAD.unpack_from(view, place)
         record = view[place + _HEAD.size : place + _HEAD.size + length]
-        if length_crc == _crc_of_length(length) and len(record) < length:
+        if head_crc == _crc_of_head(place, length) and len(record) < length:
             return
-        if length_crc != _crc_of_length(length) or zlib.crc32(record) != crc:
+        if head_crc != _crc_of_head(place, length) or zlib.crc32(record, head_crc) != crc:
             raise ValueError(f"the record at byte {place:,} fails its checksum")
         yield record
         place += _HEAD.size + length

@@ -1,13 +1,22 @@
 """Arithmetic for compiled code. numba's own minimum and maximum would need its runtime."""
 
-from dataplane.native.intrinsics import below, load64, store64
+from dataplane.native.intrinsics import below, load64, shift_right, store64, wrapping_multiply
 from dataplane.native.marks import inline
+
+STIRRING_FACTOR = 0x1E3779B97F4A7C15
 
 
 @inline
 def add(base: int, offset: int, amount: int) -> None:
     """To a word in memory."""
     store64(base, offset, load64(base, offset) + amount)
+
+
+@inline
+def stir(value: int) -> int:
+    """One to one, and 0 stays 0. After two, each bit depends on all."""
+    value = wrapping_multiply(value, STIRRING_FACTOR)
+    return value ^ shift_right(value, 32)
 
 
 @inline

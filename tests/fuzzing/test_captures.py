@@ -53,6 +53,13 @@ def read(path):
         return [(p.time, p.data, p.wire) for batch in reader.batches() for p in batch]
 
 
+def test_a_fraction_that_carries_past_the_last_second(tmp_path):
+    (source := tmp_path / "in").write_bytes(pcap([((1 << 32) - 1, 1 << 24, FRAME, len(FRAME))]))
+    replay(targets.start(Passthrough(None)), [str(source)], str(tmp_path / "out.pcapng"))
+    last = [((1 << 32) * 10**9 - 1, FRAME, len(FRAME))]
+    assert read(source) == read(tmp_path / "out.pcapng") == last
+
+
 @pytest.mark.parametrize("function", [Passthrough, Tagging])
 def test_a_damaged_capture(function, tmp_path):
     engine, source, outcomes = targets.start(function(None)), tmp_path / "in", set()

@@ -1,6 +1,9 @@
 """A deployment's damaged file is refused, or gives what was stored."""
 
+import itertools
+
 import numpy as np
+import pytest
 
 from controlplane.api import control_pb2 as pb
 from controlplane.daemon import records
@@ -9,6 +12,7 @@ from controlplane.tables import writelog
 from controlplane.tables.schema import Field, Schema
 from dataplane import u8, u16
 from dataplane.compiler.pipeline import compile_nf
+from dataplane.ports.batch import Batch, Frame
 from dataplane.targets.soft import arena
 from dataplane.targets.soft.durable.engine import DurableEngine
 from dataplane.targets.soft.durable.statefile import ARENA_START, DamagedError, State
@@ -23,17 +27,29 @@ def contents(state):
     return rows, [bytes(state.bytes_of(each)) for each in registers]
 
 
-def test_the_state_file(tmp_path):
-    nf, path = (
-        Nat(Nat.Config(public="203.0.113.1", sessions=4096, udp_timeout="1ms")),
-        tmp_path / "a",
-    )
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "file"
+
+
+@pytest.fixture
+def engine(path):
+    nf = Nat(Nat.Config(public="203.0.113.1", sessions=4096, udp_timeout="1ms"))
     engine = DurableEngine(nf, compile_nf(nf, durable=True), 1, path, call=None)
     engine.note_initial_entries()
     engine.seal()
     engine.describe()
-    engine.process(next(iter(Traffic(packets=50, flows=20).batches())))
-    original, stored, outcomes = path.read_bytes(), contents(State.read(path)), set()
+    return engine
+
+
+def test_the_state_file(engine, path, tmp_path):
+    """Damage to the journal's length can undo the last packet that wrote, as a crash would."""
+    history = []
+    for packet in next(iter(Traffic(packets=50, flows=20).batches())):
+        engine.process(Batch.of([Frame(packet.data, packet.time)]))
+        history.append(contents(State.read(path)))
+    stored = [each for each, _ in itertools.groupby(history)][-2:]
+    original, outcomes = path.read_bytes(), set()
     journal = ARENA_START + engine.arena.journal
     words = [ARENA_START + word for word in (arena.JOURNAL_LENGTH, arena.CHECKSUM, arena.NOW)]
     places = [*range(32), *range(journal, journal + 96), *words * 100]
@@ -41,15 +57,38 @@ def test_the_state_file(tmp_path):
     for chance in rounds(200):
         (copy := tmp_path / "b").write_bytes(damaged(chance, original, places))
         try:
-            assert contents(State.read(copy)) == stored
+            assert contents(State.read(copy)) in stored
             outcomes.add("whole")
         except DamagedError:
             outcomes.add("refused")
     assert outcomes == {"whole", "refused"}
 
 
-def test_a_write_log(tmp_path):
-    path, schema = tmp_path / "log", Schema([Field("key", u16, "exact"), Field("value", u8)])
+def test_two_flipped_top_bits_do_not_cancel(engine, path):
+    engine.process(next(iter(Traffic(packets=50, flows=20).batches())))
+    state = State.read(path)
+    whole, table = state.checksum(), state.description.tables["sessions"]
+    for pair in itertools.combinations(range(1, 21), 2):
+        state.slots(table)[pair, 0] ^= 1 << 63
+        assert state.checksum() != whole
+        state.slots(table)[pair, 0] ^= 1 << 63
+
+
+def test_a_write_log_with_blank_space_or_a_missing_record(path):
+    schema = Schema([Field("key", u16, "exact"), Field("value", u8)])
+    writelog.rewrite(path, writelog.Net(schema, schema.pack([]), schema.pack([])))
+    empty = path.read_bytes()
+    for key in (1, 2):
+        writelog.append(path, schema.pack([{"key": key, "value": 2}]), is_put=True)
+    whole = path.read_bytes()
+    blanked = [whole[:-size] + size * filler for size in (8, 16) for filler in (b"\0", b"\xff")]
+    for content in (*blanked, empty + whole[-16:]):
+        path.write_bytes(content)
+        assert writelog.read(path).damage
+
+
+def test_a_write_log(path):
+    schema = Schema([Field("key", u16, "exact"), Field("value", u8)])
     writelog.rewrite(path, writelog.Net(schema, schema.pack([]), schema.pack([])))
     written = [(key, key + 1) for key in range(5)]
     for key, value in written:
@@ -57,7 +96,8 @@ def test_a_write_log(tmp_path):
     original = path.read_bytes()
     for chance in rounds(500):
         path.write_bytes(damaged(chance, original))
-        assert set(writelog.read(path).put.tolist()) <= set(written)
+        found = writelog.read(path).put.tolist()
+        assert found == written[: len(found)]
 
 
 def test_a_record_and_its_policies(tmp_path):

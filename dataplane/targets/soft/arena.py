@@ -49,8 +49,6 @@ BUCKETS = ROW_HINTS + 8 * BURST
 
 #: A record of the journal holds a word's offset, and the word and the checksum as they were.
 JOURNAL_RECORD = 24
-#: A word counts in the checksum as itself times this, times its offset plus one.
-CHECKSUM_FACTOR = 0x1E3779B97F4A7C15
 # Enough for a write through the API to the largest entry.
 SPARE_RECORDS = 8 * MAX_KEY_WORDS
 

@@ -47,6 +47,7 @@ def scan_pcap(scanner: int, data: int, size: int, descriptors: int) -> int:
         if position + header + captured > size:
             break
         time = get32(record, 0, swapped) * SECOND + get32(record, 4, swapped) * tick
+        time = smaller(time, (f.LAST_SECOND + 1) * SECOND - 1)
         descriptor = descriptors + batch.DESCRIPTOR_SIZE * count
         _describe(
             descriptor, record + header, time, captured, get32(record, 12, swapped), link, position

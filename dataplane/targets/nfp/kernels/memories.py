@@ -1,13 +1,12 @@
 """An access to memory: its engine, the lines that are hot, and the cache in front of DRAM."""
 
-from dataplane.native.arithmetic import add, larger
+from dataplane.native.arithmetic import add, larger, stir
 from dataplane.native.intrinsics import (
     load32,
     load64,
     shift_right,
     store32,
     store64,
-    wrapping_multiply,
 )
 from dataplane.native.marks import inline, native
 from dataplane.targets.nfp.books import (
@@ -25,15 +24,12 @@ from dataplane.targets.nfp.books import (
     WAYS,
 )
 from dataplane.targets.nfp.kernels.servers import serve, thread_at
-from dataplane.targets.soft.arena import CHECKSUM_FACTOR
 
 
 @inline
 def scatter(value: int, count: int) -> int:
     """A number below `count`."""
-    value = wrapping_multiply(value, CHECKSUM_FACTOR)
-    value = wrapping_multiply(value ^ shift_right(value, 32), CHECKSUM_FACTOR)
-    return shift_right(value, 33) * count >> 31
+    return shift_right(stir(stir(value)), 33) * count >> 31
 
 
 @inline

@@ -16,6 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 from dataplane.errors import LateenError
+from dataplane.native.arithmetic import STIRRING_FACTOR
 from dataplane.native.memory import Memory
 from dataplane.targets.soft import arena
 from dataplane.targets.soft.durable.slots import Column, Rows, SlotFormat, Slots, row_type
@@ -25,7 +26,7 @@ MAGIC, VERSION = b"LATEENST", 1
 _HEADER = struct.Struct("<8sIIQQ")
 #: A whole number of pages on every machine.
 ARENA_START = 1 << 16
-_CHUNK = 1 << 16
+_CHUNK = 1 << 14
 
 
 class DamagedError(LateenError):
@@ -145,14 +146,18 @@ class State:
             total += self._sum(table.slots_used // 8, 1, 1) + self._sum(first, count * step, 1)
             if table.format.seen is not None:
                 total -= self._sum(first + table.format.seen, count, step)
-        return total * arena.CHECKSUM_FACTOR % (1 << 64)
+        return total % (1 << 64)
 
     def _sum(self, first: int, count: int, step: int) -> int:
         total, end = 0, first + count * step
         for start in range(first, end, _CHUNK * step):
             stop = min(start + _CHUNK * step, end)
-            weights = np.arange(start, stop, step, dtype=np.uint64) * 8 + 1
-            total += int((self.words[start:stop:step] * weights).sum())
+            terms = np.arange(8 * start + 1, 8 * stop, 8 * step, dtype=np.uint64)
+            terms *= self.words[start:stop:step]
+            for _ in range(2):
+                terms *= STIRRING_FACTOR
+                terms ^= terms >> 32
+            total += int(terms.sum())
         return total
 
     def _undo_last_packet(self) -> None:

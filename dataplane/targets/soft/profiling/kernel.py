@@ -1,10 +1,9 @@
 """Recording one packet's trace."""
 
 from dataplane.compiler.anatomy import ABSENT, CHANGE, INSERT, LINE, UPDATE, WORK
-from dataplane.native.arithmetic import add, smaller
-from dataplane.native.intrinsics import load64, shift_right, store64, wrapping_multiply
+from dataplane.native.arithmetic import add, smaller, stir
+from dataplane.native.intrinsics import load64, shift_right, store64
 from dataplane.native.marks import inline, native
-from dataplane.targets.soft.arena import CHECKSUM_FACTOR
 from dataplane.targets.soft.profiling.books import (
     IS_INSERT,
     IS_UPDATE,
@@ -32,9 +31,7 @@ def record(r: int, trace: int) -> int:
     digest, is_for_host = 1, 0
     for place in range(load64(trace, TRACE.count)):
         word = load64(trace, TRACE.steps + 8 * place)
-        digest = wrapping_multiply(
-            digest ^ shift_right(digest, 29) ^ word & STEP_MASK, CHECKSUM_FACTOR
-        )
+        digest = stir(digest ^ word & STEP_MASK)
         step = load64(r, RECORD.steps) + 16 * (word & STEP_MASK)
         kind, item = load64(step, 0), load64(r, RECORD.items) + WATCHED.size * load64(step, 8)
         if kind in (INSERT, CHANGE):

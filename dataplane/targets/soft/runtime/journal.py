@@ -6,6 +6,7 @@ those words is kept up to date on the way. Indexes and deadlines are built anew 
 so they need neither. Outside a deployment `journal` is 0, and all of this folds away.
 """
 
+from dataplane.native.arithmetic import stir
 from dataplane.native.intrinsics import (
     in_order,
     load64,
@@ -17,7 +18,7 @@ from dataplane.native.intrinsics import (
     wrapping_subtract,
 )
 from dataplane.native.marks import inline, native
-from dataplane.targets.soft.arena import CHECKSUM, CHECKSUM_FACTOR, JOURNAL_LENGTH, JOURNAL_RECORD
+from dataplane.targets.soft.arena import CHECKSUM, JOURNAL_LENGTH, JOURNAL_RECORD
 
 
 @native
@@ -38,9 +39,14 @@ def put(s: int, journal: int, address: int, size: int, value: int) -> None:
     store64(s, JOURNAL_LENGTH, length + 1)
     in_order()
     store64(word, 0, new)
-    weight = wrapping_multiply(word - s + 1, CHECKSUM_FACTOR)
-    change = wrapping_multiply(wrapping_subtract(new, old), weight)
+    change = wrapping_subtract(_term(word - s, new), _term(word - s, old))
     store64(s, CHECKSUM, wrapping_add(checksum, change))
+
+
+@inline
+def _term(offset: int, word: int) -> int:
+    """What a word adds to the checksum. Unstirred, two flips of a top bit would cancel."""
+    return stir(stir(wrapping_multiply(word, offset + 1)))
 
 
 @inline

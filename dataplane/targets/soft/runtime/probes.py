@@ -1,16 +1,16 @@
 """Writing a packet's trace, at offset `at` of the arena, and showing it to its observers."""
 
 from dataplane.compiler.anatomy import BUCKETS
+from dataplane.native.arithmetic import stir
 from dataplane.native.intrinsics import (
     call,
     divide,
     load64,
     shift_right,
     store64,
-    wrapping_multiply,
 )
 from dataplane.native.marks import inline, outline
-from dataplane.targets.soft.arena import CHECKSUM_FACTOR, Geometry
+from dataplane.targets.soft.arena import Geometry
 from dataplane.targets.soft.runtime.packets import length_on_arrival
 from dataplane.targets.soft.trace import MOST_STEPS, OBSERVERS, STEP_BITS, TRACE
 
@@ -45,7 +45,7 @@ def note_entry(s: int, at: int, t: Geometry, step: int, entry: int, steers: int)
     if steers and load64(s + at, TRACE.bucket) < 0:
         digest = 0
         for word in range(t.key_words):
-            digest = _stir(digest ^ load64(entry, 8 * word))
+            digest = stir(digest ^ load64(entry, 8 * word))
         store64(s + at, TRACE.bucket, _bucket_of(digest))
     return note(s, at, step, divide(entry - s - t.entries, t.stride))
 
@@ -62,11 +62,5 @@ def end_trace(s: int, at: int) -> None:
 
 
 @inline
-def _stir(value: int) -> int:
-    value = wrapping_multiply(value, CHECKSUM_FACTOR)
-    return value ^ shift_right(value, 32)
-
-
-@inline
 def _bucket_of(digest: int) -> int:
-    return shift_right(_stir(_stir(digest)), 32) * BUCKETS >> 32
+    return shift_right(stir(stir(digest)), 32) * BUCKETS >> 32
