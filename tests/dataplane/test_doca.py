@@ -47,6 +47,7 @@ def test_faults_mistranslate_no_packet_and_leak_no_entry():
         assert (model.objects, model.complaint) == (0, b""), name
 
 
+@pytest.mark.thorough
 def test_the_sanitizers_find_nothing():
     need_program("gcc")
     runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()

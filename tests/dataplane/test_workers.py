@@ -15,6 +15,7 @@ from testbed.bench.workloads import NatLbWorkload
 from testbed.traffic import Traffic
 from tests.support import random_packets, setups, sources
 from tests.support.packets import fragments, udp
+from tests.support.thorough import thorough
 
 FORWARDS = [{"protocol": "udp", "port": 53, "to": "10.0.0.2", "to_port": 80}]
 
@@ -60,7 +61,7 @@ def eager(monkeypatch):
     [
         ("firewall", {"connections": 999}),
         ("limiter", {"buckets": 999}),
-        ("lb", {"connections": 999}),
+        *thorough(("lb", {"connections": 999})),
     ],
 )
 def test_results_equal_the_python_targets(eager, name, roomy):

@@ -32,7 +32,9 @@ def observe(nf, target, frames, prepare=lambda engine: None):
     return fates, engine.drops(), state, engine
 
 
-def assert_conforms(make_nf, frames, *, on_nic=None, is_large=False, also=None):
+def assert_conforms(
+    make_nf, frames, *, on_nic=None, is_large=False, also=None, prepare=lambda _: None
+):
     """Return the packets' fates, for the caller to check that the traffic exercised the NF.
 
     With `on_nic`, the xdp target is held to it too, and must complete so many packets there. Its
@@ -40,12 +42,12 @@ def assert_conforms(make_nf, frames, *, on_nic=None, is_large=False, also=None):
     targets, each with the packets that its NIC must complete.
     """
     frames = list(frames)
-    expected, expected_drops, expected_state, _ = observe(make_nf(), "python", frames)
+    expected, expected_drops, expected_state, _ = observe(make_nf(), "python", frames, prepare)
     least = {"soft": 0} | ({} if on_nic is None else {"xdp": on_nic}) | (also or {})
     for target in least:
         if target == "xdp":
             need_bpf()
-        fates, drops, state, engine = observe(make_nf(), target, frames)
+        fates, drops, state, engine = observe(make_nf(), target, frames, prepare)
         for number, (fate, wanted) in enumerate(zip(fates, expected, strict=True)):
             assert fate == wanted, f"{target}, packet {number}: {frames[number]}"
         assert (drops, state) == (expected_drops, expected_state), target

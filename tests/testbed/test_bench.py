@@ -9,6 +9,7 @@ from testbed.bench.forwarding import Contender
 from testbed.bench.workloads import NatLbWorkload, NatWorkload
 from testbed.lab.namespaces import can_make_namespaces
 from tests.support.outside import SHARED, lateen_json, need, need_bpf, need_program
+from tests.support.thorough import thorough
 
 LOWER_IS_BETTER = (
     "s",
@@ -38,7 +39,7 @@ def assert_well_formed(rows):
         assert row["ratio"] == pytest.approx(1 / faster if is_cost else faster, rel=0.05)
 
 
-@pytest.mark.parametrize("name", ["nat", "natlb", "scale"])
+@pytest.mark.parametrize("name", ["nat", *thorough("natlb", "scale")])
 def test_bench_beside_dpdk(name):
     need_program("pkg-config")
     need(subprocess.run(["pkg-config", "--exists", "libdpdk"]).returncode == 0, "DPDK")
@@ -50,14 +51,14 @@ def test_bench_file():
     assert_well_formed(lateen_json("bench", "file", "--quick")["rows"])
 
 
-@pytest.mark.parametrize("name", ["live", "control"])
+@pytest.mark.parametrize("name", thorough("live", "control"))
 def test_bench_beside_nftables(name):
     need_program("nft")
     need(can_make_namespaces(), "the right to make network namespaces")
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 
-@pytest.mark.parametrize("name", ["xdp", "residency", "overload"])
+@pytest.mark.parametrize("name", ["residency", *thorough("xdp", "overload")])
 def test_bench_with_a_nic_tier(name):
     need_bpf()
     need_program("clang")
@@ -66,23 +67,25 @@ def test_bench_with_a_nic_tier(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["workers", "churn", "firewall", "startup", "model", "calibration", "planner"],
+    ["model", *thorough("workers", "churn", "firewall", "startup", "calibration", "planner")],
 )
 def test_bench_without_a_peer_program(name):
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 
-@pytest.mark.parametrize("name", ["nids", "meter", "detector"])
+@pytest.mark.parametrize("name", ["nids", "detector", *thorough("meter")])
 def test_bench_of_the_defence(name):
     need((SHARED / "ddos").exists() or name != "nids", SHARED / "ddos")
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 
+@pytest.mark.thorough
 def test_bench_netmon():
     need_bpf()
     assert_well_formed(lateen_json("bench", "netmon", "--quick")["rows"])
 
 
+@pytest.mark.thorough
 def test_bench_gnn():
     need(can_make_namespaces(), "the right to make network namespaces")
     assert_well_formed(lateen_json("bench", "gnn", "--quick")["rows"])

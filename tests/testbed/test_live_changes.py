@@ -16,6 +16,7 @@ from testbed.lab.replaying import counters_at_rest
 from tests.support.daemons import NAT, NAT_CHANGE, crash, eventually, history, new_lab, refused
 from tests.support.live import connected, numbered_datagrams, socket_in, transferring
 from tests.support.packets import tcp
+from tests.support.thorough import thorough
 
 
 @pytest.fixture
@@ -98,7 +99,7 @@ class Backend:
                 connection.sendall(self.name)
 
 
-@pytest.mark.parametrize("nf", ["natlb", "lb"])
+@pytest.mark.parametrize("nf", ["natlb", *thorough("lb")])
 def test_backends_are_checked_and_drained(lab, nf):
     scene = scenes.natlb(lab)
     hosts, control = scene.network.ends, Daemon(lab.cleanup, scene.network.middle).client

@@ -14,6 +14,7 @@ from testbed.two_way import TwoWay
 from tests.support import random_packets, setups
 from tests.support.conformance import assert_conforms
 from tests.support.packets import udp
+from tests.support.thorough import IS_THOROUGH, thorough
 
 TIGHT = {
     "sessions": 12,
@@ -21,15 +22,17 @@ TIGHT = {
     "udp_timeout": "200ms",
     "tcp_transitory_timeout": "50ms",
 }
+# The large ones take long to compile for the emulator.
+ON_NFP = {"firewall", "limiter", "sketch"} | ({"lb", "natlb"} if IS_THOROUGH else set())
 FORWARDS = [{"protocol": "udp", "port": 53, "to": "10.0.0.2", "to_port": 80}]
 
 
 @pytest.mark.parametrize(
     "settings",
     [
-        {"public": "203.0.113.1", "sessions": 1000},
+        *thorough({"public": "203.0.113.1", "sessions": 1000}),
         {"public": ["203.0.113.1", "203.0.113.2"], "forwards": FORWARDS, **TIGHT},
-        {"public": "203.0.113.1", "filtering": "address-dependent", **TIGHT},
+        *thorough({"public": "203.0.113.1", "filtering": "address-dependent", **TIGHT}),
     ],
 )
 def test_nat(settings):
@@ -52,7 +55,9 @@ def test_entries_expire_between_batches_after_a_whole_burst():
     assert len(nat.mappings) == 0
 
 
-@pytest.mark.parametrize("name", setups.SETUPS)
+@pytest.mark.parametrize(
+    "name", ["lb", "natlb", "firewall", "limiter", "sketch", *thorough("firewall,natlb")]
+)
 def test_the_library(name):
     frames = list(random_packets.frames(5, 4000))
     fates = assert_conforms(
@@ -60,7 +65,7 @@ def test_the_library(name):
         frames,
         on_nic=0 if name == "sketch" else 500,
         also={"doca": 0 if name in ("limiter", "sketch") else 50}
-        | ({} if "," in name else {"nfp": 100}),
+        | ({"nfp": 100} if name in ON_NFP else {}),
     )
     assert setups.SETUPS[name].drops <= set(fates)
     changed = sum(
@@ -70,19 +75,24 @@ def test_the_library(name):
 
 
 def test_nids_and_its_meter():
-    def make():
-        nids = Nids(Nids.Config(flows=24, records=16, timeout=2, allow=["10.0.0.2/32"]))
-        book, udp_only = Rulebook(nids), (MASKS["protocol"], Traits(17, 0, 0, 0, 0).packed())
+    def add_rules(engine):
+        """Once it has started, since the run's seed decides a rule's page."""
+        book, udp_only = Rulebook(engine.nf), (MASKS["protocol"], Traits(17, 0, 0, 0, 0).packed())
         for rule in (
             Rule(SOURCE, IPV4_MAPPED | ip("8.8.8.8"), IPV4_MAPPED | ip("10.0.0.1"), 0, 0),
             Rule(SIGNATURE, IPV4_MAPPED | ip("203.0.113.1"), 0, *udp_only, 0, True),
             Rule(LIMIT, ip("2001:db8::1"), 0, 0, 0, SECOND),
         ):
             book.add(rule, 1 << 62)
-        return nids
 
-    frames = random_packets.frames(5, 4000)
-    fates = assert_conforms(make, frames, on_nic=100, is_large=True, also={"nfp": 0, "doca": 0})
+    fates = assert_conforms(
+        lambda: Nids(Nids.Config(flows=24, records=16, timeout=2, allow=["10.0.0.2/32"])),
+        random_packets.frames(5, 4000),
+        on_nic=100,
+        is_large=True,
+        also={"nfp": 0, "doca": 0},
+        prepare=add_rules,
+    )
     assert {"attack source", "attack signature", "over the limit on new flows"} <= set(fates)
 
 

@@ -4,9 +4,10 @@ import pytest
 
 from tests.support import random_nfs, random_packets, sources
 from tests.support.conformance import assert_conforms
+from tests.support.thorough import IS_THOROUGH
 
 # For a longer hunt: LATEEN_SEEDS=100-400
-FIRST, LAST = map(int, os.environ.get("LATEEN_SEEDS", "1-6").split("-"))
+FIRST, LAST = map(int, os.environ.get("LATEEN_SEEDS", "1-6" if IS_THOROUGH else "1-3").split("-"))
 # The usual seeds reach the NIC. A few others give NFs that leave every packet to the host.
 ON_NIC = 0 if "LATEEN_SEEDS" in os.environ else 10
 
