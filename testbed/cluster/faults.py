@@ -1,5 +1,6 @@
 """Delay or loss, in one direction, at a pod, a node or a link. The monitor is told nothing."""
 
+import fcntl
 import os
 import random
 import re
@@ -106,6 +107,10 @@ def _make_detour(site: Site, milliseconds: float, cleanup: ExitStack) -> None:
     host.set_link(_TAP, address=host.mac(site.interface).hex(":"), txqlen=10_000, state="up")
     with host.entered():
         plug = start(["vde_plug", f"tap://{_TAP}"], cleanup, stdin=back, stdout=subprocess.PIPE)
+        assert plug.stdout is not None
+        # Each blocks on writing to the other, so they deadlock if a burst fills both pipes.
+        for pipe in (onward, plug.stdout.fileno()):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
         command = ["wirefilter", "-d", f"{milliseconds:g}"]
         start(command, cleanup, stdin=plug.stdout, stdout=onward, stderr=subprocess.DEVNULL)
     os.close(back)
