@@ -17,8 +17,9 @@ from dataplane import LateenError
 from testbed.cluster import faults, objects
 from testbed.cluster.cluster import LATEEN, WEB, tls_flags
 from testbed.cluster.faults import Fault
-from testbed.cluster.network import CONTROL
+from testbed.cluster.network import CONTROL, Network
 from testbed.lab import programs
+from testbed.lab.namespaces import Lab
 from tests.support.browsers import chromium
 from tests.support.clusters import new_cluster
 from tests.support.daemons import eventually
@@ -190,6 +191,16 @@ def test_the_lab_works_without_an_api_server(monkeypatch, tmp_path):
     assert [(f["component"], f["kind"]) for f in result["findings"]] == [
         (result["injected"], "loss")
     ]
+
+
+def test_the_labs_delay_loses_nothing_of_a_burst():
+    need_bpf()
+    with Lab() as lab:
+        network = Network(lab)
+        hosts = [network.plug_in(lab.host(name), n) for n, name in enumerate(("a", "b"), 1)]
+        with faults.injected(Fault("delay", 10), faults.Site("a", network.fabric, "a")):
+            burst = ["ping", "-q", "-f", "-c3000", "-l400", "-s1400", "-w5", "10.0.2.2"]
+            assert " 3000 received" in hosts[0].run(burst)
 
 
 def test_mistakes_are_named():
