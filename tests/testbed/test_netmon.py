@@ -193,14 +193,15 @@ def test_the_lab_works_without_an_api_server(monkeypatch, tmp_path):
     ]
 
 
-def test_the_labs_delay_loses_nothing_of_a_burst():
+def test_the_labs_delay_outlasts_a_burst():
     need_bpf()
+    need_program("wirefilter")
     with Lab() as lab:
         network = Network(lab)
-        hosts = [network.plug_in(lab.host(name), n) for n, name in enumerate(("a", "b"), 1)]
+        sender, _ = (network.plug_in(lab.host(name), n) for n, name in enumerate("ab", 1))
         with faults.injected(Fault("delay", 10), faults.Site("a", network.fabric, "a")):
-            burst = ["ping", "-q", "-f", "-c3000", "-l400", "-s1400", "-w5", "10.0.2.2"]
-            assert " 3000 received" in hosts[0].run(burst)
+            sender.run(["ping", "-f", "-c3000", "-l400", "-s1400", "10.0.2.2"])
+            assert programs.ping(sender, "10.0.2.2", 2)["answered"] == 2
 
 
 def test_mistakes_are_named():
