@@ -29,7 +29,10 @@ def target(request):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not os.environ.get("LATEEN_THOROUGH"):
+    # Not at the top, where it would come before `register_assert_rewrite`.
+    from tests.support.thorough import IS_THOROUGH
+
+    if not IS_THOROUGH:
         left_out = [item for item in items if item.get_closest_marker("thorough")]
         config.hook.pytest_deselected(items=left_out)
         items[:] = [item for item in items if item not in left_out]

@@ -116,9 +116,10 @@ def _records(content: bytes) -> Iterator[memoryview]:
     while place + _HEAD.size <= len(view):
         length, head_crc, crc = _HEAD.unpack_from(view, place)
         record = view[place + _HEAD.size : place + _HEAD.size + length]
-        if head_crc == _crc_of_head(place, length) and len(record) < length:
+        is_head_sound = head_crc == _crc_of_head(place, length)
+        if is_head_sound and len(record) < length:
             return
-        if head_crc != _crc_of_head(place, length) or zlib.crc32(record, head_crc) != crc:
+        if not is_head_sound or zlib.crc32(record, head_crc) != crc:
             raise ValueError(f"the record at byte {place:,} fails its checksum")
         yield record
         place += _HEAD.size + length

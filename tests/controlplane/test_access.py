@@ -40,7 +40,8 @@ def test_tcp_takes_only_clients_that_the_authority_has_signed(tmp_path):
     mismatched = Tls(server.cert, user.key, server.ca)
     assert "not a certificate and its" in lateen_error(*serve, *as_options(mismatched))
     with running_daemon("--listen", address, *as_options(server)):
-        assert lateen_json("status", "--address", address, *as_options(user))["deployments"] == []
+        status = lateen_json("status", "--address", address, *as_options(user))
+        assert status == {"deployments": [], "predictors": []}
         assert "in use" in lateen_error(*serve, *as_options(server))
         with (
             Client(address, tls=Tls(*stranger, ca[0])) as client,

@@ -87,7 +87,7 @@ def test_a_finding_shows_everywhere_and_then_clears(cluster):
         page.set_content(content.decode())
         assert pod.component in page.inner_text("#findings")
         assert page.locator("#matrix td.well").count() == 8
-        # wirefilter's clock counts whole milliseconds, so it can be up to one early.
+        # wirefilter can be up to a millisecond early.
         assert float(page.inner_text("#matrix td.delay").split()[0]) >= 9
         assert page.locator("#timeline .bar.delay").first.bounding_box()["width"] > 0
 

@@ -22,8 +22,10 @@ TIGHT = {
     "udp_timeout": "200ms",
     "tcp_transitory_timeout": "50ms",
 }
+CHAINS = [name for name in setups.SETUPS if "," in name]
+SINGLES = [name for name in setups.SETUPS if name not in CHAINS]
 # The large ones take long to compile for the emulator.
-ON_NFP = {"firewall", "limiter", "sketch"} | ({"lb", "natlb"} if IS_THOROUGH else set())
+ON_NFP = [name for name in SINGLES if IS_THOROUGH or name not in ("lb", "natlb")]
 FORWARDS = [{"protocol": "udp", "port": 53, "to": "10.0.0.2", "to_port": 80}]
 
 
@@ -55,9 +57,7 @@ def test_entries_expire_between_batches_after_a_whole_burst():
     assert len(nat.mappings) == 0
 
 
-@pytest.mark.parametrize(
-    "name", ["lb", "natlb", "firewall", "limiter", "sketch", *thorough("firewall,natlb")]
-)
+@pytest.mark.parametrize("name", [*SINGLES, *thorough(*CHAINS)])
 def test_the_library(name):
     frames = list(random_packets.frames(5, 4000))
     fates = assert_conforms(
