@@ -47,7 +47,9 @@ API_OUT ?= .
 api:
 	$(BIN)/python -m grpc_tools.protoc -Icontrolplane/api=proto/lateen/v1 \
 		--python_out=$(API_OUT) --pyi_out=$(API_OUT) \
-		$(patsubst proto/lateen/v1/%,controlplane/api/%,$(wildcard proto/lateen/v1/*.proto))
+		controlplane/api/control.proto controlplane/api/netmon.proto
+	$(BIN)/python -m grpc_tools.protoc -Inf/nids/remote=proto/lateen/v1 \
+		--python_out=$(API_OUT) --pyi_out=$(API_OUT) nf/nids/remote/detector.proto
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -55,7 +57,7 @@ $(BIN)/python:
 # Byte-compiled here, because some machines forbid Python to do it on first use.
 .venv/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
-	$(BIN)/python -m compileall -q dataplane nf controlplane testbed
+	$(BIN)/python -m compileall -q lateen dataplane nf controlplane testbed
 	touch $@
 
 .venv/installed-dev: .venv/installed

@@ -1,4 +1,4 @@
-"""The errors that a user can cause and mend."""
+"""The errors that a user can cause and mend, and words for their messages."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -10,6 +10,18 @@ class LateenError(Exception):
 
 class UnsupportedError(LateenError):
     """This process lacks a privilege, or this machine a feature. The text names it."""
+
+
+class NotFoundError(LateenError):
+    """A request names something that does not exist."""
+
+
+def size_text(count: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if count < 1024:
+            return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1024
+    return f"{count:.1f} GiB"
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -1,6 +1,6 @@
 """An NF whose tables a controller fills: a filter, hosts, routes, and a meter for each class."""
 
-from dataplane import (
+from lateen import (
     Action,
     Address,
     Color,

@@ -4,8 +4,8 @@ import sys
 
 from torch import Tensor, nn
 
-from testbed import gnn
-from testbed.gnn.shard import Shard
+from lateen import gnn
+from lateen.gnn import Shard
 
 
 class Gin(nn.Module):

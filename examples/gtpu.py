@@ -1,18 +1,19 @@
 """The uplink of a mobile core: take packets out of GTP-U (3GPP TS 29.281), and meter each user."""
 
-from dataplane import (
+from lateen import (
     Header,
     NetworkFunction,
     Packet,
     Rate,
+    Report,
     Settings,
     Table,
     TokenBucket,
     Verdict,
-    bits,
     drop,
     forward,
     u1,
+    u3,
     u8,
     u16,
     u32,
@@ -23,7 +24,7 @@ GTPU_PORT, G_PDU = 2152, 255
 
 
 class Gtp(Header):
-    version: bits(3)
+    version: u3
     is_gtp: u1
     spare: u1
     has_extension: u1
@@ -83,6 +84,6 @@ class Uplink(NetworkFunction):
         packet.decapsulate()
         return forward()
 
-    def report(self) -> dict[str, list[dict[str, object]]]:
+    def report(self) -> Report:
         busiest = sorted(self.subscribers.items(), key=lambda item: -item[1].bytes)[:3]
         return {"busiest": [{"teid": teid, "bytes": each.bytes} for teid, each in busiest]}

@@ -1,7 +1,10 @@
 """Writes gtpu.pcap: two seconds of 20 subscribers, of whom the first sends half."""
 
-from scapy.all import IP, UDP, Ether, IPv6, wrpcap
 from scapy.contrib.gtp import GTP_U_Header, GTPPDUSessionContainer
+from scapy.layers.inet import IP, UDP
+from scapy.layers.inet6 import IPv6
+from scapy.layers.l2 import Ether
+from scapy.utils import wrpcap
 
 OUTER = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02") / IP(
     src="192.0.2.1", dst="192.0.2.2"

@@ -1,6 +1,6 @@
 """Port knocking: a host may reach SSH only after it has knocked on the right ports in turn."""
 
-from dataplane import (
+from lateen import (
     Address,
     Counter,
     Duration,

@@ -1,7 +1,7 @@
 from knock import Knock
-from scapy.all import IP, TCP, UDP
+from scapy.layers.inet import IP, TCP, UDP
 
-from dataplane.testing import Harness
+from lateen import Harness
 
 HOST = IP(src="192.0.2.1", dst="198.51.100.1")
 SSH = HOST / TCP(dport=22)

@@ -1,6 +1,6 @@
 """A hook of one's own: `lateen hook add examples/ttl_hook.py -i eth0`."""
 
-from dataplane import Counter, Hook, Packet, Settings
+from lateen import Counter, Hook, Packet, Settings
 
 
 class Ttls(Hook):

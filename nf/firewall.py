@@ -4,6 +4,7 @@ Its verdicts are those of Linux's connection tracking under the usual rules: acc
 established or related, drop what is invalid, and ask the rules about what is new.
 """
 
+import zlib
 from collections.abc import Iterator
 from itertools import product
 from math import prod
@@ -11,7 +12,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from dataplane import (
+from lateen import (
     Counter,
     Duration,
     FiveTuple,
@@ -160,6 +161,14 @@ class Firewall(NetworkFunction):
         if packet.ipv6.valid and not is_discovery(packet):
             return self.ipv6.process(packet)
         return forward()
+
+    def export_state(self) -> int:
+        return zlib.crc32(self.config.model_dump_json(include={"rules"}).encode())
+
+    def import_state(self, state: int) -> None:
+        if state != self.export_state():
+            # Its counts would be credited to other rules.
+            self.hits.start_afresh()
 
     def report(self) -> Report:
         rules = [(rule.name, rule.action) for rule in self.config.rules]

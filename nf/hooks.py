@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from dataplane import (
+from lateen import (
     Duration,
     Flow,
     Hook,

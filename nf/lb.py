@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from dataplane import (
+from lateen import (
     Address,
     FiveTuple,
     Hash,
@@ -29,8 +29,8 @@ from dataplane import (
     u8,
     u32,
 )
-from nf.balancing import NUMBERS, Balancer, Connection, LoadBalancer
-from nf.services import EXAMPLE, MAX_SERVICES, Backend, Service, Services
+from nf.balancing.balancing import NUMBERS, Balancer, Connection, LoadBalancer
+from nf.balancing.services import EXAMPLE, MAX_SERVICES, Backend, Service, Services
 
 Mode = Literal["dnat", "ipip", "gue"]
 
@@ -90,8 +90,10 @@ class Dispatcher(Balancer):
         self.config: LbServices = config
         self.sources = {host.version: int(host) for host in (*NO_SOURCE, *config.source)}
         self.entropy = Hash(self.flow_type, seed=2)
-        self.tunnels = Register.of(Tunnel, [tunnel_to(member) for member in self.roster], NUMBERS)
-        self.has_tunnels = any(member["mode"] != "dnat" for member in self.roster)
+        self.tunnels = Register.of(
+            Tunnel, [tunnel_to(member) for member in self.identities], NUMBERS
+        )
+        self.has_tunnels = any(member["mode"] != "dnat" for member in self.identities)
         self.retired_hosts: Table[int, Record] = Table(self.address_type, size=NUMBERS)
         self.translated_hosts = self.set_of(
             backend.address

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from dataplane import (
+from lateen import (
     Address,
     Flow,
     NetworkFunction,

@@ -9,7 +9,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from dataplane import (
+from lateen import (
     Datagram,
     Duration,
     Flow4,
@@ -161,7 +161,7 @@ class Nat(NetworkFunction):
             size=size,
             idle=config.udp_timeout,
             on_expiry=self.close,
-            on_inherit=self.adopt,
+            on_import=self.adopt,
         )
         self.mappings = TwoWayTable(Endpoint, Shared, size=size + len(config.forwards))
         self.peers = Table(Peer, Shared, size=size if self.tracks_peers else 1)

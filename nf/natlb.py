@@ -8,7 +8,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from dataplane import (
+from lateen import (
     FiveTuple,
     Hash,
     IpAddress,
@@ -21,8 +21,8 @@ from dataplane import (
     drop,
     forward,
 )
-from nf.balancing import Balancer, Connection, LoadBalancer
-from nf.services import Services
+from nf.balancing.balancing import Balancer, Connection, LoadBalancer
+from nf.balancing.services import Services
 
 MAX_POOLS = 1 << 16
 MAX_SOURCES = 256

@@ -1,6 +1,6 @@
 """The NF that does nothing: the limit that every other one is measured against."""
 
-from dataplane import NetworkFunction, Packet, Verdict, forward
+from lateen import NetworkFunction, Packet, Verdict, forward
 
 
 class Passthrough(NetworkFunction):

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from dataplane import (
+from lateen import (
     Flow,
     Hash,
     NetworkFunction,
@@ -24,6 +24,8 @@ from dataplane import (
     u64,
 )
 
+MAX_TOP = 1024
+
 
 class Place(Record):
     number: u16
@@ -35,14 +37,15 @@ class Sketch(NetworkFunction):
     class Config(Settings):
         depth: int = Field(default=4, ge=1, le=32)
         width: int = Field(default=1 << 16, ge=1, le=1 << 21)
-        top: int = Field(default=10, ge=1, le=1024)
+        top: int = Field(default=10, ge=1, le=MAX_TOP)
         unit: Literal["packets", "bytes"] = "packets"
 
     def __init__(self, config: Config) -> None:
         self.config: Sketch.Config = config
         self.hashes = [Hash(Flow) for _ in range(config.depth)]
         self.cells = Register(u64, config.depth * config.width)
-        self.places = Table(Flow, Place, size=config.top)
+        # With room for any `top`, so that an update can keep the heaviest of a longer list.
+        self.places = Table(Flow, Place, size=MAX_TOP, on_import=self.rank_again)
         self.leaders = Register(Flow, config.top)
         self.scores = Register(u64, config.top)
         # No leader's score is below this, so most packets need no more than the cells.
@@ -77,19 +80,47 @@ class Sketch(NetworkFunction):
         if place is not None:
             self.scores[place.number % self.config.top] = estimate
             return
+        number = self.make_room(estimate)
+        if number is not None:
+            self.places.insert(flow, Place(number))
+            self.leaders[number], self.scores[number] = flow, estimate
+
+    def make_room(self, estimate: int) -> int | None:
+        """The place of the last leader, who loses it, unless this estimate is no higher."""
         last = 0
         for number in range(self.config.top):
             last = number if self.scores[number] < self.scores[last] else last
         self.threshold[0] = self.scores[last]
-        if estimate > self.scores[last]:
-            if self.scores[last] and (beaten := self.places.peek(self.leaders[last])) is not None:
-                self.places.remove(beaten)
-            self.places.insert(flow, Place(last))
-            self.leaders[last], self.scores[last] = flow, estimate
+        if estimate <= self.scores[last]:
+            return None
+        if self.scores[last] and (beaten := self.places.peek(self.leaders[last])) is not None:
+            self.places.remove(beaten)
+        return last
+
+    def rank_again(self, place: Place) -> None:
+        """The ranking is built anew from the cells, which may have started afresh."""
+        flow = self.places.key(place)
+        estimate = self.estimate(flow)
+        number = self.make_room(estimate)
+        if number is None:
+            self.places.remove(place)
+        else:
+            place.number = number
+            self.leaders[number], self.scores[number] = flow, estimate
+
+    def export_state(self) -> list[int | str]:
+        return [self.config.depth, self.config.width, self.config.unit]
+
+    def import_state(self, state: list[int | str]) -> None:
+        if state != self.export_state():
+            self.cells.start_afresh()
 
     def estimate(self, flow: Flow) -> int:
         """At least what this flow has sent."""
-        return min(self.cells[self.cell(row, flow)] for row in self.rows())
+        least = u64(-1)
+        for row in self.rows():
+            least = min(least, self.cells[self.cell(row, flow)])
+        return least
 
     def report(self) -> Report:
         ranked = sorted(

@@ -1,6 +1,6 @@
 """The hook of the network monitor, for the host's end of each pod's interface."""
 
-from dataplane import (
+from lateen import (
     Address,
     Datagram,
     Ethernet,

@@ -1,35 +1,39 @@
 """One run of `lateen plan`: the NFs that share a device, their traffic, and their plans."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import chdir
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from controlplane import configuration
-from controlplane.daemon.specs import check_name
-from controlplane.planning import findings
-from controlplane.planning.plans import read_plan
-from controlplane.recipes import Recipe
+from controlplane.api.names import check_name
 from dataplane import LateenError, NetworkFunction, Settings
 from dataplane.compiler.pipeline import compile_nf
+from dataplane.loading import configuration
+from dataplane.loading.configured import ConfiguredNf, Named
+from dataplane.planner import device_files, model, search
 from dataplane.planner import layout as layouts
-from dataplane.planner import model, search
 from dataplane.planner.advice import advise
-from dataplane.planner.device import Device
+from dataplane.planner.device import DEFAULT_DEVICE, Device
 from dataplane.planner.greedy import Limits, greedy
 from dataplane.planner.model import Tenant
 from dataplane.planner.plan import Plan
+from dataplane.planner.plan_files import read_plan, save_plan
 from dataplane.planner.workload import Workload
+from testbed import findings
+from testbed.files import check_files
 from testbed.profiling import Numbers, workload_of
+from testbed.replay import File, paths_of
 from testbed.two_way import TwoWay
 
 log = logging.getLogger("lateen")
 
 
-class Sharer(Settings):
+class Function(Settings):
     name: str
     nf: str
     config: str | None = None
@@ -43,11 +47,11 @@ class Sharer(Settings):
     plan: str | None = None
 
 
-class Sharers(Settings):
-    functions: list[Sharer] = Field(min_length=1, max_length=16)
+class Functions(Settings):
+    functions: list[Function] = Field(min_length=1, max_length=16)
 
 
-class Wishes(Settings):
+class Constraints(Settings):
     cores: int | None
     host_cores: int | None
     rate: int | None = Field(ge=1, le=10**12)
@@ -83,21 +87,105 @@ class Result(NamedTuple):
     document: dict[str, Any]
 
 
+@dataclass
+class Predicted:
+    """Its attributes are the keys of `lateen plan --json`."""
+
+    name: str
+    device: str
+    predicted_pps: int
+    bottleneck: str
+    ceilings: dict[str, int]
+    cores: int
+    host_cores: int
+    host_cores_busy: float
+    frames: list[str]
+    host_share: float
+    nic_share: float
+    placement: dict[str, Any]
+    memories: dict[str, Any]
+    advice: list[dict[str, Any]]
+
+
+def plan(
+    nf: Named,
+    traffic: File | None = None,
+    settings: Mapping[str, Any] | None = None,
+    device: str | None = None,
+    output: File | None = None,
+    two_way: bool = False,
+    **more: Any,
+) -> Predicted:
+    """Predict an NF's throughput on a device, and choose where its state lives.
+
+    `more` are the other options of `lateen plan`, such as `flows`, `zipf` or `host_cores`.
+    """
+    wanted = {key: more.pop(key, None) for key in Constraints.model_fields}
+    evaluated, captures = more.pop("plan", None), paths_of(traffic)
+    if captures and more:
+        raise LateenError(f"`{next(iter(more))}` cannot go with a capture as the traffic")
+    check_files(captures, paths_of(output))
+    name, configured = getattr(nf, "__name__", str(nf)), ConfiguredNf(nf, settings or {})
+    source = captures[0] if captures else more
+    result = plan_one(
+        name, configured, source, device, wanted, evaluated and Path(evaluated), two_way
+    )
+    if output:
+        save_plan(result.plans[name], Path(output))
+    return Predicted(**result.document)
+
+
+def plan_one(
+    name: str,
+    configured: ConfiguredNf,
+    traffic: str | dict[str, Any],
+    device: str | None,
+    constraints: dict[str, Any],
+    evaluated: Path | None,
+    two_way: bool,
+) -> Result:
+    """`traffic` is a capture, or the fields of `Numbers`."""
+    given = read_plan(evaluated) if evaluated else None
+    if given and evaluated and not device:
+        device = device_files.name_from(given.device, evaluated.parent)
+    source = traffic if isinstance(traffic, str) else configuration.check_options(Numbers, traffic)
+    return _plan_on(
+        device,
+        constraints,
+        lambda found: [Request(tenant_of(name, configured, source, found, two_way=two_way), given)],
+    )
+
+
+def plan_together(path: Path, device: str | None, constraints: dict[str, Any]) -> Result:
+    return _plan_on(device, constraints, partial(requests_in, path))
+
+
+def _plan_on(
+    named: str | None, constraints: dict[str, Any], requests_on: Callable[[Device], list[Request]]
+) -> Result:
+    device = device_files.find(named := named or DEFAULT_DEVICE)
+    if device_files.is_another_hosts(named):
+        log.warning("%s describes another machine. Run `lateen calibrate` for this one.", named)
+    wanted = configuration.check_options(Constraints, constraints)
+    limits = wanted.limits_on(device)
+    return work_out(requests_on(device), device, named, limits, wanted.rate)
+
+
 def tenant_of(
-    name: str, recipe: Recipe, traffic: str | Numbers, device: Device, *, two_way: bool
+    name: str, configured: ConfiguredNf, traffic: str | Numbers, device: Device, *, two_way: bool
 ) -> Tenant:
-    nf = TwoWay(recipe.build()) if two_way else recipe.build()
+    nf = TwoWay(configured.build()) if two_way else configured.build()
     workload = workload_of(nf, [traffic] if isinstance(traffic, str) else traffic)
     if workload is None:
         raise LateenError(f"{traffic} has no packets to plan for")
-    filled = [n for n, item in enumerate(workload.anatomy.items) if item.is_filled]
+    filled = [n for n, item in enumerate(workload.footprint.items) if item.is_filled]
     if filled and not workload.totals[filled].any():
         log.warning("No packet used a flow table of %s. Is this traffic addressed to it?", name)
-    return tenant_on(device, workload, recipe.build)._replace(name=name)
+    return tenant_on(device, workload, configured.build)._replace(name=name)
 
 
 def tenant_on(device: Device, workload: Workload, make_nf: Callable[[], NetworkFunction]) -> Tenant:
-    tenant = Tenant(workload, greedy(workload.anatomy, device, Limits()))
+    tenant = Tenant(workload, greedy(workload.footprint, device, Limits()))
     if device.switch is None:
         return tenant
     from dataplane.targets.doca.lowering.pipeline import Pipeline
@@ -107,7 +195,7 @@ def tenant_on(device: Device, workload: Workload, make_nf: Callable[[], NetworkF
 
 def requests_in(path: Path, device: Device) -> list[Request]:
     """Paths are from the file."""
-    sharers = configuration.check_file(Sharers, configuration.read_file(path), path).functions
+    sharers = configuration.check_file(Functions, configuration.read_file(path), path).functions
     requests, names = [], [sharer.name for sharer in sharers]
     for sharer in sharers:
         check_name(sharer.name, "a function's name")
@@ -118,8 +206,8 @@ def requests_in(path: Path, device: Device) -> list[Request]:
             traffic = configuration.check_file(Numbers, traffic, f"{path}: {sharer.name}'s traffic")
         with chdir(path.parent):
             base = configuration.read_file(Path(sharer.config)) if sharer.config else {}
-            recipe = Recipe(sharer.nf, configuration.patched(base, sharer.settings or {}))
-            tenant = tenant_of(sharer.name, recipe, traffic, device, two_way=sharer.two_way)
+            configured = ConfiguredNf(sharer.nf, configuration.patched(base, sharer.settings or {}))
+            tenant = tenant_of(sharer.name, configured, traffic, device, two_way=sharer.two_way)
             plan = read_plan(Path(sharer.plan)) if sharer.plan else None
         share = sharer.weight / sum(each.weight for each in sharers)
         requests.append(Request(tenant._replace(share=share), plan))
@@ -137,14 +225,14 @@ def work_out(
         raise LateenError("give every function a `plan` to evaluate, or none")
     else:
         tenants = [_laid_out(tenant, plan, device, limits) for tenant, plan in given]
-    if problems := layouts.overflows(device, [(t.workload.anatomy, t.layout) for t in tenants]):
+    if problems := layouts.overflows(device, [(t.workload.footprint, t.layout) for t in tenants]):
         raise LateenError(f"that does not fit {device.name}: {'; '.join(problems)}")
     prediction = model.predict(device, tenants)
     if rate and prediction.pps < 0.999 * rate:
         log.warning("%s packets a second is out of reach. This is the nearest.", f"{rate:,.0f}")
     plans = [
         layouts.plan_of(
-            tenant.layout, tenant.workload.anatomy, device, named, tenant.workload.busy
+            tenant.layout, tenant.workload.footprint, device, named, tenant.workload.busy
         ).model_copy(update={"expected": model.signs_of(split)})
         for tenant, split in zip(tenants, prediction.splits, strict=True)
     ]
@@ -159,6 +247,6 @@ def _laid_out(tenant: Tenant, plan: Plan, device: Device, limits: Limits) -> Ten
         "cores": limits.cores or plan.cores,
         "host_cores": limits.host_cores or plan.host_cores,
     }
-    layout = layouts.layout_of(plan.model_copy(update=cores), tenant.workload.anatomy, device)
+    layout = layouts.layout_of(plan.model_copy(update=cores), tenant.workload.footprint, device)
     frames = tuple(family for family in layout.frames if family in tenant.frames)
     return tenant._replace(layout=layout._replace(frames=frames))

@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from controlplane.runtime.playback import batches_of
 from dataplane import NetworkFunction, Port, Settings, TcpFlag
 from dataplane.compiler.pipeline import compile_nf
 from dataplane.planner.workload import Workload
 from dataplane.ports.batch import Batch
-from dataplane.ports.capture.reader import CaptureReader
 from dataplane.targets.soft.profiling.engine import ProbedEngine
 from dataplane.targets.soft.profiling.profiler import Profiler
 from testbed import frames
@@ -59,23 +59,11 @@ def workload_of(
         for batch in sources.opening():
             engine.process(batch)
         sources = [sources.traffic.batches()]
-    profiler = Profiler(engine, engine.anatomy)
+    profiler = Profiler(engine, engine.footprint)
     profiler.begin()
-    for source in sources:
-        shift = None
-        for batch in _batches_of(source, resizes=engine.resizes):
-            if profiler.is_full:
-                break
-            if shift is None and batch.count:
-                shift = max(engine.now - batch.descriptors[0].time, 0)
-            batch.time_shift = shift or 0
-            engine.process(batch)
-    return Workload(engine.anatomy, profiler.profile()) if profiler.packets else None
-
-
-def _batches_of(source: str | Iterable[Batch], *, resizes: bool) -> Iterator[Batch]:
-    if not isinstance(source, str):
-        yield from source
-        return
-    with CaptureReader(source, resizes=resizes) as reader:
-        yield from reader.batches()
+    for batch in batches_of(engine, sources, []):
+        if profiler.is_full:
+            break
+        engine.process(batch)
+        batch.free()
+    return Workload(engine.footprint, profiler.profile()) if profiler.packets else None

@@ -1,34 +1,27 @@
 """Showing benign traffic to the detectors' training."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
-from controlplane.nids.lookout import Look, Lookout
-from controlplane.nids.patrol import Patrol
-from controlplane.nids.training import Lessons
-from dataplane import targets
-from dataplane.ports.batch import Batch
-from nf.nids import Nids
-from testbed.replay import Summary, replay
+from controlplane.runtime.playback import Source, Summary
+from nf.nids.sampler import FlowSampler, Snapshot
+from nf.nids.schedule import Observed
+from nf.nids.training import TrainingSet
+from testbed.replay import Progress, Session, no_progress
 from testbed.traffic import Traffic
 
 #: Benign traffic, for the labs and benchmarks that need some model.
 QUIET_MINUTE = Traffic(packets=31_000, rate=500, flows=50, churn=10, replies=0.5)
 
 
-def lessons_in(
-    sources: Sequence[str | Iterable[Batch]], progress: Callable[[int], None] = lambda _: None
-) -> tuple[Lessons, Summary]:
-    nids, lessons = Nids(Nids.Config()), Lessons()
-    engine, lookout = targets.start(nids, "soft"), Lookout(nids)
+def training_set_of(
+    sources: Sequence[Source], progress: Progress = no_progress
+) -> tuple[TrainingSet, Summary]:
+    training_set = TrainingSet()
 
-    def see(look: Look) -> None:
-        lessons.see(look)
-        if look.is_final:
-            lookout.learn(look, ())
+    def see(snapshot: Snapshot, sampler: FlowSampler) -> None:
+        training_set.see(snapshot)
+        if snapshot.is_final:
+            sampler.learn(snapshot, ())
 
-    patrol = Patrol(lookout, see)
-    summary = replay(
-        engine, sources, None, lambda batch: patrol.lead(engine.process, batch), progress=progress
-    )
-    patrol.finish()
-    return lessons, summary
+    outcome = Session(lambda: Observed(see)).play("", sources, progress=progress)
+    return training_set, outcome.summary

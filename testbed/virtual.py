@@ -1,31 +1,32 @@
 """A deployment with ports, in virtual time.
 
-Its programs, its gate and its residency are the real ones. Only the host's queue is modelled: each
-packet takes the host a fixed time, and one that it sheds takes `SHEDDING_COST`.
+Its programs, admission control and residency are the real ones. Only the host's queue is modelled:
+each packet takes the host a fixed time, and one that it sheds takes `SHEDDING_COST`.
 """
 
 from collections import Counter, deque
 from typing import Any
 
-from controlplane.overload import OverloadPolicy
 from controlplane.residency.manager import Residency
 from dataplane import MILLISECOND, SECOND, NetworkFunction
-from dataplane.bpf.maps import Block
+from dataplane.admission.control import AdmissionControl
+from dataplane.admission.policy import OverloadPolicy
+from dataplane.admission.state import Interface
 from dataplane.bpf.programs import Action
 from dataplane.compiler.pipeline import compile_nf
 from dataplane.native.library import call_directly
 from dataplane.ports.batch import Batch
 from dataplane.ports.columns import descriptor_array
-from dataplane.ports.live.layout import BURST, FRAMES
-from dataplane.targets.gate.host import Doorkeeper
-from dataplane.targets.gate.lobby import Interface
+from dataplane.ports.counts import Counts, drops_in
+from dataplane.ports.kernel.layout import BURST, FRAMES
+from dataplane.targets.site import Site
 from dataplane.targets.soft.engine import SoftEngine
-from dataplane.targets.xdp import hops
+from dataplane.targets.xdp import hops, stats
 from dataplane.targets.xdp.design import Design
 from dataplane.targets.xdp.ports import PortPrograms
 from dataplane.targets.xdp.tier import XdpTier
 
-#: In nanoseconds: what taking a frame from a ring and judging it are assumed to cost.
+#: In nanoseconds: what taking a frame from a ring and classifying it are assumed to cost.
 SHEDDING_COST = 60
 _REVIEWS = 20 * MILLISECOND
 # A test run's packets come from the loopback interface.
@@ -47,22 +48,20 @@ class VirtualNode:
         self.host = SoftEngine(nf, program, 0)
         self.nic = self.residency = None
         if design:
-            block = Block.create("memory", design.layout.size)
-            self.nic, self.tier = (
-                PortPrograms(design, block),
-                XdpTier(design, block, self.host, call_directly),
-            )
-            self.nic.open_gate()
+            self.host.tier = self.tier = XdpTier(design, self.host, Site())
+            self.nic = PortPrograms(design, self.tier.block)
+            self.tier.admission_memory = self.nic.admission_memory
+            self.nic.start_admission()
             self.tier.begin()
-            self.residency = Residency(self.tier.shelves)
-        self.door = self.nic.doorkeeper if self.nic else Doorkeeper()
-        self.door.lobby.salt[0] = 1
-        self.door.guard(self.host, self.tier.settling if self.nic else (0, 0))
-        self.door.set_policy(**policy.for_the_gate())
-        hops.publish(self.door.lobby, _PORTS, None)
+            self.residency = Residency(self.tier.offload_tables)
+        self.admission = AdmissionControl(self.host)
+        self.admission.state.salt[0] = 1
+        self.admission.guard()
+        self.admission.set_policy(**policy.parameters())
+        hops.publish(self.admission.state, _PORTS, None)
         self._cost, self._burst = SECOND / capacity, Batch(BURST, 0)
         self._taken = self._now = self._reviewed = self._overflows = 0
-        #: The time of each change in the gate's level, and the new level.
+        #: The time of each change in admission control's level, and the new level.
         self.levels: list[tuple[int, int]] = [(0, 0)]
 
     def load(self, batch: Batch) -> None:
@@ -94,11 +93,11 @@ class VirtualNode:
     def pass_time(self, until: int) -> None:
         """Whatever is queued stays there."""
         self._now = max(self._now, until)
-        call_directly(self.door.advance, self.door.address, self._now)
+        call_directly(self.admission.advance, self.admission.address, self._now)
 
     def arrive(self, number: int) -> None:
         if self.nic:
-            self.door.lobby.clock[0] = self._times[number]
+            self.admission.state.clock[0] = self._times[number]
             action = self.nic.program.run_at(self._addresses[number], self._sizes[number])
             if action != Action.PASS:
                 self.forwarded += [number] * (action == Action.REDIRECT)
@@ -118,7 +117,9 @@ class VirtualNode:
         burst[:] = self._packets[numbers]
         burst["time"] = self._now
         self.host.lend_spare(self._batch, 0)
-        call_directly(self.door.process, self.door.address, self._burst.table.address, len(numbers))
+        call_directly(
+            self.admission.process, self.admission.address, self._burst.table.address, len(numbers)
+        )
         verdicts = burst["verdict"].tolist()
         self.forwarded += (n for n, verdict in zip(numbers, verdicts, strict=True) if not verdict)
         shed = sum(verdict > len(self.host.reasons) for verdict in verdicts)
@@ -132,16 +133,22 @@ class VirtualNode:
     def drops(self) -> dict[str, int]:
         sources: list[Any] = [
             self.host.drops(),
-            self.door.drops(),
+            self.admission.drops(),
             {"receive queue full": self._overflows},
         ]
-        sources += [self.nic.counts().drops] if self.nic else []
+        sources += [drops_in(self.nic_counts())] if self.nic else []
         return dict(sum(map(Counter, sources), Counter()))
 
+    def nic_counts(self) -> Counts:
+        assert self.nic is not None
+        return stats.read(self.nic.stats, self.host.reasons, ["a", "b"])
+
     def _review(self, oldest: int) -> int:
-        most = call_directly(self.door.review, self.door.address, self._now, oldest, self._taken)
+        most = call_directly(
+            self.admission.review, self.admission.address, self._now, oldest, self._taken
+        )
         self._taken = 0
-        if (level := self.door.lobby.level[0]) != self.levels[-1][1]:
+        if (level := self.admission.state.level[0]) != self.levels[-1][1]:
             self.levels.append((self._now, level))
         if self.residency and self._now - self._reviewed >= _REVIEWS:
             self._reviewed = self._now

@@ -13,13 +13,8 @@ from dataplane import NetworkFunction
 from dataplane.testing import Harness
 from tests.support import sources
 from tests.support.daemons import GATEWAY, running_daemon
+from tests.support.manual import PAGES, blocks
 from tests.support.outside import ROOT, lateen
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -33,7 +28,7 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_run(page, tmp_path, monkeypatch):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    lateen("examples", cwd=tmp_path)
     (tmp_path / "my_nf.py").write_text(blocks(ROOT / "docs/tutorial.md", "python")[0])
     with ExitStack() as cleanup:
         for line in "".join(blocks(page, "sh")).splitlines():
@@ -49,8 +44,9 @@ def test_commands_run(page, tmp_path, monkeypatch):
                 assert done.returncode == 0, f"{line}\n{done.stderr}"
 
 
-def test_the_clients_examples_run(monkeypatch):
-    with_client, with_finsy = blocks(ROOT / "docs/api.md", "python")
+def test_the_apis_examples_run(monkeypatch, tmp_path):
+    alone, with_client, with_finsy = blocks(ROOT / "docs/api.md", "python")
+    assert b"over rate" in subprocess.check_output([sys.executable, "-c", alone], cwd=tmp_path)
     with running_daemon() as daemon:
         monkeypatch.setenv("LATEEN_ADDRESS", daemon.address)
         shown = subprocess.check_output([sys.executable, "-c", with_client], cwd=ROOT, text=True)
@@ -77,7 +73,9 @@ def test_whole_nfs_compile_and_run(tmp_path):
 
 def test_the_manual_quotes_its_example_files():
     example = "".join(path.read_text() for path in sorted((ROOT / "examples").glob("*.py")))
-    pages = (ROOT / f"docs/{name}.md" for name in ("tutorial", "hooks", "example", "gnn"))
+    pages = (
+        ROOT / f"docs/{name}.md" for name in ("tutorial", "hooks", "example", "gnn", "extending")
+    )
     # The tutorial's first is the reader's own file.
     for block in [block for page in pages for block in blocks(page, "python")][1:]:
         # Methods are quoted without their class's indentation.

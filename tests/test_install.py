@@ -32,6 +32,12 @@ def test_the_wheel_replays_a_capture(tmp_path):
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     assert (packages / "testbed/bench/peers/nat.c").exists()
 
+    bare = {"PATH": "", "HOME": str(tmp_path)}
+    subprocess.run([environment / "bin/lateen", "examples"], cwd=tmp_path, env=bare, check=True)
+    written, kept = ({p.name for p in (at / "examples").glob("*.*")} for at in (tmp_path, ROOT))
+    assert written == {name for name in kept if not name.startswith(".")}
+    subprocess.run([environment / "bin/lateen", "new", "guard"], cwd=tmp_path, env=bare, check=True)
+
     (tmp_path / "in.pcap").write_bytes(pcap([(1, 0, FRAME, len(FRAME))]))
     command = [
         environment / "bin" / "lateen",
@@ -41,7 +47,6 @@ def test_the_wheel_replays_a_capture(tmp_path):
         "--set",
         "public=203.0.113.1",
     ]
-    bare = {"PATH": "", "HOME": str(tmp_path)}
     output = subprocess.check_output([*command, "-o", "out.pcap", "--json"], cwd=tmp_path, env=bare)
     assert json.loads(output)["forwarded"] == 1
     assert bytes([203, 0, 113, 1]) in (tmp_path / "out.pcap").read_bytes()

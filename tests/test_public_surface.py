@@ -1,15 +1,19 @@
 """What programs may rely on. public_surface.txt gains names, and never loses one."""
 
 import importlib
+import pkgutil
 from importlib.metadata import entry_points
 from pathlib import Path
 
 import typer
 
-from controlplane import catalog
-from controlplane.api import control_pb2, detector_pb2, netmon_pb2
+import lateen
+from controlplane.api import control_pb2, netmon_pb2
+from dataplane.loading import catalog
+from nf.nids.remote import detector_pb2
 
-MODULES = ("dataplane", "dataplane.testing", "controlplane.client", "testbed.gnn")
+MODULES = [f"lateen.{each.name}" for each in pkgutil.iter_modules(lateen.__path__)]
+MODULES += ["dataplane", "dataplane.testing", "controlplane.client", "testbed.gnn"]
 
 
 def commands(title, command):
@@ -20,6 +24,7 @@ def commands(title, command):
 
 
 def surface():
+    yield "import lateen", dir(lateen)
     for name in MODULES:
         yield name, sorted(importlib.import_module(name).__all__)
     for name in catalog.installed_names():

@@ -8,8 +8,9 @@ from scapy.contrib.gtp import GTP_U_Header, GTPEchoRequest, GTPPDUSessionContain
 from scapy.layers.inet import IP, UDP
 from scapy.utils import RawPcapReader
 
-from controlplane import catalog
-from dataplane import LateenError, targets
+from dataplane import LateenError
+from dataplane.loading import catalog
+from dataplane.targets import choice
 from dataplane.testing import Harness
 from tests.support.outside import ROOT, lateen_json, need_bpf
 from tests.support.packets import ether, fragments
@@ -20,7 +21,7 @@ USER = IP(src="10.45.0.7", dst="198.51.100.7") / UDP() / bytes(200)
 SETTINGS = {"bytes_per_second": 20_000}
 
 
-@pytest.mark.parametrize("name", targets.TARGETS)
+@pytest.mark.parametrize("name", choice.installed())
 def test_each_target_gives_the_users_own_packets(name, tmp_path):
     if name == "xdp":
         need_bpf()
@@ -59,5 +60,5 @@ def test_python_outside_process_sees_the_live_table(target):
     assert 7 in table and 8 not in table
     assert (table.lookup(7).bytes, table.key(table.peek(7))) == (228, 7)
     if target != "python":
-        with pytest.raises(LateenError, match="only `add` changes"):
+        with pytest.raises(LateenError, match="only `add`"):
             table.insert(8)

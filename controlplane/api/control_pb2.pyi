@@ -22,7 +22,7 @@ NIC: Place
 PINNED: Place
 
 class Spec(_message.Message):
-    __slots__ = ("function", "settings_json", "target", "wiring", "nic_entries", "xdp_mode", "plan_json", "cores", "hardware_meters", "data")
+    __slots__ = ("function", "settings_json", "target", "wiring", "nic_entries", "xdp_mode", "plan_json", "cores", "hardware_meters", "data", "options_json")
     class DataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -40,6 +40,7 @@ class Spec(_message.Message):
     CORES_FIELD_NUMBER: _ClassVar[int]
     HARDWARE_METERS_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_JSON_FIELD_NUMBER: _ClassVar[int]
     function: Function
     settings_json: str
     target: str
@@ -50,7 +51,8 @@ class Spec(_message.Message):
     cores: int
     hardware_meters: bool
     data: _containers.ScalarMap[str, bytes]
-    def __init__(self, function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., cores: _Optional[int] = ..., hardware_meters: _Optional[bool] = ..., data: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
+    options_json: str
+    def __init__(self, function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., cores: _Optional[int] = ..., hardware_meters: _Optional[bool] = ..., data: _Optional[_Mapping[str, bytes]] = ..., options_json: _Optional[str] = ...) -> None: ...
 
 class Function(_message.Message):
     __slots__ = ("name", "files")
@@ -84,15 +86,17 @@ class Port(_message.Message):
     def __init__(self, role: _Optional[str] = ..., interface: _Optional[str] = ...) -> None: ...
 
 class DeployRequest(_message.Message):
-    __slots__ = ("name", "spec")
+    __slots__ = ("name", "spec", "can_attach")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SPEC_FIELD_NUMBER: _ClassVar[int]
+    CAN_ATTACH_FIELD_NUMBER: _ClassVar[int]
     name: str
     spec: Spec
-    def __init__(self, name: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ...) -> None: ...
+    can_attach: bool
+    def __init__(self, name: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ..., can_attach: _Optional[bool] = ...) -> None: ...
 
 class UpdateRequest(_message.Message):
-    __slots__ = ("name", "function", "settings_json", "patch_json", "target", "wiring", "discard_state", "nic_entries", "xdp_mode", "plan_json", "cores", "hardware_meters", "data")
+    __slots__ = ("name", "function", "settings_json", "patch_json", "target", "wiring", "discard_state", "nic_entries", "xdp_mode", "plan_json", "cores", "hardware_meters", "data", "options_json", "can_attach")
     class DataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -113,6 +117,8 @@ class UpdateRequest(_message.Message):
     CORES_FIELD_NUMBER: _ClassVar[int]
     HARDWARE_METERS_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_JSON_FIELD_NUMBER: _ClassVar[int]
+    CAN_ATTACH_FIELD_NUMBER: _ClassVar[int]
     name: str
     function: Function
     settings_json: str
@@ -126,19 +132,59 @@ class UpdateRequest(_message.Message):
     cores: int
     hardware_meters: bool
     data: _containers.ScalarMap[str, bytes]
-    def __init__(self, name: _Optional[str] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., patch_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., discard_state: _Optional[bool] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., cores: _Optional[int] = ..., hardware_meters: _Optional[bool] = ..., data: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
+    options_json: str
+    can_attach: bool
+    def __init__(self, name: _Optional[str] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., patch_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., discard_state: _Optional[bool] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., cores: _Optional[int] = ..., hardware_meters: _Optional[bool] = ..., data: _Optional[_Mapping[str, bytes]] = ..., options_json: _Optional[str] = ..., can_attach: _Optional[bool] = ...) -> None: ...
 
 class Change(_message.Message):
-    __slots__ = ("deployment", "changed", "warnings", "pause_seconds")
+    __slots__ = ("deployment", "changed", "warnings", "pause_seconds", "wanted_files")
     DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
     CHANGED_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
     PAUSE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    WANTED_FILES_FIELD_NUMBER: _ClassVar[int]
     deployment: Deployment
     changed: bool
     warnings: _containers.RepeatedScalarFieldContainer[str]
     pause_seconds: float
-    def __init__(self, deployment: _Optional[_Union[Deployment, _Mapping]] = ..., changed: _Optional[bool] = ..., warnings: _Optional[_Iterable[str]] = ..., pause_seconds: _Optional[float] = ...) -> None: ...
+    wanted_files: _containers.RepeatedCompositeFieldContainer[WantedFile]
+    def __init__(self, deployment: _Optional[_Union[Deployment, _Mapping]] = ..., changed: _Optional[bool] = ..., warnings: _Optional[_Iterable[str]] = ..., pause_seconds: _Optional[float] = ..., wanted_files: _Optional[_Iterable[_Union[WantedFile, _Mapping]]] = ...) -> None: ...
+
+class WantedFile(_message.Message):
+    __slots__ = ("key", "path", "is_input")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    IS_INPUT_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    path: str
+    is_input: bool
+    def __init__(self, key: _Optional[str] = ..., path: _Optional[str] = ..., is_input: _Optional[bool] = ...) -> None: ...
+
+class CheckRequest(_message.Message):
+    __slots__ = ("deploy", "update", "earlier", "earlier_bytes", "removable")
+    DEPLOY_FIELD_NUMBER: _ClassVar[int]
+    UPDATE_FIELD_NUMBER: _ClassVar[int]
+    EARLIER_FIELD_NUMBER: _ClassVar[int]
+    EARLIER_BYTES_FIELD_NUMBER: _ClassVar[int]
+    REMOVABLE_FIELD_NUMBER: _ClassVar[int]
+    deploy: DeployRequest
+    update: UpdateRequest
+    earlier: _containers.RepeatedScalarFieldContainer[str]
+    earlier_bytes: int
+    removable: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, deploy: _Optional[_Union[DeployRequest, _Mapping]] = ..., update: _Optional[_Union[UpdateRequest, _Mapping]] = ..., earlier: _Optional[_Iterable[str]] = ..., earlier_bytes: _Optional[int] = ..., removable: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class CheckResponse(_message.Message):
+    __slots__ = ("changed", "memory_bytes", "displaced", "wanted_files")
+    CHANGED_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    DISPLACED_FIELD_NUMBER: _ClassVar[int]
+    WANTED_FILES_FIELD_NUMBER: _ClassVar[int]
+    changed: bool
+    memory_bytes: int
+    displaced: _containers.RepeatedScalarFieldContainer[str]
+    wanted_files: _containers.RepeatedCompositeFieldContainer[WantedFile]
+    def __init__(self, changed: _Optional[bool] = ..., memory_bytes: _Optional[int] = ..., displaced: _Optional[_Iterable[str]] = ..., wanted_files: _Optional[_Iterable[_Union[WantedFile, _Mapping]]] = ...) -> None: ...
 
 class RemoveRequest(_message.Message):
     __slots__ = ("name",)
@@ -167,7 +213,7 @@ class GetDeploymentRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ...) -> None: ...
 
 class Deployment(_message.Message):
-    __slots__ = ("name", "nf", "target", "routed", "settings_json", "phase", "problem", "device_id", "revision", "restarts", "pid", "memory_bytes", "resizes", "counters", "tables", "ports", "backends", "residency", "overload", "defence")
+    __slots__ = ("name", "nf", "target", "routed", "settings_json", "phase", "problem", "device_id", "revision", "restarts", "pid", "memory_bytes", "resizes", "counters", "tables", "ports", "backends", "residency", "overload", "defence", "controller_json", "metrics")
     class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         PHASE_UNSPECIFIED: _ClassVar[Deployment.Phase]
@@ -198,6 +244,8 @@ class Deployment(_message.Message):
     RESIDENCY_FIELD_NUMBER: _ClassVar[int]
     OVERLOAD_FIELD_NUMBER: _ClassVar[int]
     DEFENCE_FIELD_NUMBER: _ClassVar[int]
+    CONTROLLER_JSON_FIELD_NUMBER: _ClassVar[int]
+    METRICS_FIELD_NUMBER: _ClassVar[int]
     name: str
     nf: str
     target: str
@@ -218,7 +266,44 @@ class Deployment(_message.Message):
     residency: Residency
     overload: Overload
     defence: Defence
-    def __init__(self, name: _Optional[str] = ..., nf: _Optional[str] = ..., target: _Optional[str] = ..., routed: _Optional[bool] = ..., settings_json: _Optional[str] = ..., phase: _Optional[_Union[Deployment.Phase, str]] = ..., problem: _Optional[str] = ..., device_id: _Optional[int] = ..., revision: _Optional[int] = ..., restarts: _Optional[int] = ..., pid: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., resizes: _Optional[bool] = ..., counters: _Optional[_Union[Counters, _Mapping]] = ..., tables: _Optional[_Iterable[_Union[Table, _Mapping]]] = ..., ports: _Optional[_Iterable[_Union[PortStatus, _Mapping]]] = ..., backends: _Optional[_Iterable[_Union[Backend, _Mapping]]] = ..., residency: _Optional[_Union[Residency, _Mapping]] = ..., overload: _Optional[_Union[Overload, _Mapping]] = ..., defence: _Optional[_Union[Defence, _Mapping]] = ...) -> None: ...
+    controller_json: str
+    metrics: _containers.RepeatedCompositeFieldContainer[Metric]
+    def __init__(self, name: _Optional[str] = ..., nf: _Optional[str] = ..., target: _Optional[str] = ..., routed: _Optional[bool] = ..., settings_json: _Optional[str] = ..., phase: _Optional[_Union[Deployment.Phase, str]] = ..., problem: _Optional[str] = ..., device_id: _Optional[int] = ..., revision: _Optional[int] = ..., restarts: _Optional[int] = ..., pid: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., resizes: _Optional[bool] = ..., counters: _Optional[_Union[Counters, _Mapping]] = ..., tables: _Optional[_Iterable[_Union[Table, _Mapping]]] = ..., ports: _Optional[_Iterable[_Union[PortStatus, _Mapping]]] = ..., backends: _Optional[_Iterable[_Union[Backend, _Mapping]]] = ..., residency: _Optional[_Union[Residency, _Mapping]] = ..., overload: _Optional[_Union[Overload, _Mapping]] = ..., defence: _Optional[_Union[Defence, _Mapping]] = ..., controller_json: _Optional[str] = ..., metrics: _Optional[_Iterable[_Union[Metric, _Mapping]]] = ...) -> None: ...
+
+class Metric(_message.Message):
+    __slots__ = ("name", "help", "value", "labels")
+    class LabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    HELP_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    help: str
+    value: float
+    labels: _containers.ScalarMap[str, str]
+    def __init__(self, name: _Optional[str] = ..., help: _Optional[str] = ..., value: _Optional[float] = ..., labels: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class CallControllerRequest(_message.Message):
+    __slots__ = ("deployment", "command", "arguments_json")
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    COMMAND_FIELD_NUMBER: _ClassVar[int]
+    ARGUMENTS_JSON_FIELD_NUMBER: _ClassVar[int]
+    deployment: str
+    command: str
+    arguments_json: str
+    def __init__(self, deployment: _Optional[str] = ..., command: _Optional[str] = ..., arguments_json: _Optional[str] = ...) -> None: ...
+
+class CallControllerResponse(_message.Message):
+    __slots__ = ("result_json",)
+    RESULT_JSON_FIELD_NUMBER: _ClassVar[int]
+    result_json: str
+    def __init__(self, result_json: _Optional[str] = ...) -> None: ...
 
 class GetCountersRequest(_message.Message):
     __slots__ = ("deployment",)

@@ -45,9 +45,15 @@ def capture(
 ) -> None:
     """Write sampled packets as pcapng, until Ctrl-C. A drop's reason is its comment."""
     from dataplane import LateenError
+    from dataplane.output import is_standard_output, whole_file
     from dataplane.ports.batch import Frame
-    from dataplane.ports.capture.annotated import INBOUND, OUTBOUND, AnnotatedWriter
-    from dataplane.ports.capture.output import whole_file
+    from dataplane.ports.capture.annotated import (
+        INBOUND,
+        OUTBOUND,
+        AnnotatedWriter,
+        check_annotated,
+    )
+    from dataplane.signals import ending_signals
 
     given = {"every": every, "host": host, "port": port, "dropped": dropped or None}
     settings = {key: value for key, value in given.items() if value is not None}
@@ -57,15 +63,15 @@ def capture(
         raise LateenError("with --hook, the hook itself chooses the packets")
     if dropped and interface:
         raise LateenError("--dropped is for a deployment")
-    if output.lower().removesuffix(".gz").endswith((".pcap", ".cap")):
-        raise LateenError(f"{output}: pcap cannot hold reasons and directions. Name it .pcapng.")
+    check_annotated(output)
     place, written = hooks.place_of(name, interface, at), 0
+    is_streamed = is_standard_output(output)
     with (
         connect() as client,
         whole_file(output) as file,
         client.hooks.capture(hook, settings, **place) as samples,
     ):
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
+        for number in ending_signals():
             signal.signal(number, lambda *_: threading.Thread(target=samples.close).start())
         if seconds is not None:
             signal.setitimer(signal.ITIMER_REAL, max(seconds, 0.001))
@@ -77,9 +83,9 @@ def capture(
                 Frame(each.frame, each.time_ns, wire=each.wire_length), each.reason, direction
             )
             written += 1
-            if output == "-":
+            if is_streamed:
                 file.flush()
         writer.finish()
     text = f"{written:,} packets written to {output}; {samples.lost:,} lost"
     result = {"packets": written, "lost": samples.lost}
-    display.print_result(dict(result) if as_json else text, stdout_is_taken=output == "-")
+    display.print_result(dict(result) if as_json else text, output)

@@ -16,14 +16,14 @@ log = logging.getLogger("lateen")
 
 Ports = Annotated[
     list[str] | None,
-    typer.Option("--port", metavar="ROLE=INTERFACE", help="Two make a bump in the wire."),
+    typer.Option(
+        "--port",
+        metavar="ROLE=INTERFACE",
+        help="Or ROLE=KIND:ADDRESS. Two make a bump in the wire.",
+    ),
 ]
 Routed = Annotated[
     bool, typer.Option("--routed", help="Forward between the ports by the kernel's routes.")
-]
-Target = Annotated[
-    str | None,
-    typer.Option(metavar="T", help="soft, xdp, nfp or doca. At first soft, or the plan's."),
 ]
 XdpMode = Annotated[
     str | None,
@@ -43,7 +43,7 @@ def deploy(
     ] = None,
     config_file: options.ConfigFile = None,
     assignments: options.Assignments = None,
-    target: Target = None,
+    target: options.Target = None,
     ports: Ports = None,
     routed: Routed = False,
     nic_entries: options.NicEntries = None,
@@ -51,10 +51,11 @@ def deploy(
     plan: options.PlanFile = None,
     xdp_mode: XdpMode = None,
     hardware_meters: options.HardwareMeters = False,
+    more: options.TargetOptions = None,
     as_json: options.Json = False,
 ) -> None:
     """Start an NF in the daemon. Without ports, it takes only injected packets."""
-    from controlplane import configuration
+    from dataplane.loading import configuration
 
     settings = configuration.gather(config_file, assignments or [])
     if name is None:
@@ -73,6 +74,7 @@ def deploy(
             plan=plan,
             cores=cores,
             hardware_meters=hardware_meters,
+            options=options.of_target(more),
         )
     _show("deployed", change, as_json)
 
@@ -92,7 +94,7 @@ def update(
     nf: Annotated[
         str | None, typer.Option("--nf", metavar="NF", help="A new version of its code.")
     ] = None,
-    target: Target = None,
+    target: options.Target = None,
     ports: Ports = None,
     routed: Routed = False,
     nic_entries: options.NicEntries = None,
@@ -103,15 +105,16 @@ def update(
     ] = None,
     xdp_mode: XdpMode = None,
     hardware_meters: Annotated[bool | None, typer.Option(help="On doca; see `deploy`.")] = None,
+    more: options.TargetOptions = None,
     discard_state: DiscardState = False,
     as_json: options.Json = False,
 ) -> None:
     """Change a deployment, and keep its state and its packets."""
-    from controlplane import configuration
     from dataplane import LateenError
+    from dataplane.loading import configuration
 
     is_for_nic = any(
-        each is not None for each in (nic_entries, xdp_mode, cores, plan, hardware_meters)
+        each is not None for each in (nic_entries, xdp_mode, cores, plan, hardware_meters, more)
     )
     if not (config_file or assignments or nf or target or ports or routed or is_for_nic):
         raise LateenError("say what to change: --set KEY=VALUE, -c FILE, --nf NF or --port")
@@ -129,6 +132,7 @@ def update(
             plan=plan,
             cores=cores,
             hardware_meters=hardware_meters,
+            options=options.of_target(more),
             discard_state=discard_state,
         )
     _show("updated" if change.changed else "unchanged", change, as_json)
@@ -153,21 +157,27 @@ def apply(
         bool, typer.Option("--prune", help="Remove the deployments that the file lacks.")
     ] = False,
     discard_state: DiscardState = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the file and say what would be done.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Deploy or update what a file describes. What is so already is left alone."""
-    from controlplane import manifest
+    from controlplane.client import manifest
 
     done = []
     with connect() as client:
-        steps = manifest.apply(client, file, prune=prune, discard_state=discard_state)
-        for name, action, change in steps:
-            for warning in change.warnings if change else ():
+        steps = manifest.apply(
+            client, file, prune=prune, discard_state=discard_state, dry_run=dry_run
+        )
+        for name, action, warnings in steps:
+            for warning in warnings:
                 log.warning("%s: %s", name, warning)
             done.append({"name": name, "action": action})
             if not as_json:
-                print(name, action, flush=True)
+                print(name, f"would be {action}" if dry_run else action, flush=True)
     if as_json:
+        done.sort(key=lambda step: step["action"] != "removed")
         display.print_json({"deployments": done})
 
 

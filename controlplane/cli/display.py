@@ -5,16 +5,19 @@ import sys
 import textwrap
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 
 def print_json(document: object) -> None:
     print(json.dumps(document, indent=2))
 
 
-def print_result(result: str | dict[str, object], *, stdout_is_taken: bool = False) -> None:
-    """Text as it is, or a document as JSON. It goes to stderr if packets go to stdout."""
+def print_result(result: str | dict[str, object], *written: str | Path | None) -> None:
+    """Text as it is, or a document as JSON. It goes to stderr if a `written` file is stdout."""
+    from dataplane.output import is_standard_output
+
     text = result if isinstance(result, str) else json.dumps(result, indent=2)
-    print(text, file=sys.stderr if stdout_is_taken else sys.stdout)
+    print(text, file=sys.stderr if any(map(is_standard_output, written)) else sys.stdout)
 
 
 def table(rows: Iterable[Sequence[object]], right: Collection[int] = ()) -> str:
@@ -59,14 +62,6 @@ def fates(
 
 def share(part: int, whole: int) -> str:
     return f"{part:,} ({part / max(whole, 1):.1%})"
-
-
-def size(count: float) -> str:
-    for unit in ("B", "KiB", "MiB"):
-        if count < 1024:
-            return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
-        count /= 1024
-    return f"{count:.1f} GiB"
 
 
 @contextmanager

@@ -20,7 +20,7 @@ At = Annotated[
     str | None,
     typer.Option("--at", metavar="POINT", help="On an interface: tc, the default, or xdp."),
 ]
-_GLIMPSE = 20
+_PREVIEW = 20
 
 
 def place_of(deployment: str | None, interface: str | None, at: str | None) -> dict[str, str]:
@@ -46,7 +46,7 @@ def add(
     as_json: options.Json = False,
 ) -> None:
     """Attach a hook."""
-    from controlplane import configuration
+    from dataplane.loading import configuration
 
     settings = configuration.gather(config_file, assignments or [])
     name = name or options.default_name(program)
@@ -78,7 +78,7 @@ def show(
 ) -> None:
     """Show what a hook has counted."""
     with connect() as client:
-        tables = client.hooks.read(name, limit or (None if as_json else _GLIMPSE))
+        tables = client.hooks.read(name, limit or (None if as_json else _PREVIEW))
         counts = next((asdict(hook) for hook in client.hooks if hook.name == name), {})
     if as_json:
         display.print_json(counts | {"tables": {k: asdict(table) for k, table in tables.items()}})

@@ -37,7 +37,7 @@ def collector(
     tls_ca: remote.TlsCa = None,
 ) -> None:
     """Run the network monitor's collector."""
-    from controlplane.addresses import Tls, host_and_port
+    from controlplane.api.addresses import Tls, host_and_port
     from controlplane.kubernetes.api import Api
     from controlplane.kubernetes.inventory import Inventory
     from controlplane.netmon.collector import server
@@ -107,14 +107,14 @@ def monitor(
 def _run(work: Coroutine[Any, Any, None]) -> None:
     """Until it is told to end."""
     import asyncio
-    import signal
     from contextlib import suppress
 
     from dataplane import LateenError
+    from dataplane.signals import ending_signals
 
     async def main() -> None:
         task = asyncio.ensure_future(work)
-        for ending in (signal.SIGINT, signal.SIGTERM):
+        for ending in ending_signals():
             asyncio.get_running_loop().add_signal_handler(ending, task.cancel)
         with suppress(asyncio.CancelledError):
             await task

@@ -4,8 +4,8 @@ from controlplane.cli import display, options
 
 
 def list_functions(as_json: options.Json = False) -> None:
-    """List the installed NFs and their settings."""
-    from controlplane import catalog
+    """List the installed NFs, targets and kinds of port."""
+    from dataplane.loading import catalog
 
     functions = {name: catalog.find(name) for name in catalog.installed_names()}
     found = [
@@ -17,9 +17,11 @@ def list_functions(as_json: options.Json = False) -> None:
         }
         for name, function in functions.items()
     ]
+    targets, ports = map(catalog.installed_names, (catalog.TARGETS, catalog.PORTS))
     if as_json:
-        display.print_json({"nfs": found})
+        display.print_json({"nfs": found, "targets": targets, "ports": ports})
         return
     rows = [(nf["name"], nf["summary"], ", ".join(nf["required"])) for nf in found]
     print(display.table([("NF", "what it does", "needs"), *rows]))
+    print(f"\nTargets: {', '.join(targets)}\nKinds of port: {', '.join(ports)}")
     print("\n`lateen explain NF` shows all of an NF's settings.")

@@ -1,18 +1,42 @@
 """The entry point: it finds the subcommands, and turns users' mistakes into one message."""
 
 import atexit
+import errno
 import gc
 import logging
 import os
 import signal
 import sys
 from importlib.metadata import entry_points, version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
+
+from dataplane.errors import LateenError
+from dataplane.signals import ending_signals
 
 ENTRY_POINTS = "lateen.commands"
 USER_ERROR = 2
+_TASKS = {
+    "Write an NF": "new examples list explain build",
+    "Try it on traffic": "replay generate flows lab",
+    "Deploy it": "serve deploy update apply remove inject",
+    "Watch and steer a deployment": "status top state events call capture hook residency overload",
+    "Plan and measure": "plan calibrate bench doctor",
+    "Built on Lateen": "nids gnn",
+    "Kubernetes": "controller collector monitor",
+}
+
+
+class _ByTask(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        left = dict(self.commands)
+        for title, names in (_TASKS | {"From other packages": " ".join(left)}).items():
+            shown = [(name, left.pop(name)) for name in names.split() if name in left]
+            if shown:
+                with formatter.section(title):
+                    formatter.write_dl((f"{n:10}", c.get_short_help_str(66)) for n, c in shown)
 
 
 class _Messages(logging.Handler):
@@ -45,12 +69,14 @@ def main() -> None:
     # gRPC's own log would repeat, less clearly, what the messages say.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # Unwind, so that a partial output file is removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for number in set(ending_signals()) - {signal.SIGINT}:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     log = logging.getLogger("lateen")
     log.addHandler(_Messages())
     log.setLevel(logging.INFO)
 
     app = typer.Typer(
+        cls=_ByTask,
         callback=_lateen,
         no_args_is_help=True,
         add_completion=False,
@@ -65,14 +91,26 @@ def main() -> None:
         else:
             app.command(entry.name)(command)
     try:
-        app(prog_name="lateen")
-    except Exception as error:
-        from dataplane import LateenError
+        try:
+            app(prog_name="lateen")
+        finally:
+            if sys.stdout:
+                sys.stdout.flush()
+    except (LateenError, OSError) as error:
+        if isinstance(error, OSError):
+            # What is still buffered would fail again at the exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        if not isinstance(error, BrokenPipeError):
+            print(f"error: {_text_of(error)}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, BrokenPipeError) else USER_ERROR)
 
-        if not isinstance(error, LateenError):
-            raise
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(USER_ERROR)
+
+def _text_of(error: Exception) -> str:
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    is_output = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
+    subject = error.filename or ("cannot write the output" if is_output else "")
+    return f"{subject}: {error.strerror}".removeprefix(": ")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -25,9 +25,7 @@ Forwarded = Annotated[
 ]
 Target = Annotated[
     str | None,
-    typer.Option(
-        metavar="T", help="soft, xdp, nfp, doca or python. By default soft, or the plan's."
-    ),
+    typer.Option(metavar="T", help="One from `lateen list`. By default soft, or the plan's."),
 ]
 NicEntries = Annotated[
     int | None,
@@ -44,6 +42,10 @@ NicCores = Annotated[
 HardwareMeters = Annotated[
     bool, typer.Option("--hardware-meters", help="On doca, let the switch police; it is not exact.")
 ]
+TargetOptions = Annotated[
+    list[str] | None,
+    typer.Option("--option", metavar="KEY=VALUE", help="Another option of the target."),
+]
 PlanFile = Annotated[
     Path | None, typer.Option("--plan", metavar="FILE", help="A plan that `lateen plan` saved.")
 ]
@@ -53,6 +55,14 @@ Workers = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+
+
+def of_target(assignments: list[str] | None, **flags: object) -> dict[str, Any]:
+    """`--option`, and those of the target's options that have flags and were given."""
+    from dataplane.loading.configuration import gather
+
+    given = {key: value for key, value in flags.items() if value is not None and value is not False}
+    return gather(None, assignments or [], "--option") | given
 
 
 def default_name(program: str) -> str:

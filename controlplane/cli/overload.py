@@ -19,7 +19,7 @@ def overload(
     as_json: options.Json = False,
 ) -> None:
     """Show a deployment's load and its episodes of overload, or set its policy for them."""
-    from controlplane import configuration
+    from dataplane.loading import configuration
 
     policy = configuration.read_file(config_file) if config_file else None
     changes = configuration.gather(None, assignments or [])

@@ -36,6 +36,10 @@ def residency(
             getattr(client.table(name, table or ""), move)(entries)
         result = client.residency(name, policy)
     mode = f", {result.xdp_mode} XDP" * bool(result.xdp_mode)
-    shelves = display.records([*map(asdict, result.shelves)]) if result.shelves else "  no tables"
-    text = f"{name}: the policy is {result.policy}{mode}\n{shelves}"
+    tables = (
+        display.records([*map(asdict, result.offload_tables)])
+        if result.offload_tables
+        else "  no tables"
+    )
+    text = f"{name}: the policy is {result.policy}{mode}\n{tables}"
     display.print_result(asdict(result) if as_json else text)

@@ -35,9 +35,10 @@ def serve(
 
     from pydantic import Field
 
-    from controlplane import addresses, configuration
+    from controlplane.api import addresses
     from controlplane.daemon import server
     from dataplane import Settings
+    from dataplane.loading import configuration
 
     class Limits(Settings):
         max_memory: int = Field(ge=1)

@@ -11,7 +11,7 @@ from controlplane.cli import display, options, remote
 if TYPE_CHECKING:
     from controlplane.client import Client, TableInfo
 
-_GLIMPSE, _JSON_GLIMPSE = 10, 1000
+_PREVIEW, _JSON_PREVIEW = 10, 1000
 
 
 def entries_option(name: str, help_text: str) -> Any:
@@ -52,7 +52,7 @@ def state(
             display.print_result(counts if as_json else summary)
             return
         if limit is None and table is None:
-            limit = _JSON_GLIMPSE if as_json else _GLIMPSE
+            limit = _JSON_PREVIEW if as_json else _PREVIEW
         report = client.report(name) if table is None else {}
         infos = (
             client.deployment(name).tables if table is None else [client.table(name, table).info()]
@@ -87,7 +87,7 @@ def _look_at(
 ) -> dict[str, Any]:
     table = client.table(name, info.name)
     # Most registers are an NF's own bookkeeping, and long.
-    limit = 0 if is_overview and info.kind == "register" and info.entries > _GLIMPSE else limit
+    limit = 0 if is_overview and info.kind == "register" and info.entries > _PREVIEW else limit
     order = {field.name: place for place, field in enumerate(info.fields)}
     order["action"] = order.get("value.choice", 0)
     order["where"] = len(order)

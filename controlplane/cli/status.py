@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from controlplane.cli import display, emulation, options, remote
+from dataplane.errors import size_text
 
 if TYPE_CHECKING:
     from controlplane.client import Deployment
@@ -56,6 +57,10 @@ def _overview(deployments: list["Deployment"]) -> str:
     return "\n".join([display.table([heading, *rows], right=(4, 5, 6)), *problems])
 
 
+def _is_table(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(row, dict) for row in value)
+
+
 def _details(deployment: "Deployment") -> str:
     counters = deployment.counters
     facts = {
@@ -65,23 +70,25 @@ def _details(deployment: "Deployment") -> str:
         "restarts": deployment.restarts,
         "process": deployment.pid or "none",
         "P4Runtime device": deployment.device_id,
-        "state, when full": display.size(deployment.memory_bytes),
+        "state, when full": size_text(deployment.memory_bytes),
         "load": deployment.overload.level,
     }
     if residency := deployment.residency:
         facts["completed on the NIC"] = display.share(counters.on_nic, counters.packets)
         facts["residency"] = ", ".join(filter(None, (residency.policy, residency.xdp_mode)))
         facts |= {"plan": residency.drift} if residency.drift else {}
-    if defence := deployment.defence:
-        facts["attacks"] = f"{defence.attacks_under_way} under way, {defence.rules_in_force} rules"
-        facts |= {"detector": defence.detector_problem} if defence.detector_problem else {}
-    sections = {
+    if found := deployment.mitigation:
+        facts["attacks"] = f"{found.attacks_under_way} under way, {found.rules_in_force} rules"
+        facts |= {"detector": found.detector_problem} if found.detector_problem else {}
+    own = {key: rows for key, rows in deployment.controller.items() if _is_table(rows)}
+    facts |= {key: fact for key, fact in deployment.controller.items() if key not in own}
+    sections = own | {
         "routed ports" if deployment.routed else "ports": [
             {key: getattr(port, key) for key in ("role", "interface", "link", "received", "sent")}
             for port in deployment.ports
         ],
         "backends": list(map(asdict, deployment.backends)),
-        "on the NIC": list(map(asdict, residency.shelves)) if residency else [],
+        "on the NIC": list(map(asdict, residency.offload_tables)) if residency else [],
         "tables": [
             {key: getattr(table, key) for key in ("name", "kind", "entries", "capacity")}
             for table in deployment.tables

@@ -1,9 +1,10 @@
 """The typed client of `lateen serve`."""
 
-from controlplane.addresses import Tls
+from controlplane.api.addresses import Tls
+from controlplane.api.errors import ControlError
 from controlplane.client.client import Client
-from controlplane.client.defence import Alert, Defence, Rule, Standout
 from controlplane.client.hooks import Capture, HookInfo, Hooks, HookTable, Sampled
+from controlplane.client.mitigation import Alert, Mitigation, Rule, TopFeature
 from controlplane.client.predictors import Predictor
 from controlplane.client.results import (
     Backend,
@@ -15,14 +16,18 @@ from controlplane.client.results import (
     Event,
     Field,
     Injected,
+    OffloadTable,
     Overload,
     Port,
     Residency,
-    Shelf,
     TableInfo,
 )
 from controlplane.client.tables import Table, WriteError
-from controlplane.errors import ControlError
+
+#: Other names for the same classes.
+Defence = Mitigation
+Shelf = OffloadTable
+Standout = TopFeature
 
 __all__ = [
     "Alert",
@@ -42,6 +47,8 @@ __all__ = [
     "HookTable",
     "Hooks",
     "Injected",
+    "Mitigation",
+    "OffloadTable",
     "Overload",
     "Port",
     "Predictor",
@@ -53,5 +60,6 @@ __all__ = [
     "Table",
     "TableInfo",
     "Tls",
+    "TopFeature",
     "WriteError",
 ]

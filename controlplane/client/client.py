@@ -7,13 +7,14 @@ from typing import Any, Self
 
 from grpc import StatusCode
 
-from controlplane.addresses import Tls, default_address
 from controlplane.api import MAX_INJECTED_FRAMES
 from controlplane.api import control_pb2 as pb
+from controlplane.api.addresses import Tls, default_address
+from controlplane.api.errors import ControlError
 from controlplane.client.connection import Connection
 from controlplane.client.conversion import result_of
-from controlplane.client.defence import Defence, Rule
 from controlplane.client.hooks import Hooks
+from controlplane.client.mitigation import Mitigation, Rule
 from controlplane.client.predictors import Predictor
 from controlplane.client.results import (
     Change,
@@ -25,16 +26,15 @@ from controlplane.client.results import (
     Residency,
     TableInfo,
 )
-from controlplane.client.sources import function_of, settings_json
+from controlplane.client.sources import attach, function_of, settings_json
 from controlplane.client.tables import Table
-from controlplane.errors import ControlError
-from controlplane.nids import attachments
 from dataplane import LateenError, Report
 from dataplane.errors import did_you_mean
 
 #: For a call that may have to compile an NF.
 _COMPILING_TIMEOUT = 900
 _INJECTED_BYTES = 4 << 20
+Request = pb.DeployRequest | pb.UpdateRequest
 
 
 class Client:
@@ -74,29 +74,28 @@ class Client:
         plan: str | Path | None = None,
         cores: int | None = None,
         hardware_meters: bool = False,
+        options: Mapping[str, Any] | None = None,
         timeout: float = _COMPILING_TIMEOUT,
     ) -> Change:
         """`nf` is as on the command line. `ports` has interfaces by their roles.
 
-        `plan` is a file. The target is by default the plan's, or else soft.
+        `plan` is a file. The target is by default the plan's, or else soft. `options` are
+        any further ones of the target.
         """
-        data: dict[str, bytes] = {}
-        if attachments.has_nids(str(nf)):
-            settings = attachments.attached(settings or {}, data)
         spec = pb.Spec(
-            data=data,
             function=function_of(str(nf)),
             settings_json=settings_json(settings or {}),
             target=target,
-            wiring=_wiring(ports or {}, routed),
+            wiring=wiring_of(ports or {}, routed),
             nic_entries=nic_entries,
             xdp_mode=xdp_mode,
-            plan_json=_plan_json(plan),
+            plan_json=plan_json(plan),
             cores=cores,
             hardware_meters=hardware_meters,
+            options_json=settings_json(options) if options else "",
         )
-        request = pb.DeployRequest(name=name, spec=spec)
-        return Change._of(self._connection.call("Deploy", request, pb.Change, timeout))
+        request = pb.DeployRequest(name=name, spec=spec, can_attach=True)
+        return Change._of(self._change(request, timeout))
 
     def update(
         self,
@@ -114,6 +113,7 @@ class Client:
         cores: int | None = None,
         hardware_meters: bool | None = None,
         discard_state: bool = False,
+        options: Mapping[str, Any] | None = None,
         timeout: float = _COMPILING_TIMEOUT,
     ) -> Change:
         """`settings` takes the place of them all, and `changes` of those that it names.
@@ -122,27 +122,23 @@ class Client:
         """
         if routed and ports is None:
             raise LateenError("to make a deployment routed, give its ports too")
-        data: dict[str, bytes] = {}
-        if attachments.may_attach({**(settings or {}), **(changes or {})}) and attachments.has_nids(
-            str(nf or self.deployment(name).nf)
-        ):
-            settings, changes = (s and attachments.attached(s, data) for s in (settings, changes))
         request = pb.UpdateRequest(
             name=name,
-            data=data,
             function=None if nf is None else function_of(str(nf)),
             settings_json=None if settings is None else settings_json(settings),
             patch_json=settings_json(changes or {}),
             target=target,
-            wiring=None if ports is None else _wiring(ports, routed),
+            wiring=None if ports is None else wiring_of(ports, routed),
             discard_state=discard_state,
+            can_attach=True,
             nic_entries=nic_entries,
             xdp_mode=xdp_mode,
-            plan_json=None if plan is None else _plan_json(plan),
+            plan_json=None if plan is None else plan_json(plan),
             cores=cores,
             hardware_meters=hardware_meters,
+            options_json=settings_json(options) if options else "",
         )
-        return Change._of(self._connection.call("Update", request, pb.Change, timeout))
+        return Change._of(self._change(request, timeout))
 
     def remove(self, name: str) -> None:
         self._call("Remove", pb.RemoveRequest(name=name), pb.RemoveResponse)
@@ -164,11 +160,24 @@ class Client:
         response = self._call("GetReport", pb.GetReportRequest(deployment=name), pb.Report)
         return json.loads(response.tables_json)  # type: ignore[no-any-return]
 
+    def call(self, name: str, command: str, /, **arguments: Any) -> Any:
+        """Run a command of the NF's controller."""
+        request = pb.CallControllerRequest(
+            deployment=name, command=command, arguments_json=settings_json(arguments)
+        )
+        return json.loads(
+            self._call("CallController", request, pb.CallControllerResponse).result_json
+        )
+
     def table(self, name: str, table: str) -> Table:
         def describe() -> TableInfo:
-            tables = {info.name: info for info in self.deployment(name).tables}
+            deployment = self.deployment(name)
+            if deployment.problem or deployment.phase != "running":
+                # This waits for it, or fails if it is not running.
+                self.counters(name)
+                deployment = self.deployment(name)
+            tables = {info.name: info for info in deployment.tables}
             if table not in tables:
-                self.counters(name)  # It fails if that is because the deployment is not running.
                 message = f"there is no table `{table}`. {did_you_mean(table, tables)}"
                 raise ControlError(StatusCode.NOT_FOUND, message)
             return tables[table]
@@ -223,10 +232,12 @@ class Client:
             answer = self._call("SetOverloadPolicy", request, pb.Overload)
         return Overload._of(answer)
 
-    def defence(self, name: str) -> Defence:
+    def mitigation(self, name: str) -> Mitigation:
         """The alerts and the rules of a deployment's `nids`."""
         request = pb.GetDefenceRequest(deployment=name)
-        return Defence._of(self._call("GetDefence", request, pb.Defence))
+        return Mitigation._of(self._call("GetDefence", request, pb.Defence))
+
+    defence = mitigation
 
     def lift_rules(self, name: str, which: Sequence[int | str] | None = None) -> list[Rule]:
         """End rules, by their ids or their victims' addresses. None stands for all."""
@@ -242,6 +253,28 @@ class Client:
         found = self._call("ListPredictors", pb.ListPredictorsRequest(), pb.ListPredictorsResponse)
         return [result_of(Predictor, each) for each in found.predictors]
 
+    def _change(self, request: Request, timeout: float = _COMPILING_TIMEOUT) -> pb.Change:
+        """Only the daemon runs the NF's code, so only it knows which settings name files."""
+        method = "Deploy" if isinstance(request, pb.DeployRequest) else "Update"
+        change = self._connection.call(method, request, pb.Change, timeout)
+        if change.wanted_files and request.can_attach:
+            attach(request, change.wanted_files)
+            return self._change(request, timeout)
+        return change
+
+    def _check(self, request: Request, context: pb.CheckRequest) -> pb.CheckResponse:
+        """The request gets its files, so that it is ready for `_change`."""
+        if isinstance(request, pb.DeployRequest):
+            asked = pb.CheckRequest(deploy=request)
+        else:
+            asked = pb.CheckRequest(update=request)
+        asked.MergeFrom(context)
+        answer = self._connection.call("Check", asked, pb.CheckResponse, _COMPILING_TIMEOUT)
+        if answer.wanted_files and request.can_attach:
+            attach(request, answer.wanted_files)
+            return self._check(request, context)
+        return answer
+
     def _inject(self, request: pb.InjectRequest) -> pb.InjectResponse:
         return self._call("Inject", request, pb.InjectResponse)  # type: ignore[no-any-return]
 
@@ -249,15 +282,15 @@ class Client:
         return self._connection.call(method, request, kind, self._timeout)
 
 
-def _plan_json(plan: str | Path | None) -> str:
+def plan_json(plan: str | Path | None) -> str:
     if not plan:
         return ""
-    from controlplane.planning.plans import Planned
+    from dataplane.planner.plan_files import Planned
 
     return Planned.read(Path(plan)).as_json()
 
 
-def _wiring(ports: Mapping[str, str], routed: bool) -> pb.Wiring:
+def wiring_of(ports: Mapping[str, str], routed: bool) -> pb.Wiring:
     return pb.Wiring(ports=[pb.Port(role=r, interface=i) for r, i in ports.items()], routed=routed)
 
 

@@ -8,10 +8,9 @@ from typing import Any, Generic, TypeVar
 import grpc
 from google.protobuf.message import Message
 
-from controlplane import addresses, transport
-from controlplane.addresses import Tls
-from controlplane.api import MAX_MESSAGE_SIZE, REFUSAL_TRAILER
-from controlplane.errors import ControlError
+from controlplane.api import MAX_MESSAGE_SIZE, REFUSAL_TRAILER, addresses, transport
+from controlplane.api.addresses import Tls
+from controlplane.api.errors import ControlError
 
 Response = TypeVar("Response", bound=Message)
 

@@ -9,10 +9,10 @@ from typing import Any, Literal, Self
 from grpc import StatusCode
 
 from controlplane.api import control_pb2 as pb
+from controlplane.api.errors import ControlError
 from controlplane.client.connection import Connection, Stream
 from controlplane.client.conversion import result_of
 from controlplane.client.sources import function_of, settings_json
-from controlplane.errors import ControlError
 from dataplane import LateenError
 
 

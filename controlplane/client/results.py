@@ -1,13 +1,13 @@
 """What the client returns. proto/lateen/v1/control.proto describes each field."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
 from controlplane.api import control_pb2 as pb
 from controlplane.client.conversion import result_of
-from controlplane.client.defence import Defence
+from controlplane.client.mitigation import Mitigation
 
 
 @dataclass(frozen=True)
@@ -62,12 +62,12 @@ class TableInfo:
 
     @classmethod
     def _of(cls, message: pb.Table) -> Self:
-        own = [result_of(Field, field) for field in message.fields]
+        own = [result_of(Field, each) for each in message.fields]
         return result_of(cls, message, fields=own, actions=list(message.actions))
 
 
 @dataclass(frozen=True)
-class Shelf:
+class OffloadTable:
     table: str
     capacity: int
     resident: int
@@ -89,14 +89,18 @@ class Emulation:
 @dataclass(frozen=True)
 class Residency:
     policy: str
-    shelves: list[Shelf]
+    shelves: list[OffloadTable]
     xdp_mode: str
     drift: str = ""
     emulation: Emulation | None = None
 
+    @property
+    def offload_tables(self) -> list[OffloadTable]:
+        return self.shelves
+
     @classmethod
     def _of(cls, message: pb.Residency) -> Self:
-        shelves, emulation = [result_of(Shelf, s) for s in message.shelves], None
+        shelves, emulation = [result_of(OffloadTable, s) for s in message.shelves], None
         if message.HasField("emulation"):
             busy = dict(message.emulation.utilisation)
             emulation = result_of(Emulation, message.emulation, utilisation=busy)
@@ -171,7 +175,13 @@ class Deployment:
     residency: Residency | None
     overload: Overload
     #: None without `nids`.
-    defence: Defence | None = None
+    defence: Mitigation | None = None
+    #: What its controller says of itself.
+    controller: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def mitigation(self) -> Mitigation | None:
+        return self.defence
 
     @classmethod
     def _of(cls, message: pb.Deployment) -> Self:
@@ -186,7 +196,8 @@ class Deployment:
             backends=[result_of(Backend, backend) for backend in message.backends],
             residency=Residency._of(message.residency) if message.HasField("residency") else None,
             overload=Overload._of(message.overload),
-            defence=Defence._of(message.defence) if message.HasField("defence") else None,
+            controller=json.loads(message.controller_json or "{}"),
+            defence=Mitigation._of(message.defence) if message.HasField("defence") else None,
         )
 
 

@@ -1,30 +1,38 @@
-"""An NF's own files, gathered so that the daemon can keep them. None of them is run here."""
+"""An NF's files, and those that its settings name, gathered for the daemon. None is run here."""
 
 import ast
 import json
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from controlplane.api import MAX_MESSAGE_SIZE
 from controlplane.api import control_pb2 as pb
-from controlplane.catalog import split_chain, split_file
 from dataplane import LateenError
+from dataplane.language.settings import key_spelling
+from dataplane.loading.catalog import split_chain, split_file
+from dataplane.loading.importer import RESERVED
+
+MAX_INPUT_SIZE = 12 << 20
 
 
 def function_of(text: str, folder: Path = Path()) -> pb.Function:
     """`text` is as on the command line, with paths from `folder`."""
     function, names = pb.Function(), []
-    for part in split_chain(text, folder):
-        file, class_name = split_file(part)
+    parts = [(part, *split_file(part)) for part in split_chain(text, folder)]
+    paths = {file: folder / Path(file).expanduser() for _, file, _ in parts if file}
+    roots = list(dict.fromkeys(path.parent.resolve() for path in paths.values()))
+    for part, file, class_name in parts:
         if file is None:
             names.append(part.lower())
             continue
-        path = folder / Path(file).expanduser()
-        _gather(path.parent, path.name, function, set())
-        names.append(f"{path.name}:{class_name}" if class_name else path.name)
+        # Files from different folders stay apart, since each has its own neighbours.
+        path, found = paths[file], dict[str, bytes]()
+        prefix = f"{roots.index(path.parent.resolve()) + 1}/" * (len(roots) > 1)
+        _gather(path.parent, path.name, found)
+        function.files.update({prefix + name: source for name, source in found.items()})
+        names.append(f"{prefix}{path.name}:{class_name}".removesuffix(":"))
     function.name = ",".join(names)
     return function
 
@@ -37,21 +45,47 @@ def settings_json(settings: Mapping[str, Any]) -> str:
         raise LateenError("a setting's key must be text or a number") from None
 
 
-def _gather(root: Path, name: str, function: pb.Function, seen: set[str]) -> None:
-    seen.add(name)
+def read_file(path: Path, most: int) -> bytes:
     try:
-        with (root / name).open("rb") as file:
-            source = file.read(MAX_MESSAGE_SIZE + 1)
+        with path.expanduser().open("rb") as file:
+            content = file.read(most + 1)
     except OSError as error:
-        raise LateenError(f"{root / name}: {error.strerror}") from None
-    if function.files.setdefault(name, source) != source:
-        raise LateenError(f"the chain has two different files named {name}. Rename one.")
+        raise LateenError(f"{path}: {error.strerror}") from None
+    if len(content) > most:
+        raise LateenError(f"{path}: a file for the daemon has at most {most >> 20} MiB")
+    return content
+
+
+def attach(request: pb.DeployRequest | pb.UpdateRequest, wanted: Iterable[pb.WantedFile]) -> None:
+    """Supply the files that the daemon asks for, but only those that the request itself names."""
+    holder = request.spec if isinstance(request, pb.DeployRequest) else request
+    request.can_attach = False
+
+    def supplied(key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: supplied(name, item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [supplied(key, item) for item in value]
+        for file in wanted if isinstance(value, str) else ():
+            if file.is_input and file.path in (value, *map(str.strip, value.split(","))):
+                holder.data[file.path] = read_file(Path(file.path), MAX_INPUT_SIZE)
+            elif file.path == value and key_spelling(key).rpartition(".")[2] == file.key.lower():
+                return str(Path(value).expanduser().absolute())
+        return value
+
+    for field, text in holder.ListFields():
+        if field.name in ("settings_json", "patch_json") and text:
+            setattr(holder, field.name, json.dumps(supplied("", json.loads(text))))
+
+
+def _gather(root: Path, name: str, found: dict[str, bytes]) -> None:
+    found[name] = source = read_file(root / name, MAX_MESSAGE_SIZE)
     for module in _imports(source, Path(name).parent.parts):
         for depth in range(1, len(module) + 1):
             stem = "/".join(module[:depth])
             for neighbour in (f"{stem}.py", f"{stem}/__init__.py"):
-                if neighbour not in seen and (root / neighbour).is_file():
-                    _gather(root, neighbour, function, seen)
+                if neighbour not in found and (root / neighbour).is_file():
+                    _gather(root, neighbour, found)
 
 
 def _imports(source: bytes, package: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
@@ -63,7 +97,4 @@ def _imports(source: bytes, package: tuple[str, ...]) -> Iterator[tuple[str, ...
                 start = package[: len(package) + 1 - level] if level else ()
                 start += tuple(module.split(".")) if module else ()
                 paths = ((*start, *alias.name.split(".")) for alias in node.names)
-                yield from (path for path in paths if path[0] not in _INSTALLED)
-
-
-_INSTALLED = {"dataplane", "nf", "controlplane", "testbed", *sys.stdlib_module_names}
+                yield from (path for path in paths if path[0] not in RESERVED)

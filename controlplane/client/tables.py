@@ -6,9 +6,9 @@ from itertools import islice, zip_longest
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from controlplane.api import control_pb2 as pb
+from controlplane.api.errors import CODES, ControlError
 from controlplane.client.connection import Connection
 from controlplane.client.results import TableInfo
-from controlplane.errors import CODES, ControlError
 from dataplane import LateenError
 from dataplane.language.bits import Bits
 

@@ -2,35 +2,37 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Concatenate, Protocol
 
 from grpc import StatusCode
 
-from controlplane import files
 from controlplane.api import control_pb2 as pb
+from controlplane.api.errors import ControlError, FilesWantedError
 from controlplane.daemon import specs
 from controlplane.daemon.events import Events
-from controlplane.daemon.process import RunnerProcess
+from controlplane.daemon.process import STUCK_AFTER, Arguments, Result, RunnerProcess
 from controlplane.daemon.receivers import receivers_for
 from controlplane.daemon.records import RECORD_FILE, Record, StateDirectory
 from controlplane.daemon.version import Version
-from controlplane.errors import ControlError
 from controlplane.p4runtime.arbitration import Controllers
+from controlplane.runner.runner import Runner
 from dataplane import LateenError
-from dataplane.targets.xdp.attachment import withdraw
-from dataplane.targets.xdp.pins import Pins
-
-Result = TypeVar("Result")
+from dataplane.bpf.attachment import withdraw
+from dataplane.bpf.pins import Pins
+from dataplane.state import files
 
 # The wait between restarts doubles up to this. A version that lasts as long starts afresh.
 _LONGEST_WAIT = 60
 # Listing deployments waits no longer for one that is busy.
-_STATUS_PATIENCE = 2
+_STATUS_TIMEOUT = 2
+_CHECKS_FOR_STUCK = 0.1
+_STUCK = "a version is still in the NF's own Python, such as `__init__`. An update would end it."
+_BOTH_VERSIONS = "An update needs room for both versions at once. "
 
 
 class Host(Protocol):
@@ -43,7 +45,7 @@ class Host(Protocol):
 
     def check_ports(self, deployment: "Deployment", wiring: pb.Wiring) -> None: ...
 
-    def check_memory(self, deployment: "Deployment", size: int) -> None: ...
+    def check_memory(self, wanted: int, advice: str) -> None: ...
 
     def is_observed(self, deployment: str) -> bool: ...
 
@@ -56,7 +58,7 @@ class Deployment:
         self.running: Version | None = None
         self.candidate: Version | None = None
         self._host = host
-        self._tell = partial(host.events.publish, self.name)
+        self._emit = partial(host.events.publish, self.name)
         self._changing = asyncio.Lock()
         # Requests wait for this, while it starts and while one version hands over to the next.
         self._settled = asyncio.Event()
@@ -74,24 +76,36 @@ class Deployment:
 
     @property
     def memory(self) -> int:
-        return max((each.memory for each in (self.running, self.candidate) if each), default=0)
+        """During an update, that of both versions."""
+        return sum(each.memory for each in {self.running, self.candidate} if each)
 
-    async def settle(self) -> None:
-        while not self._settled.is_set():
-            await self._settled.wait()
+    async def settle(self, *, unless_stuck: bool = False) -> None:
+        while not self._settled.is_set() and not (unless_stuck and self._is_stuck):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._settled.wait(), _CHECKS_FOR_STUCK)
 
-    async def ask(self, method: str, *arguments: Any) -> Any:
+    async def ask(
+        self,
+        method: Callable[Concatenate[Runner, Arguments], Result],
+        *arguments: Arguments.args,
+        **named: Arguments.kwargs,
+    ) -> Result:
         await self.settle()
         if self.running is None:
             message = f"`{self.name}` is not running: {self.problem}"
             raise ControlError(StatusCode.UNAVAILABLE, message)
-        return await self.running.process.ask(method, *arguments)
+        return await self.running.process.ask(method, *arguments, **named)
 
     async def status(self, *, detailed: bool) -> pb.Deployment:
+        problem = _STUCK if self._is_stuck else self.problem
         if self.phase == pb.Deployment.RUNNING:
-            with suppress(TimeoutError, ControlError):
-                async with asyncio.timeout(None if detailed else _STATUS_PATIENCE):
-                    self._last_status = await self.ask("status", detailed)
+            try:
+                async with asyncio.timeout(STUCK_AFTER if detailed else _STATUS_TIMEOUT):
+                    self._last_status = await self.ask(Runner.status, detailed)
+            except TimeoutError:
+                problem = problem or "it is busy, so these are its last known counts"
+            except ControlError:
+                problem = self.problem
         spec, running = self.record.spec, self.running
         status = pb.Deployment(
             name=self.name,
@@ -100,7 +114,7 @@ class Deployment:
             routed=spec.wiring.routed,
             settings_json=spec.settings_json if detailed else "",
             phase=self.phase,
-            problem=self.problem,
+            problem=problem,
             device_id=self.record.device_id,
             revision=self.record.revision,
             restarts=self.restarts,
@@ -111,14 +125,23 @@ class Deployment:
             status.counters.lost_packet_ins += self.controllers.lost_packet_ins
         return status
 
-    async def deploy(self) -> pb.Change:
-        async with self._changing:
-            self._host.check_ports(self, self.record.spec.wiring)
-            return await self._launch(self.record, is_new=True, may_lose=False)
+    async def deploy(self, *, can_attach: bool) -> pb.Change:
+        try:
+            async with self._changing:
+                self._host.check_ports(self, self.record.spec.wiring)
+                return await self._launch(self.record, can_attach=can_attach)
+        except ControlError:
+            # An update that has ended a hanging first version has the lock before this.
+            async with self._changing:
+                if self.running is None:
+                    raise
+            return pb.Change(changed=True, warnings=["an update has taken its place"])
 
     async def update(self, request: pb.UpdateRequest) -> pb.Change:
-        await self.settle()
-        async with self._changing:
+        await self.settle(unless_stuck=True)
+        # A mistake in the request must end no other version.
+        specs.updated(self.record.spec, request)
+        async with self._changing_first():
             spec = specs.updated(self.record.spec, request)
             if self.running and specs.are_alike(spec, self.record.spec):
                 return pb.Change()
@@ -127,14 +150,16 @@ class Deployment:
                 if spec.wiring != self.record.spec.wiring:
                     self._host.check_ports(self, spec.wiring)
                 self._next_wiring = spec.wiring
-                return await self._launch(record, is_new=True, may_lose=request.discard_state)
+                may_lose, can_attach = request.discard_state, request.can_attach
+                return await self._launch(record, may_lose=may_lose, can_attach=can_attach)
             except LateenError as error:
-                self._tell("update_failed", f"an update failed: {error}")
+                if not (request.can_attach and isinstance(error, FilesWantedError)):
+                    self._emit("update_failed", f"an update failed: {error}", True)
                 raise
             finally:
                 self._next_wiring = pb.Wiring()
                 if self.record is record:
-                    self._tell("updated", f"updated to revision {record.revision}")
+                    self._emit("updated", f"updated to revision {record.revision}")
                     self._updated.set()
 
     def supervise(self) -> None:
@@ -145,19 +170,49 @@ class Deployment:
         self._is_stopped = True
         if self.candidate:
             self.candidate.abandon("the deployment was stopped")
-        async with self._changing:
+        async with self._changing_first():
             if self._supervisor:
                 self._supervisor.cancel()
             self.controllers.close()
             running, self.running = self.running, None
             self._enter(pb.Deployment.FAILED, "it was stopped")
             if running:
-                if keep_state:
-                    with suppress(ControlError):
-                        await running.process.ask("stop")
+                # So that its controller can finish. One that hangs cannot hold up a removal.
+                with suppress(ControlError, TimeoutError):
+                    async with asyncio.timeout(None if keep_state else STUCK_AFTER):
+                        await running.process.ask(Runner.stop, keep_state)
                 await running.discard()
 
-    async def _launch(self, record: Record, *, is_new: bool, may_lose: bool) -> pb.Change:
+    @property
+    def _is_stuck(self) -> bool:
+        return self.candidate is not None and self.candidate.process.is_stuck
+
+    @asynccontextmanager
+    async def _changing_first(self) -> AsyncIterator[None]:
+        """Wait for any other change, but end a version that hangs as it starts."""
+
+        async def end_what_hangs() -> None:
+            while True:
+                if self.candidate and self._is_stuck:
+                    self.candidate.abandon("it hung as it started, and another change came")
+                await asyncio.sleep(_CHECKS_FOR_STUCK)
+
+        watcher = asyncio.create_task(end_what_hangs())
+        try:
+            async with self._changing:
+                watcher.cancel()
+                yield
+        finally:
+            watcher.cancel()
+
+    async def _launch(
+        self,
+        record: Record,
+        *,
+        is_new: bool = True,
+        may_lose: bool = False,
+        can_attach: bool = False,
+    ) -> pb.Change:
         """The running version goes on until the next is compiled, and for good if that fails."""
         old = self.running
         sockets = await asyncio.to_thread(
@@ -165,11 +220,13 @@ class Deployment:
         )
         if self._is_stopped:
             raise ControlError(StatusCode.ABORTED, f"`{self.name}` was stopped meanwhile")
-        shared = [self._host.directory.lock, *(sock.fileno() for sock in sockets.values())]
-        process = RunnerProcess(shared, self._tell, self.controllers.packet_in)
+        shared = [self._host.directory.lock, *(sock.fileno() for sock in sockets.values() if sock)]
+        process = RunnerProcess(shared, self._emit, self.controllers.packet_in)
         self.candidate = new = Version(record, self.home, sockets, process)
         try:
-            await new.prepare(partial(self._host.check_memory, self))
+            advice = _BOTH_VERSIONS * bool(old) + specs.SMALLER
+            check_memory = partial(self._host.check_memory, advice=advice)
+            await new.prepare(check_memory, can_attach=can_attach, is_restart=old is None)
             pause = await _to_the_end(self._hand_over(old, new, is_new, may_lose))
         finally:
             self.candidate = None
@@ -180,13 +237,12 @@ class Deployment:
         if self.running is not new:
             await new.discard(survivor=old)
             spec = self.record.spec
-            kept = [port.interface for port in spec.wiring.ports if spec.target == "xdp"]
-            withdraw(self._host.pins, self.name, but=kept)
+            withdraw(self._host.pins, self.name, but=specs.pinned_interfaces(spec))
             return
         if old:
             await old.discard(survivor=new)
         try:
-            await new.process.ask("tidy")
+            await new.process.ask(Runner.tidy)
         except ControlError as error:
             new.warnings.append(f"its files could not be tidied: {error}")
 
@@ -201,19 +257,19 @@ class Deployment:
         was_settled = self._settled.is_set()
         self._settled.clear()
         try:
-            handover = await old.process.ask("pause") if old else None
+            handover = await old.process.ask(Runner.pause) if old else None
             paused = time.monotonic()
             try:
-                new.warnings += await new.process.ask("take_over", handover, may_lose)
+                new.warnings += await new.process.ask(Runner.take_over, handover, may_lose)
                 if staged:
                     staged.replace(path)
             except Exception:
                 if old:
-                    await old.process.ask("resume")
+                    await old.process.ask(Runner.resume)
                 raise
             self.record, self.running, self._last_status = new.record, new, pb.Deployment()
             try:
-                await new.process.ask("start", self._host.is_observed(self.name))
+                await new.process.ask(Runner.start, self._host.is_observed(self.name))
             except ControlError as error:
                 new.process.kill(str(error))
                 raise
@@ -249,7 +305,7 @@ class Deployment:
             if version is self.running:
                 self.running = None
                 self._enter(pb.Deployment.FAILED if wait else pb.Deployment.STARTING, problem)
-                self._tell("failed", f"{problem}. It starts again {_after(wait)}.")
+                self._emit("failed", f"{problem}. It starts again {_after(wait)}.", True)
                 await _to_the_end(version.discard())
 
     async def _restart(self) -> None:
@@ -262,9 +318,9 @@ class Deployment:
             except (LateenError, OSError) as error:
                 if self.running is None and not self._is_stopped:
                     self._enter(pb.Deployment.FAILED, str(error))
-                    self._tell("failed", f"it cannot start: {error}")
+                    self._emit("failed", f"it cannot start: {error}", True)
             else:
-                self._tell("restarted", "running again")
+                self._emit("restarted", "running again")
 
     def _enter(self, phase: "pb.Deployment.Phase", problem: str = "") -> None:
         self.phase, self.problem = phase, problem

@@ -8,13 +8,12 @@ from collections.abc import AsyncIterator
 from grpc import StatusCode
 
 from controlplane.api import control_pb2 as pb
-from controlplane.errors import ControlError
+from controlplane.api.errors import ControlError
 
 log = logging.getLogger("lateen")
 
 REMEMBERED, MAX_READERS = 1024, 64
 _LONGEST_MESSAGE = 2000
-_TROUBLES = "update_failed failed state_damaged state_lost attack alert_lost detector_down".split()
 
 
 class Events:
@@ -23,12 +22,10 @@ class Events:
         self._count = self._readers = 0
         self._news = asyncio.Event()
 
-    def publish(self, deployment: str, kind: str, message: str) -> None:
-        log.log(
-            logging.WARNING if kind in _TROUBLES else logging.INFO, "%s: %s", deployment, message
-        )
+    def publish(self, deployment: str, kind: str, message: str, is_warning: bool = False) -> None:
+        log.log(logging.WARNING if is_warning else logging.INFO, "%s: %s", deployment, message)
         self._count += 1
-        event = pb.Event(sequence=self._count, deployment=deployment, kind=kind)
+        event = pb.Event(sequence=self._count, deployment=deployment, kind=kind[:64])
         event.message = message[:_LONGEST_MESSAGE]
         event.time.GetCurrentTime()
         self._past.append(event)

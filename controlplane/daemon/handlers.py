@@ -11,7 +11,7 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
 from controlplane.api import REFUSAL_TRAILER
-from controlplane.errors import ControlError, code_of
+from controlplane.api.errors import ControlError, code_of
 from dataplane import LateenError
 
 log = logging.getLogger("lateen")

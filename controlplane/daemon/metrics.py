@@ -1,4 +1,4 @@
-"""Prometheus metrics. Labels come from a deployment's code or settings, never from packets."""
+"""Prometheus metrics. The daemon's own labels come from code or settings, never from packets."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
@@ -36,17 +36,14 @@ def _of_ports(name: str, help_text: str, field: str) -> Family:
     return Family(f"port_{name}", help_text, samples, ("role", "interface"))
 
 
-def _of_shelves(name: str, help_text: str, field: str) -> Family:
+def _of_offload_tables(name: str, help_text: str, field: str) -> Family:
     def samples(deployment: pb.Deployment) -> Iterator[Sample]:
-        return ((shelf.table, getattr(shelf, field)) for shelf in deployment.residency.shelves)
+        return (
+            (offloaded.table, getattr(offloaded, field))
+            for offloaded in deployment.residency.shelves
+        )
 
     return Family(f"nic_{name}", help_text, samples, ("table",))
-
-
-def _of_defence(name: str, help_text: str, value: Callable[[pb.Defence], int]) -> Family:
-    return Family(
-        f"nids_{name}", help_text, lambda d: [(value(d.defence),)] * d.HasField("defence")
-    )
 
 
 _ALWAYS = (
@@ -78,10 +75,10 @@ _WHILE_RUNNING = (
         lambda d: [(d.counters.lost_packet_ins,)],
     ),
     Family("nic_packets_total", "Packets completed on the NIC.", lambda d: [(d.counters.on_nic,)]),
-    _of_shelves("entries", "A table's entries on the NIC.", "resident"),
-    _of_shelves("entries_limit", "The NIC's room for a table's entries.", "capacity"),
-    _of_shelves("installs_total", "Entries moved to the NIC.", "installs"),
-    _of_shelves("evictions_total", "Entries moved off the NIC.", "evictions"),
+    _of_offload_tables("entries", "A table's entries on the NIC.", "resident"),
+    _of_offload_tables("entries_limit", "The NIC's room for a table's entries.", "capacity"),
+    _of_offload_tables("installs_total", "Entries moved to the NIC.", "installs"),
+    _of_offload_tables("evictions_total", "Entries moved off the NIC.", "evictions"),
     Family(
         "plan_drift",
         "Whether traffic has drifted from the plan.",
@@ -93,15 +90,6 @@ _WHILE_RUNNING = (
         lambda d: [(max(d.overload.level - d.overload.CALM, 0),)],
     ),
     Family("overload_episodes_total", "Episodes.", lambda d: [(d.overload.episode_count,)]),
-    Family(
-        "nids_alerts_total",
-        "Attacks that have been found.",
-        lambda d: sorted(d.defence.alert_counts.items()),
-        ("kind",),
-    ),
-    _of_defence("attacks", "Attacks under way.", lambda d: d.attacks_under_way),
-    _of_defence("rules", "Rules in force.", lambda d: d.rules_in_force),
-    _of_defence("detector_up", "Whether the detector answers.", lambda d: not d.detector_problem),
     _of_ports("up", "Whether a port's link is up.", "link"),
     _of_ports("received_packets_total", "Frames received.", "received"),
     _of_ports("received_bytes_total", "Bytes received.", "received_bytes"),
@@ -119,12 +107,6 @@ _WHILE_RUNNING = (
         lambda d: ((table.name, table.capacity) for table in d.tables),
         ("table",),
     ),
-    Family(
-        "backends",
-        "A service's backends.",
-        lambda d: _count_backends(d.backends),
-        ("service", "status"),
-    ),
 )
 
 _OF_PREDICTORS = (
@@ -138,12 +120,23 @@ _OF_PREDICTORS = (
 )
 
 
-def _count_backends(backends: Iterable[pb.Backend]) -> Iterator[Sample]:
-    services: dict[str, list[str]] = {}
-    for backend in backends:
-        services.setdefault(backend.service, []).append(backend.status)
-    for service, statuses in services.items():
-        yield from ((service, s, statuses.count(s)) for s in ("active", "draining", "down"))
+def _of_controllers(deployments: Iterable[pb.Deployment]) -> Iterable[Metric]:
+    """None takes a name that the daemon has."""
+    own = [
+        *(f.name for f in (*_ALWAYS, *_WHILE_RUNNING, *_OF_PREDICTORS)),
+        "grpc_requests",
+        "build",
+    ]
+    taken = {name.removesuffix("_total") for name in (*own, "build_info", "grpc_requests_created")}
+    families: dict[str, Metric] = {}
+    for deployment in deployments:
+        for each in deployment.metrics:
+            if (stem := each.name.removesuffix("_total")) not in taken:
+                kind: Any = "gauge" if stem == each.name else "counter"
+                family = families.setdefault(each.name, Metric(f"lateen_{stem}", each.help, kind))
+                labels = {"deployment": deployment.name, **each.labels}
+                family.add_sample(f"lateen_{each.name}", labels, each.value)
+    return families.values()
 
 
 class Metrics(Collector):
@@ -183,6 +176,7 @@ class Metrics(Collector):
                     for *values, number in samples(deployment):
                         family.add_metric([deployment.name, *map(str, values)], int(number))
                 yield family
+        yield from _of_controllers(running)
 
     async def _read(self) -> tuple[list[Any], list[Any]]:
         return await self._node.statuses(), self._node.predictors.describe()

@@ -8,24 +8,24 @@ from itertools import count
 
 from grpc import StatusCode
 
-from controlplane import files
 from controlplane.api import control_pb2 as pb
-from controlplane.cli.display import size
-from controlplane.daemon import records, specs
+from controlplane.api.errors import ControlError
+from controlplane.api.names import check_name
+from controlplane.daemon import hook_sites, records, specs
 from controlplane.daemon.deployment import Deployment
 from controlplane.daemon.events import Events
+from controlplane.daemon.hooks import Hooks
 from controlplane.daemon.predictors import Predictors
-from controlplane.daemon.receivers import check_interfaces
+from controlplane.daemon.process import temporary_runner
+from controlplane.daemon.receivers import check_ports
 from controlplane.daemon.records import Record, StateDirectory
-from controlplane.errors import ControlError
-from controlplane.monitor import sites
-from controlplane.monitor.hooks import Hooks
-from dataplane.errors import UnsupportedError, did_you_mean
-from dataplane.targets.xdp.attachment import withdraw
-from dataplane.targets.xdp.pins import Pins
+from controlplane.runner.runner import Runner
+from dataplane.bpf.attachment import withdraw
+from dataplane.bpf.pins import Pins
+from dataplane.errors import UnsupportedError, did_you_mean, size_text
+from dataplane.state import files
 
 MAX_DEPLOYMENTS = 64
-_SMALLER = "`lateen explain` shows which tables to make smaller."
 
 
 class Node:
@@ -44,7 +44,7 @@ class Node:
 
     def restore(self) -> None:
         def on_damage(name: str, message: str) -> None:
-            self.events.publish(name, "state_damaged", message)
+            self.events.publish(name, "state_damaged", message, True)
 
         for home, record in list(self.directory.records(on_damage)):
             self._deployments[home.name] = deployment = Deployment(home, record, self)
@@ -54,7 +54,7 @@ class Node:
         with suppress(UnsupportedError):
             for name in set(self.pins.deployments()) - set(self._deployments):
                 self._unpin(name)
-            sites.clear(self.pins)
+            hook_sites.clear(self.pins)
 
     def find(self, name: str) -> Deployment:
         if name not in self._deployments:
@@ -75,8 +75,8 @@ class Node:
         deployments = (deployment for _, deployment in sorted(self._deployments.items()))
         return await asyncio.gather(*(each.status(detailed=False) for each in deployments))
 
-    async def deploy(self, name: str, spec: pb.Spec) -> pb.Change:
-        specs.check_name(name)
+    async def deploy(self, name: str, spec: pb.Spec, *, can_attach: bool) -> pb.Change:
+        check_name(name)
         spec = specs.checked(spec)
         while name in self._removals:
             await asyncio.wait([self._removals[name]])
@@ -92,7 +92,7 @@ class Node:
         home.mkdir()
         self._deployments[name] = deployment = Deployment(home, Record(spec, device_id), self)
         try:
-            change = await deployment.deploy()
+            change = await deployment.deploy(can_attach=can_attach)
             await asyncio.to_thread(files.sync, home.parent)
         except BaseException:
             await self._discard(deployment)
@@ -100,6 +100,33 @@ class Node:
         deployment.supervise()
         self.events.publish(name, "deployed", f"deployed {spec.function.name}")
         return change
+
+    async def check(self, request: pb.CheckRequest) -> pb.CheckResponse:
+        change = request.update if request.HasField("update") else request.deploy
+        check_name(change.name)
+        present = None
+        if request.HasField("update"):
+            await (present := self.find(change.name)).settle(unless_stuck=True)
+            spec = specs.updated(present.record.spec, request.update)
+            if present.running and specs.are_alike(spec, present.record.spec):
+                return pb.CheckResponse(memory_bytes=present.running.memory)
+        else:
+            spec = specs.checked(request.deploy.spec)
+        self.check_ports(present, spec.wiring, *request.earlier, *request.removable)
+        async with temporary_runner(spec.function) as process:
+            await process.ask(Runner.build, spec, change.can_attach)
+            memory = await process.ask(Runner.compile)
+        earlier, removable = (
+            [self._deployments[name] for name in names if name in self._deployments]
+            for names in (request.earlier, request.removable)
+        )
+        freed = sum(each.memory for each in earlier) - request.earlier_bytes
+        self.check_memory(memory, freed=freed + sum(each.memory for each in removable))
+        count = len({*self._deployments, *request.earlier, change.name})
+        if memory <= self._free_memory() + freed and count <= MAX_DEPLOYMENTS:
+            removable = [each for each in self._holders_of(spec.wiring) if each in removable]
+        displaced = [each.name for each in removable]
+        return pb.CheckResponse(changed=True, memory_bytes=memory, displaced=displaced)
 
     async def remove(self, name: str) -> None:
         await self._discard(self.find(name))
@@ -115,26 +142,29 @@ class Node:
     def is_observed(self, deployment: str) -> bool:
         return self.hooks.observe(deployment)
 
-    def check_ports(self, deployment: Deployment, wiring: pb.Wiring) -> None:
-        check_interfaces(wiring)
-        wanted = {port.interface for port in wiring.ports}
-        for other in self._deployments.values():
-            if other is not deployment and (shared := wanted & other.interfaces):
+    def check_ports(self, deployment: Deployment | None, wiring: pb.Wiring, *gone: str) -> None:
+        check_ports(wiring)
+        for other in self._holders_of(wiring):
+            if other is not deployment and other.name not in gone:
+                shared = other.interfaces & {port.interface for port in wiring.ports}
                 message = f"{min(shared)} is a port of `{other.name}` already"
                 raise ControlError(StatusCode.FAILED_PRECONDITION, message)
 
-    def check_memory(
-        self, deployment: Deployment | None, wanted: int, advice: str = _SMALLER
-    ) -> None:
-        others = (each for each in self._deployments.values() if each is not deployment)
-        taken = self.hooks.memory + self.predictors.memory + sum(each.memory for each in others)
-        free = self._max_memory - taken
-        if wanted > free:
+    def check_memory(self, wanted: int, advice: str = specs.SMALLER, freed: int = 0) -> None:
+        if wanted > (free := self._free_memory() + freed):
             raise ControlError(
                 StatusCode.RESOURCE_EXHAUSTED,
-                f"its state needs {size(wanted)}, and {size(free)} of the daemon's --max-memory is "
-                f"free. {advice}",
+                f"its state needs {size_text(wanted)}, and {size_text(free)} of the daemon's "
+                f"--max-memory is free. {advice}",
             )
+
+    def _free_memory(self) -> int:
+        taken = sum(each.memory for each in (self.hooks, self.predictors))
+        return self._max_memory - taken - sum(each.memory for each in self._deployments.values())
+
+    def _holders_of(self, wiring: pb.Wiring) -> list[Deployment]:
+        wanted = {port.interface for port in wiring.ports}
+        return [each for each in self._deployments.values() if wanted & each.interfaces]
 
     def _unpin(self, name: str) -> None:
         withdraw(self.pins, name)

@@ -1,17 +1,21 @@
 """The methods of `p4.v1.P4Runtime`. Each deployment is a device."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from typing import Any
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from typing import Concatenate, cast
 
 from finsy.proto import p4r, rpc_status
 from grpc import StatusCode
 
+from controlplane.api.errors import ControlError, code_of
 from controlplane.daemon.deployment import Deployment
 from controlplane.daemon.node import Node
-from controlplane.errors import ControlError, code_of
+from controlplane.daemon.process import Arguments, Result
 from controlplane.p4runtime import API_VERSION, PORT_METADATA
 from controlplane.p4runtime.arbitration import Controller, role_of
+from controlplane.p4runtime.device import Device, Place
+from controlplane.runner.runner import Runner
 from dataplane import LateenError
 
 _Set = p4r.SetForwardingPipelineConfigRequest
@@ -42,9 +46,9 @@ class P4Service:
 
     async def get_forwarding_pipeline_config(
         self, request: p4r.GetForwardingPipelineConfigRequest
-    ) -> Any:
+    ) -> bytes:
         deployment = self._node.find_device(request.device_id)
-        return await deployment.ask("p4", "pipeline", request.response_type)
+        return await _ask_device(deployment, Device.pipeline, request.response_type)
 
     async def set_forwarding_pipeline_config(
         self, request: _Set
@@ -52,7 +56,7 @@ class P4Service:
         deployment = self._as_primary(request)
         if request.action == _Set.UNSPECIFIED or not request.HasField("config"):
             raise LateenError("the request needs an `action` and a `config`")
-        await deployment.ask("p4", "verify", request.config.p4info.SerializeToString())
+        await _ask_device(deployment, Device.verify, request.config.p4info.SerializeToString())
         if request.action not in (_Set.VERIFY, _Set.RECONCILE_AND_COMMIT):
             message = "the pipeline is the deployed NF, and its state is not cleared from here"
             raise ControlError(StatusCode.UNIMPLEMENTED, message)
@@ -65,7 +69,7 @@ class P4Service:
         if len(request.updates) > MAX_UPDATES:
             message = f"a request has at most {MAX_UPDATES:,} updates"
             raise ControlError(StatusCode.RESOURCE_EXHAUSTED, message)
-        if outcomes := await deployment.ask("p4", "write", request.SerializeToString()):
+        if outcomes := await _ask_device(deployment, Device.write, request.SerializeToString()):
             raise BatchError(outcomes)
         return p4r.WriteResponse()
 
@@ -73,11 +77,11 @@ class P4Service:
         deployment = self._node.find_device(request.device_id)
         outcomes = []
         for entity in request.entities:
-            place: object = ()
+            place: Place | None = ()
             try:
                 while place is not None:
-                    page, place = await deployment.ask(
-                        "p4", "read", entity.SerializeToString(), place
+                    page, place = await _ask_device(
+                        deployment, Device.read, entity.SerializeToString(), place
                     )
                     if page:
                         yield page
@@ -138,7 +142,7 @@ class P4Service:
             port = int.from_bytes(metadata[0].value)
             if port > 0xFF:
                 raise ControlError(StatusCode.OUT_OF_RANGE, "`egress_port` has 8 bits")
-            await deployment.ask("packet_out", port, request.packet.payload)
+            await deployment.ask(Runner.packet_out, port, request.packet.payload)
         except LateenError as problem:
             error.canonical_code, error.message = code_of(problem).value[0], str(problem)
             controller.offer(p4r.StreamMessageResponse(error=error))
@@ -148,3 +152,12 @@ class P4Service:
         election_id = request.election_id if request.HasField("election_id") else None
         deployment.controllers.check_primary(role_of(request.role, request.role_id), election_id)
         return deployment
+
+
+async def _ask_device(
+    deployment: Deployment,
+    method: Callable[Concatenate[Device, Arguments], Result],
+    *arguments: Arguments.args,
+    **named: Arguments.kwargs,
+) -> Result:
+    return cast(Result, await deployment.ask(Runner.on_device, partial(method, **named), arguments))

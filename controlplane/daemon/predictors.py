@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from grpc import StatusCode
 
 from controlplane.api import control_pb2 as pb
-from controlplane.daemon import specs
-from controlplane.errors import ControlError
+from controlplane.api.errors import ControlError
+from controlplane.api.names import check_name
 from controlplane.prediction import layout
 from dataplane import LateenError
 
@@ -44,8 +44,8 @@ class Predictors:
 
     def describe(self) -> list[pb.Predictor]:
         for each in self._running.values():
-            books = struct.iter_unpack("q", os.pread(each.shared, 8 * len(layout.BOOKS), 0))
-            for name, (count,) in zip(layout.BOOKS, books, strict=True):
+            counters = struct.iter_unpack("q", os.pread(each.shared, 8 * len(layout.COUNTERS), 0))
+            for name, (count,) in zip(layout.COUNTERS, counters, strict=True):
                 setattr(each.description, name, count)
         return [self._running[name].description for name in sorted(self._running)]
 
@@ -53,7 +53,7 @@ class Predictors:
         self._check(name, spec)
         history = min(spec.history_bytes, sum(8 * c.rows * c.width for c in spec.channels))
         memory = layout.size_of(spec) + history + sum(_FOR_EACH_ROW * c.rows for c in spec.channels)
-        self._node.check_memory(None, memory, "Use more workers, or less history.")
+        self._node.check_memory(memory, "Use more workers, or less history.")
         with ExitStack() as cleanup, socket.socket(socket.AF_UNIX) as listener:
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="lateen-"))
             listener.bind(path := f"{folder}/predictor")
@@ -88,12 +88,14 @@ class Predictors:
         _, process, _, cleanup = self._running.pop(name)
         cleanup.close()
         if status := process.wait():
-            self._node.events.publish(name, "failed", f"the predictor ended with status {status}")
+            self._node.events.publish(
+                name, "failed", f"the predictor ended with status {status}", True
+            )
         else:
             self._node.events.publish(name, "removed", "the predictor's worker has gone")
 
     def _check(self, name: str, spec: pb.PredictorSpec) -> None:
-        specs.check_name(name, "a predictor's name")
+        check_name(name, "a predictor's name")
         if name in self._running:
             raise ControlError(StatusCode.ALREADY_EXISTS, f"there is a predictor `{name}` already")
         if len(self._running) == MAX_PREDICTORS:

@@ -7,17 +7,29 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any
+import tempfile
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from grpc import StatusCode
 
-from controlplane.errors import ControlError
+from controlplane.api import control_pb2 as pb
+from controlplane.api.errors import ControlError
 from controlplane.runner import channel
+from controlplane.runner.runner import Runner
+from dataplane.ports.loop import Emit, ignore
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 #: A runner that takes longer to answer is stuck in its NF's Python, and is killed.
-PATIENCE, COMPILING_PATIENCE = 120, 900
+TIMEOUT, COMPILING_TIMEOUT = 120, 900
+_COMPILING = (Runner.build, Runner.build_hook, Runner.compile, Runner.prepare)
+#: After so many seconds in the NF's own Python, a status or an update waits no longer for it.
+STUCK_AFTER = 5
+_STARTING_THE_NF = (Runner.build, Runner.take_over)
 # So that one NF's packet-ins cannot occupy the daemon: about 10,000 a second.
 _PACKET_INS_AT_ONCE, _PACKET_IN_REST = 128, 0.01
 _LONGEST_PACKET_IN = 1 + 0xFFFF
@@ -29,7 +41,7 @@ class RunnerProcess:
     def __init__(
         self,
         shared: Sequence[int],
-        tell: Callable[[str, str], None],
+        emit: Emit,
         packet_in: Callable[[int, bytes], None],
     ) -> None:
         self._socket, requests = socket.socketpair()
@@ -51,20 +63,32 @@ class RunnerProcess:
         self._loop = asyncio.get_running_loop()
         self._turn = asyncio.Lock()
         self._reply: asyncio.Future[tuple[str, Any]] = self._loop.create_future()
+        self._starting_since: float | None = None
         self._killed_because: str | None = None
         self._relay = asyncio.create_task(self._relay_packet_ins(controller, packet_in))
         #: Its result says how the process ended.
-        self.ended = asyncio.create_task(self._listen(tell))
+        self.ended = asyncio.create_task(self._listen(emit))
 
-    async def ask(self, method: str, *arguments: Any, patience: float = PATIENCE) -> Any:
+    async def ask(
+        self,
+        method: Callable[Concatenate[Runner, Arguments], Result],
+        *arguments: Arguments.args,
+        **named: Arguments.kwargs,
+    ) -> Result:
         """A request that is cancelled while it waits for its turn is never made."""
         await self._turn.acquire()
-        exchange = asyncio.create_task(self._exchange((method, arguments), patience))
+        exchange = asyncio.create_task(self._exchange(method, arguments, named))
         exchange.add_done_callback(lambda _: self._turn.release())
         kind, answer = await asyncio.shield(exchange)
         if kind == channel.ERROR:
             raise answer
-        return answer
+        return cast(Result, answer)
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether the NF's own Python is taking long to start."""
+        since = self._starting_since
+        return since is not None and time.monotonic() - since > STUCK_AFTER
 
     def kill(self, because: str = "it was stopped") -> None:
         """With its process group, which holds the compiler's workers."""
@@ -73,21 +97,24 @@ class RunnerProcess:
             with suppress(ProcessLookupError):
                 os.killpg(self.pid, signal.SIGKILL)
 
-    async def _exchange(self, request: tuple[str, Any], patience: float) -> tuple[str, Any]:
+    async def _exchange(self, method: Callable[..., Any], *arguments: Any) -> tuple[str, Any]:
         self._reply = self._loop.create_future()
-        because = f"it did not answer `{request[0]}` within {patience} seconds"
-        watchdog = self._loop.call_later(patience, self.kill, because)
+        timeout = COMPILING_TIMEOUT if method in _COMPILING else TIMEOUT
+        because = f"it did not answer `{method.__name__}` within {timeout} seconds"
+        watchdog = self._loop.call_later(timeout, self.kill, because)
+        self._starting_since = time.monotonic() if method in _STARTING_THE_NF else None
         with suppress(OSError):
-            await self._loop.sock_sendall(self._socket, channel.encode(request))
+            await self._loop.sock_sendall(self._socket, channel.encode((method, *arguments)))
         either: list[asyncio.Future[Any]] = [self._reply, self.ended]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         watchdog.cancel()
+        self._starting_since = None
         if self._reply.done():
             return self._reply.result()
         message = f"the NF's process ended: {self.ended.result()}"
         return channel.ERROR, ControlError(StatusCode.UNAVAILABLE, message)
 
-    async def _listen(self, tell: Callable[[str, str], None]) -> str:
+    async def _listen(self, emit: Emit) -> str:
         # A child of the NF's own could keep the socket open after the runner has gone.
         exit_news = os.pidfd_open(self.pid)
         self._loop.add_reader(exit_news, self._socket.shutdown, socket.SHUT_RDWR)
@@ -96,7 +123,7 @@ class RunnerProcess:
                 (length,) = channel.LENGTH.unpack(await self._receive(channel.LENGTH.size))
                 kind, *content = pickle.loads(await self._receive(length))
                 if kind == channel.EVENT:
-                    tell(*content)
+                    emit(*content)
                 else:
                     self._reply.set_result((kind, *content))
         self._loop.remove_reader(exit_news)
@@ -130,3 +157,16 @@ class RunnerProcess:
                         return
                     packet_in(message[0], message[1:])
                 await asyncio.sleep(_PACKET_IN_REST)
+
+
+@asynccontextmanager
+async def temporary_runner(function: pb.Function) -> AsyncIterator[RunnerProcess]:
+    """One that has these files, and runs no packets."""
+    process = RunnerProcess([], ignore, lambda *_: None)
+    with tempfile.TemporaryDirectory(prefix="lateen-") as scratch:
+        try:
+            await process.ask(Runner.unpack, function, Path(scratch))
+            yield process
+        finally:
+            process.kill()
+            await asyncio.shield(process.ended)

@@ -13,15 +13,16 @@ from typing import Any
 
 from google.protobuf import json_format
 
-from controlplane import files
 from controlplane.api import control_pb2 as pb
 from dataplane import LateenError
+from dataplane.state import files
 
-RECORD_FILE, VERSION = "deployment.json", 1
+#: Format 2 adds `options_json`. A record that has none is still written as format 1.
+RECORD_FILE, VERSION = "deployment.json", 2
 #: The start of the name of a folder that lasts as long as one runner.
 SCRATCH = "run-"
 # The runners of a daemon that was killed share its lock, and take a moment to follow it.
-_LOCK_PATIENCE = 3
+_LOCK_TIMEOUT = 3
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Record:
     def encoded(self) -> bytes:
         spec = json_format.MessageToDict(self.spec, preserving_proto_field_name=True)
         fields = {"device_id": self.device_id, "revision": self.revision, "spec": spec}
-        return json.dumps({"lateen": VERSION, "crc32": _crc(fields), **fields}, indent=2).encode()
+        version = VERSION if self.spec.options_json else 1
+        return json.dumps({"lateen": version, "crc32": _crc(fields), **fields}, indent=2).encode()
 
 
 class StateDirectory:
@@ -70,7 +72,7 @@ class StateDirectory:
                 )
 
     def _take_lock(self) -> None:
-        deadline = time.monotonic() + _LOCK_PATIENCE
+        deadline = time.monotonic() + _LOCK_TIMEOUT
         while True:
             try:
                 return fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

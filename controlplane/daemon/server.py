@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import signal
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,9 +13,9 @@ from finsy.proto import p4r
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from controlplane import addresses, transport
-from controlplane.addresses import Tls
+from controlplane.api import addresses, transport
 from controlplane.api import control_pb2 as pb
+from controlplane.api.addresses import Tls
 from controlplane.daemon.deployment import Deployment
 from controlplane.daemon.handlers import handler_for
 from controlplane.daemon.metrics import Metrics
@@ -24,6 +23,7 @@ from controlplane.daemon.node import Node
 from controlplane.daemon.p4service import P4Service
 from controlplane.daemon.records import StateDirectory
 from controlplane.daemon.service import ControlService
+from dataplane.signals import ending_signals
 
 log = logging.getLogger("lateen")
 
@@ -68,7 +68,7 @@ async def serve(
         metrics.serve(*metrics_at)
 
     stopping = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in ending_signals():
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     node.restore()
     await server.start()

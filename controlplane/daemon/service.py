@@ -1,10 +1,14 @@
 """The methods of `lateen.v1.Control`. proto/lateen/v1/control.proto describes them."""
 
-from collections.abc import AsyncIterator
-from typing import Any
+import json
+from collections.abc import AsyncIterator, Awaitable
+
+from google.protobuf.json_format import Parse
 
 from controlplane.api import control_pb2 as pb
+from controlplane.api.errors import FilesWantedError
 from controlplane.daemon.node import Node
+from controlplane.runner.runner import Runner
 
 
 class ControlService:
@@ -12,14 +16,19 @@ class ControlService:
         self._node = node
 
     async def deploy(self, request: pb.DeployRequest) -> pb.Change:
-        return await self._with_status(
-            request.name, await self._node.deploy(request.name, request.spec)
-        )
+        work = self._node.deploy(request.name, request.spec, can_attach=request.can_attach)
+        return await self._change(request, work)
 
     async def update(self, request: pb.UpdateRequest) -> pb.Change:
-        return await self._with_status(
-            request.name, await self._node.find(request.name).update(request)
-        )
+        return await self._change(request, self._node.find(request.name).update(request))
+
+    async def check(self, request: pb.CheckRequest) -> pb.CheckResponse:
+        try:
+            return await self._node.check(request)
+        except FilesWantedError as wanted:
+            if not (request.deploy.can_attach or request.update.can_attach):
+                raise
+            return pb.CheckResponse(wanted_files=wanted.files)
 
     async def remove(self, request: pb.RemoveRequest) -> pb.RemoveResponse:
         await self._node.remove(request.name)
@@ -30,50 +39,62 @@ class ControlService:
 
     async def get_deployment(self, request: pb.GetDeploymentRequest) -> pb.Deployment:
         deployment = self._node.find(request.name)
-        await deployment.settle()
+        await deployment.settle(unless_stuck=True)
         return await deployment.status(detailed=True)
 
     async def get_counters(self, request: pb.GetCountersRequest) -> pb.Counters:
         deployment = self._node.find(request.deployment)
-        counters: pb.Counters = (await deployment.ask("status", False)).counters
+        counters = (await deployment.ask(Runner.status, False)).counters
         counters.lost_packet_ins += deployment.controllers.lost_packet_ins
         return counters
 
-    async def get_report(self, request: pb.GetReportRequest) -> Any:
-        return await self._node.find(request.deployment).ask("report")
+    async def get_report(self, request: pb.GetReportRequest) -> pb.Report:
+        return await self._node.find(request.deployment).ask(Runner.report)
 
-    async def read_entries(self, request: pb.ReadEntriesRequest) -> Any:
-        return await self._node.find(request.deployment).ask("read", request)
+    async def read_entries(self, request: pb.ReadEntriesRequest) -> pb.ReadEntriesResponse:
+        return await self._node.find(request.deployment).ask(Runner.read, request)
 
-    async def write_entries(self, request: pb.WriteEntriesRequest) -> Any:
-        return await self._node.find(request.deployment).ask("write", request)
+    async def write_entries(self, request: pb.WriteEntriesRequest) -> pb.WriteEntriesResponse:
+        return await self._node.find(request.deployment).ask(Runner.write, request)
 
-    async def inject(self, request: pb.InjectRequest) -> Any:
-        return await self._node.find(request.deployment).ask("inject", request)
+    async def inject(self, request: pb.InjectRequest) -> pb.InjectResponse:
+        return await self._node.find(request.deployment).ask(Runner.inject, request)
 
     def watch_events(self, request: pb.WatchEventsRequest) -> AsyncIterator[pb.Event]:
         return self._node.events.follow(request)
 
-    async def get_residency(self, request: pb.GetResidencyRequest) -> Any:
-        return await self._node.find(request.deployment).ask("residency")
+    async def get_residency(self, request: pb.GetResidencyRequest) -> pb.Residency:
+        return await self._node.find(request.deployment).ask(Runner.residency, None)
 
-    async def set_residency_policy(self, request: pb.SetResidencyPolicyRequest) -> Any:
-        return await self._node.find(request.deployment).ask("residency", request.policy)
+    async def set_residency_policy(self, request: pb.SetResidencyPolicyRequest) -> pb.Residency:
+        return await self._node.find(request.deployment).ask(Runner.residency, request.policy)
 
-    async def move_entries(self, request: pb.MoveEntriesRequest) -> Any:
-        return await self._node.find(request.deployment).ask("move", request)
+    async def move_entries(self, request: pb.MoveEntriesRequest) -> pb.Residency:
+        return await self._node.find(request.deployment).ask(Runner.move, request)
 
-    async def get_overload(self, request: pb.GetOverloadRequest) -> Any:
-        return await self._node.find(request.deployment).ask("overload", True)
+    async def get_overload(self, request: pb.GetOverloadRequest) -> pb.Overload:
+        return await self._node.find(request.deployment).ask(Runner.overload, True)
 
-    async def set_overload_policy(self, request: pb.SetOverloadPolicyRequest) -> Any:
-        return await self._node.find(request.deployment).ask("set_overload", request)
+    async def set_overload_policy(self, request: pb.SetOverloadPolicyRequest) -> pb.Overload:
+        return await self._node.find(request.deployment).ask(Runner.set_overload, request)
 
-    async def get_defence(self, request: pb.GetDefenceRequest) -> Any:
-        return await self._node.find(request.deployment).ask("defence")
+    async def call_controller(self, request: pb.CallControllerRequest) -> pb.CallControllerResponse:
+        deployment = self._node.find(request.deployment)
+        result = await deployment.ask(Runner.call, request.command, request.arguments_json)
+        return pb.CallControllerResponse(result_json=result)
 
-    async def lift_rules(self, request: pb.LiftRulesRequest) -> Any:
-        return await self._node.find(request.deployment).ask("lift_rules", request)
+    # These two are typed forms of a controller's commands of the same names.
+
+    async def get_defence(self, request: pb.GetDefenceRequest) -> pb.Defence:
+        result = await self._node.find(request.deployment).ask(Runner.call, "get_defence", "")
+        return Parse(result, pb.Defence())
+
+    async def lift_rules(self, request: pb.LiftRulesRequest) -> pb.LiftRulesResponse:
+        given = json.dumps(
+            {"ids": [*request.ids], "victims": [*request.victims], "all": request.all}
+        )
+        result = await self._node.find(request.deployment).ask(Runner.call, "lift_rules", given)
+        return Parse(result, pb.LiftRulesResponse())
 
     async def attach_hook(self, request: pb.AttachHookRequest) -> pb.Hook:
         return await self._node.hooks.attach(request.name, request.spec)
@@ -99,6 +120,14 @@ class ControlService:
     async def list_predictors(self, _: pb.ListPredictorsRequest) -> pb.ListPredictorsResponse:
         return pb.ListPredictorsResponse(predictors=self._node.predictors.describe())
 
-    async def _with_status(self, name: str, change: pb.Change) -> pb.Change:
-        change.deployment.CopyFrom(await self._node.find(name).status(detailed=True))
+    async def _change(
+        self, request: pb.DeployRequest | pb.UpdateRequest, work: Awaitable[pb.Change]
+    ) -> pb.Change:
+        try:
+            change = await work
+        except FilesWantedError as wanted:
+            if not request.can_attach:
+                raise
+            return pb.Change(wanted_files=wanted.files)
+        change.deployment.CopyFrom(await self._node.find(request.name).status(detailed=True))
         return change

@@ -1,69 +1,53 @@
 """What can be checked about a deployment before any of its code runs."""
 
 import json
-import re
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 
 from controlplane.api import control_pb2 as pb
-from controlplane.configuration import parse_object, patched
-from controlplane.planning.nic import NicChoice
+from controlplane.api.names import check_name
+from controlplane.runner.specs import OPTION_FIELDS, choice_of, options_of
 from dataplane import LateenError
-from dataplane.errors import did_you_mean
-from dataplane.ports.live.layout import MAX_PORTS
-from dataplane.targets.tier import DEFAULT_NIC_ENTRIES
-from dataplane.targets.xdp.attachment import MODES
+from dataplane.loading.configuration import parse_object, patched
+from dataplane.ports.kernel.layout import MAX_PORTS
+from dataplane.ports.port import kind_of
+from dataplane.targets.choice import DEFAULT, TargetChoice, find
 
-NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 MAX_FILES = 256
-TARGETS = ("soft", "xdp", "nfp", "doca")
-#: They go with the target that they were for.
-_OF_THE_NIC = ("nic_entries", "cores", "xdp_mode", "plan_json", "hardware_meters")
-
-
-def check_name(name: str, what: str = "a deployment's name") -> None:
-    if not NAME.fullmatch(name):
-        raise LateenError(
-            f"{what} is up to 63 letters, digits, dots, hyphens and underscores, "
-            f"starting with a letter or digit, unlike {name[:80]!r}"
-        )
+SMALLER = "`lateen explain` shows which tables to make smaller."
 
 
 def checked(given: pb.Spec) -> pb.Spec:
     """In one form, so that the same deployment always has the same spec."""
-    spec = pb.Spec(function=given.function, wiring=given.wiring, data=given.data)
-    spec.target = given.target.strip().lower()
-    spec.settings_json = json.dumps(parse_object("settings_json", given.settings_json))
-    if spec.target == "python":
-        raise LateenError("the python target is for replays and tests. Deploy on `soft`.")
-    if spec.target not in ("", *TARGETS):
+    choice = choice_of(given)
+    if choice.kind.runs_source:
         raise LateenError(
-            f"there is no target `{given.target}`. {did_you_mean(spec.target, TARGETS)}"
+            f"the {choice.name} target is for replays and tests. Deploy on `{DEFAULT}`."
         )
-    choice = nic_choice(given)
-    plan = choice.planned.as_json() if choice.planned else ""
-    spec.MergeFrom(
-        pb.Spec(
-            target=choice.target, nic_entries=choice.entries, cores=choice.cores, plan_json=plan
-        )
+    settings = json.dumps(parse_object("settings_json", given.settings_json))
+    options = choice.options.model_dump(mode="json", exclude_defaults=True)
+    spec = pb.Spec(
+        function=given.function,
+        settings_json=settings,
+        target=choice.name,
+        wiring=given.wiring,
+        plan_json=choice.planned.as_json() if choice.planned else "",
+        data={name: given.data[name] for name in given.data if _names(settings, name)},
+        **{key: options.pop(key) for key in options.keys() & OPTION_FIELDS},
+        options_json=json.dumps(options, sort_keys=True) if options else "",
     )
-    spec.hardware_meters = choice.hardware_meters
-    spec.xdp_mode = _one_of(given.xdp_mode, ("", *MODES), "an XDP mode")
-    if spec.xdp_mode and spec.target != "xdp":
-        raise LateenError("--xdp-mode is for a NIC tier in XDP. Add --target xdp.")
-    if spec.wiring.routed and spec.target == "doca":
-        raise LateenError("the doca target is a bump in the wire, so it cannot be --routed")
     _check_function(spec.function)
     _check_wiring(spec.wiring)
     return spec
 
 
-def nic_choice(spec: pb.Spec) -> NicChoice:
-    entries = spec.nic_entries if spec.HasField("nic_entries") else None
-    cores = spec.cores if spec.HasField("cores") else None
-    return NicChoice.of(
-        spec.target.strip(), spec.plan_json, entries, cores, hardware_meters=spec.hardware_meters
-    )
+def pinned_interfaces(spec: pb.Spec) -> list[str]:
+    """Those on which its program stays while it is not running."""
+    with suppress(LateenError):
+        if find(spec.target).is_pinned:
+            return [port.interface for port in spec.wiring.ports]
+    return []
 
 
 def checked_hook(given: pb.HookSpec) -> pb.HookSpec:
@@ -88,27 +72,36 @@ def updated(spec: pb.Spec, request: pb.UpdateRequest) -> pb.Spec:
     settings = parse_object("settings_json", newest("settings_json"))
     settings = patched(settings, parse_object("patch_json", request.patch_json))
     parts = {field: newest(field) for field in ("function", "target", "wiring")}
-    parts["data"] = request.data or spec.data
+    # The client sends a file again whenever it gives its name, since it may have changed.
+    given = f"{request.settings_json} {request.patch_json}" * request.can_attach
+    parts["data"] = {name: spec.data[name] for name in spec.data if not _names(given, name)}
+    parts["data"] |= request.data
     if request.plan_json and not request.HasField("target"):
-        parts["target"] = NicChoice.of(None, request.plan_json, None, None).target
-    if parts["target"].strip().lower() == spec.target:
-        parts |= {f.name: value for f, value in spec.ListFields() if f.name in _OF_THE_NIC}
+        parts["target"] = TargetChoice.of(None, plan=request.plan_json).name
+    # Options and plans go with the target that they were for.
+    is_same = parts["target"].strip().lower() == spec.target
+    options, parts["plan_json"] = (options_of(spec), spec.plan_json) if is_same else ({}, "")
     if request.HasField("plan_json"):
         # A plan, or the end of one, takes the place of these too.
-        parts = {k: v for k, v in parts.items() if k not in ("nic_entries", "cores")}
-    parts |= {f.name: value for f, value in request.ListFields() if f.name in _OF_THE_NIC}
+        options, parts["plan_json"] = (
+            options | {"nic_entries": None, "cores": None},
+            request.plan_json,
+        )
+    parts["options_json"] = json.dumps(patched(options, options_of(request)))
     return checked(pb.Spec(settings_json=json.dumps(settings), **parts))
 
 
 def are_alike(first: pb.Spec, second: pb.Spec) -> bool:
     def essence(spec: pb.Spec) -> tuple[object, ...]:
-        usual = DEFAULT_NIC_ENTRIES if spec.target in ("xdp", "doca") else None
-        entries = spec.nic_entries if spec.HasField("nic_entries") else usual
-        nic = spec.target, spec.xdp_mode, entries, spec.cores, spec.plan_json
-        nf = spec.function, json.loads(spec.settings_json), dict(spec.data)
-        return nf, nic, spec.hardware_meters, spec.wiring
+        target = spec.target, find(spec.target).effective(choice_of(spec).options), spec.plan_json
+        return spec.function, json.loads(spec.settings_json), dict(spec.data), target, spec.wiring
 
-    return essence(first) == essence(second)
+    return first.target == second.target and essence(first) == essence(second)
+
+
+def _names(settings_json: str, file: str) -> bool:
+    """It may be one of several in a text."""
+    return any(json.dumps(file, ensure_ascii=only)[1:-1] in settings_json for only in (True, False))
 
 
 def _one_of(given: str, choices: tuple[str, ...], what: str) -> str:
@@ -137,6 +130,11 @@ def _check_wiring(wiring: pb.Wiring) -> None:
             f"a bump in the wire has two ports, not {count}. "
             "To forward by the kernel's routes instead, add --routed."
         )
+    kinds = {kind_of(port.interface)[0] for port in wiring.ports}
+    if not all(kind.is_live for kind in kinds):
+        raise LateenError("a deployment's ports are live. Give it a capture with `lateen inject`.")
+    if len({kind.loop() for kind in kinds}) > 1:
+        raise LateenError("these kinds of port have different packet loops, and cannot be mixed")
     for port in wiring.ports:
         check_name(port.role, "a port's role")
     for names in ([port.role for port in wiring.ports], [port.interface for port in wiring.ports]):

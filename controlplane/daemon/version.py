@@ -7,9 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from controlplane.daemon import receivers
-from controlplane.daemon.process import COMPILING_PATIENCE, RunnerProcess
+from controlplane.daemon.process import RunnerProcess
 from controlplane.daemon.receivers import Receivers
 from controlplane.daemon.records import SCRATCH, Record
+from controlplane.runner.runner import Runner
 
 
 class Version:
@@ -26,19 +27,22 @@ class Version:
         self._is_prepared = False
         self._scratch: Path | None = None
 
-    async def prepare(self, check_memory: Callable[[int], None]) -> None:
+    async def prepare(
+        self, check_memory: Callable[[int], None], *, can_attach: bool, is_restart: bool
+    ) -> None:
         self._scratch = Path(tempfile.mkdtemp(prefix=SCRATCH, dir=self._home))
-        ask, patience = self.process.ask, COMPILING_PATIENCE
-        memory = await ask("build", self.record.spec, self._scratch, patience=patience)
-        check_memory(memory)
+        ask, spec = self.process.ask, self.record.spec
+        await ask(Runner.unpack, spec.function, self._scratch)
+        await ask(Runner.build, spec, can_attach)
+        check_memory(memory := await ask(Runner.compile))
         self.memory = memory
-        descriptors = [receiver.fileno() for receiver in self.receivers.values()]
-        self.warnings += await ask("prepare", self._home, descriptors, patience=patience)
+        descriptors = [each.fileno() if each else None for each in self.receivers.values()]
+        self.warnings += await ask(Runner.prepare, self._home, descriptors, is_restart)
         self._is_prepared = True
 
     def abandon(self, because: str) -> None:
-        """End its preparation. Once it is taking over, it is left to finish."""
-        if not self._is_prepared:
+        """End its preparation. Once it is taking over, it is left to finish, unless it hangs."""
+        if not self._is_prepared or self.process.is_stuck:
             self.process.kill(because)
 
     async def discard(self, survivor: "Version | None" = None) -> None:

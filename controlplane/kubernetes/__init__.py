@@ -1,1 +1,1 @@
-"""Kubernetes: names for addresses, events for findings, and NFs as cluster resources."""
+"""Kubernetes: names for addresses, and NFs as cluster resources."""

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from controlplane.addresses import Tls
+from controlplane.api.addresses import Tls
 from controlplane.kubernetes.api import Api
 
 #: Both come empty with the manifests, so the collector needs no right to make secrets.

@@ -13,11 +13,11 @@ from functools import partial
 from http import HTTPStatus
 from typing import Any
 
-from controlplane import configuration
 from controlplane.client import Client
 from controlplane.kubernetes import resources
 from controlplane.kubernetes.api import Api, ApiError, Object, timestamp
 from dataplane import LateenError
+from dataplane.loading import configuration
 
 log = logging.getLogger("lateen")
 
@@ -105,7 +105,9 @@ class Controller:
         }
         entry |= {"natPorts": claim} if (claim := _claims(resource).get(self._node)) else {}
         try:
-            settings = resources.settings_of(spec, self._slices.values())
+            settings = await asyncio.to_thread(
+                resources.settings_of, spec, [*self._slices.values()]
+            )
             key, shares = await asyncio.to_thread(resources.port_shares, spec, settings)
             if claim not in [*map(resources.text_of, shares)] and (claim or shares):
                 # Sessions outlast an update with their ports, which another node may now get.

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterable
 from ipaddress import ip_address
+from pathlib import PurePath
 from typing import Any
 
-from controlplane import catalog
 from controlplane.kubernetes.api import Object
-from controlplane.recipes import Recipe
 from dataplane import LateenError
 from dataplane.errors import did_you_mean
 from dataplane.language.settings import key_spelling
+from dataplane.loading import catalog
+from dataplane.loading.configured import ConfiguredNf
 
 FOLLOWING = "endpoints_of"
-#: Those of `nids` that name a file on the node.
-_FILES = ("eve", "tls_cert", "tls_key", "tls_ca")
 _TRANSLATORS = ("nat", "natlb")
 
 
@@ -27,12 +26,37 @@ def settings_of(spec: Object, slices: Iterable[Object]) -> dict[str, Any]:
         if stage not in (installed := catalog.installed_names()):
             raise LateenError(f"there is no NF named `{stage}`. {did_you_mean(stage, installed)}")
     settings: dict[str, Any] = _resolved(spec.get("settings", {}), list(slices))
+    _refuse_files(ConfiguredNf(spec["nf"], settings))
+    if others := [port for port in spec.get("ports", {}).values() if ":" in port]:
+        raise LateenError(f"a resource's ports are interfaces, unlike `{others[0]}`")
     return settings
+
+
+def _refuse_files(nf: ConfiguredNf) -> None:
+    """Whoever may write a resource must not thereby read or write a node's files."""
+    defaults = {
+        (key, field.default)
+        for config in nf.configs.values()
+        for key, field in type(config).model_fields.items()
+        if isinstance(field.default, str)
+    }
+    keys = [file.key for file in nf.files if (file.key, file.path) not in defaults]
+    for config in nf.configs.values():
+        keys += (k for k, v in config.model_dump(exclude_defaults=True).items() if _has_path(v))
+    if keys:
+        raise LateenError(f"a resource cannot set `{keys[0]}`, which names a file on the node")
+
+
+def _has_path(value: Any) -> bool:
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    is_many = isinstance(value, list | tuple | set | frozenset)
+    return any(map(_has_path, value)) if is_many else isinstance(value, PurePath)
 
 
 def port_shares(spec: Object, settings: dict[str, Any]) -> tuple[str, list[range]]:
     """The key of the ports that it hands out, and their shares; or nothing, if it has none."""
-    stages, whole = spec["nf"].split(","), Recipe(spec["nf"], settings).settings
+    stages, whole = spec["nf"].split(","), ConfiguredNf(spec["nf"], settings).settings
     translators = [stage for stage in stages if stage in _TRANSLATORS]
     if not translators:
         return "", []
@@ -63,8 +87,6 @@ def _resolved(value: Any, slices: list[Object]) -> Any:
     result = {}
     for key, item in value.items():
         name = key_spelling(key).rpartition(".")[2]
-        if name in _FILES:
-            raise LateenError(f"a resource cannot set `{key}`, which names a file on the node")
         if name == FOLLOWING:
             result["backends"] = _backends(str(item), value, slices)
         elif name == "backends" and FOLLOWING in map(key_spelling, value):

@@ -6,13 +6,14 @@ import sys
 
 from dataplane import Settings
 from dataplane.bpf.bundle import Bundle
-from dataplane.targets.hooks import layout
-from dataplane.targets.hooks.compiling import compile_hook
-from nf.workloads import Workloads
+from dataplane.hooks import layout
+from dataplane.hooks.compiling import compile_hook
+from dataplane.loading import catalog
 
 
 def build() -> Bundle:
-    image = compile_hook(Workloads(Settings()), "tc", secrets.randbits(62)).image
+    hook = catalog.installed(catalog.HOOKS, "workloads", "hook program")
+    image = compile_hook(hook(Settings()), "tc", secrets.randbits(62)).image
     maps = {"memory": ("Block", [image.memory_size]), "samples": ("Ring", [mmap.PAGESIZE])}
     maps["scratch"], fields = ("PerCpu", [layout.SCRATCH_WORDS]), {}
     for number, table in enumerate(image.tables):

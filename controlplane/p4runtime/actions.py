@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from finsy.proto import p4i, p4r
 from grpc import StatusCode
 
-from controlplane.errors import ControlError
+from controlplane.api.errors import ControlError
 from controlplane.p4runtime.entity import Ids, from_bytes, to_bytes
 from controlplane.tables.schema import CHOICE, Entry, Field, fields_of
 from controlplane.tables.view import View

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from finsy.proto import p4r
 from grpc import StatusCode
 
-from controlplane.errors import ControlError
+from controlplane.api.errors import ControlError
 from controlplane.p4runtime import PORT_METADATA
 
 MAX_CONTROLLERS = 32

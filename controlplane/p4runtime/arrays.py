@@ -5,13 +5,13 @@ from typing import Any
 from finsy.proto import p4i, p4r
 from grpc import StatusCode
 
-from controlplane.errors import ControlError
+from controlplane.api.errors import ControlError
 from controlplane.p4runtime.entity import Entity, Ids
 from controlplane.tables.arrays import IS_SET, RATES, MeterView, check_rates
 from controlplane.tables.schema import INDEX, Entry
 from controlplane.tables.view import View
 from dataplane import LateenError
-from dataplane.targets.soft.durable import verbs
+from dataplane.state import verbs
 
 _CONFIG = dict(zip(("cir", "cburst", "pir", "pburst"), RATES.values(), strict=True))
 _LARGEST = (1 << 63) - 1

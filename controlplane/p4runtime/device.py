@@ -8,7 +8,7 @@ from finsy import P4Schema
 from finsy.proto import p4i, p4r
 from grpc import StatusCode
 
-from controlplane.errors import ControlError, code_of
+from controlplane.api.errors import ControlError, code_of
 from controlplane.p4runtime import PORT_METADATA
 from controlplane.p4runtime.arrays import Counter, Meter
 from controlplane.p4runtime.entity import Entity, Ids
@@ -19,10 +19,12 @@ from controlplane.tables.schema import INDEX, Entry
 from controlplane.tables.store import Store
 from controlplane.tables.view import FAILURES
 from dataplane import LateenError
-from dataplane.targets.soft.durable import verbs
+from dataplane.state import verbs
 
 Outcome = tuple[StatusCode, str]
 
+#: Where a read goes on: an entity's number and a page token, or nothing for the start.
+Place = tuple[int, str] | tuple[()]
 _OK = (StatusCode.OK, "")
 #: The parts of an `Entity` that a device has, and the field that holds each one's id.
 _ID_FIELDS = {"table_entry": "table_id", "counter_entry": "counter_id", "meter_entry": "meter_id"}
@@ -82,7 +84,7 @@ class Device:
                 outcomes[number] = outcome
         return outcomes if any(outcome != _OK for outcome in outcomes) else None
 
-    def read(self, query: bytes, place: tuple[int, str] | tuple[()]) -> tuple[bytes, object]:
+    def read(self, query: bytes, place: Place) -> tuple[bytes, Place | None]:
         """A response, and the place to go on from, or None."""
         part, message = _part_of(p4r.Entity.FromString(query))
         entities, (number, token) = self._matching(part, message), place or (0, "")

@@ -5,13 +5,13 @@ from typing import Final
 from finsy.proto import p4i, p4r
 from grpc import StatusCode
 
-from controlplane.errors import ControlError
+from controlplane.api.errors import ControlError
 from controlplane.p4runtime.actions import Actions
 from controlplane.p4runtime.entity import Entity, Ids, from_bytes, to_bytes
 from controlplane.tables.schema import PRIORITY, Entry, Field
 from controlplane.tables.view import View
 from dataplane import LateenError
-from dataplane.targets.soft.durable import verbs
+from dataplane.state import verbs
 
 _VERBS = {
     p4r.Update.INSERT: verbs.INSERT,

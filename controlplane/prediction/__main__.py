@@ -11,20 +11,20 @@ from controlplane.prediction.forecast import Forecast
 from controlplane.prediction.history import library
 
 #: Seconds for which it waits for its worker.
-_PATIENCE = 60
+_TIMEOUT = 60
 
 
 def serve(spec: pb.PredictorSpec, listener: socket.socket, shared: int) -> None:
     memory = mmap.mmap(shared, 0)
-    books, channels = layout.books_in(memory), list(layout.channels_in(memory, spec))
+    counters, channels = layout.counters_in(memory), list(layout.channels_in(memory, spec))
     budget_for_each_byte = spec.history_bytes / max(sum(c.values.nbytes for c in channels), 1)
     forecasts = [
         Forecast(each, spec.share, spec.staleness, int(budget_for_each_byte * each.values.nbytes))
         for each in channels
     ]
-    books["capacity"] = sum(each.history.capacity for each in forecasts)
+    counters["capacity"] = sum(each.history.capacity for each in forecasts)
     library()
-    listener.settimeout(_PATIENCE)
+    listener.settimeout(_TIMEOUT)
     with listener:
         worker = listener.accept()[0]
     socket.send_fds(worker, [b"\0"], [shared])
@@ -32,11 +32,11 @@ def serve(spec: pb.PredictorSpec, listener: socket.socket, shared: int) -> None:
         forecast = forecasts[number[0]]
         received = int(forecast.channel.wanted.sum())
         forecast.advance()
-        books["rounds"] += 1
-        books["received_rows"] += received
-        books["predicted_rows"] += forecast.history.size - received
-        books["resident"] = sum(len(each.history) for each in forecasts)
-        books["evictions"] = sum(each.keeper.counts.evictions for each in forecasts)
+        counters["rounds"] += 1
+        counters["received_rows"] += received
+        counters["predicted_rows"] += forecast.history.size - received
+        counters["resident"] = sum(len(each.history) for each in forecasts)
+        counters["evictions"] = sum(each.manager.counts.evictions for each in forecasts)
         worker.send(number)
 
 

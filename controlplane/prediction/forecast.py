@@ -5,7 +5,7 @@ import numpy as np
 from controlplane.prediction.history import History
 from controlplane.prediction.layout import Channel
 from controlplane.residency.benefit import Benefit
-from controlplane.residency.manager import Keeper
+from controlplane.residency.manager import TableManager
 from controlplane.residency.policies import lowest
 
 
@@ -13,7 +13,7 @@ class Forecast:
     def __init__(self, channel: Channel, share: float, staleness: int, budget: int) -> None:
         self.channel, self._share, self._staleness = channel, share, staleness
         self.history = History(len(channel.values), channel.values.shape[1], budget)
-        self.keeper = Keeper(self.history, Benefit(self.history))
+        self.manager = TableManager(self.history, Benefit(self.history))
         self._epoch = 0
 
     def advance(self) -> None:
@@ -23,7 +23,7 @@ class Forecast:
         # A row without a trend is credited with what the average one saves.
         would_serve = self._epoch == 1 or self._epoch * self._share % 1 >= self._share
         history.served[:] = np.where(history.known < 2, would_serve, ~wanted)
-        self.keeper.review()
+        self.manager.review()
         history.learn(values, np.flatnonzero(wanted), self._epoch)
         self._choose(self._epoch + 1)
         history.extrapolate(values, np.flatnonzero(~wanted), self._epoch + 1)

@@ -1,4 +1,4 @@
-"""The rows that have a trend, within a budget. To the residency policy, it is a NIC's shelf."""
+"""The rows that have a trend, within a budget. The residency policy sees an offload table."""
 
 import functools
 from pathlib import Path

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from controlplane.api import control_pb2 as pb
 
 #: The memory starts with these words, which the daemon reads.
-BOOKS = ("rounds", "received_rows", "predicted_rows", "resident", "capacity", "evictions")
+COUNTERS = ("rounds", "received_rows", "predicted_rows", "resident", "capacity", "evictions")
 _LINE = 64
 
 
@@ -31,8 +31,8 @@ def size_of(spec: pb.PredictorSpec) -> int:
     return _LINE + sum(map(_size_of, spec.channels))
 
 
-def books_in(memory: mmap.mmap) -> NDArray[np.void]:
-    return np.ndarray((), [(name, np.int64) for name in BOOKS], memory)
+def counters_in(memory: mmap.mmap) -> NDArray[np.void]:
+    return np.ndarray((), [(name, np.int64) for name in COUNTERS], memory)
 
 
 def channels_in(memory: mmap.mmap, spec: pb.PredictorSpec) -> Iterator[Channel]:

@@ -12,7 +12,7 @@ from controlplane.prediction import layout
 from dataplane import LateenError
 
 #: Seconds. The first start compiles it.
-_PATIENCE = 300
+_TIMEOUT = 300
 
 
 class Link:
@@ -21,9 +21,9 @@ class Link:
     def __init__(self, address: str, name: str, spec: pb.PredictorSpec) -> None:
         request, self._name = pb.DeployPredictorRequest(name=name, spec=spec), name
         with closing(Connection(address, None)) as daemon:
-            path = daemon.call("DeployPredictor", request, pb.Predictor, _PATIENCE).socket
+            path = daemon.call("DeployPredictor", request, pb.Predictor, _TIMEOUT).socket
         self._socket, self._unanswered = socket.socket(socket.AF_UNIX), 0
-        self._socket.settimeout(_PATIENCE)
+        self._socket.settimeout(_TIMEOUT)
         with self._explained():
             self._socket.connect(path)
             (shared,) = socket.recv_fds(self._socket, 1, 1)[1]

@@ -11,26 +11,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from controlplane.residency.policies import NOTHING, Moves, News, Policy, distinct, lowest
-from dataplane.targets.tier import Shelf, Slots
+from dataplane.targets.tier import OffloadTable, Slots
 
-#: A packet's weight falls to 1/e after this many lookups for each place on the shelf.
+#: A packet's weight falls to 1/e after this many lookups for each place on the offload table.
 MEMORY = 200
 #: To take a place, an entry needs this multiple of its holder's score, and this much more.
 MARGIN, LEAD = 1.1, 2.0
 #: A holder's score fades fast once it has been silent for this many of its usual gaps.
-PATIENCE = 6.0
+SILENT_GAPS = 6.0
 #: The budget: one replacement for so many lookups.
 LOOKUPS_FOR_A_MOVE = 100
 _HEAVIEST = 1e25
 
 
 class Benefit(Policy):
-    def __init__(self, shelf: Shelf) -> None:
-        super().__init__(shelf)
-        self._memory = MEMORY * max(shelf.capacity, 1)
+    def __init__(self, table: OffloadTable) -> None:
+        super().__init__(table)
+        self._memory = MEMORY * max(table.capacity, 1)
         # Scores never decay. Instead each packet weighs more than the last.
-        self._scores, self._weight = np.zeros(shelf.size + 1, np.float32), 1.0
-        self._clock, self._last_used = 0, np.zeros(shelf.size + 1, np.int64)
+        self._scores, self._weight = np.zeros(table.size + 1, np.float32), 1.0
+        self._clock, self._last_used = 0, np.zeros(table.size + 1, np.int64)
         self._budget = 0.0
 
     def decide(self, news: News) -> Moves:
@@ -39,11 +39,11 @@ class Benefit(Policy):
         if len(news.found) == 0:
             return Moves(NOTHING, NOTHING)
         worth, candidates = self._worth_of(news.residents), news.found
-        # Some installs always fail, so a shelf that is nearly full counts as full.
-        if news.room <= self.shelf.capacity // 100:
+        # Some installs always fail, so an offload table that is nearly full counts as full.
+        if news.room <= self.table.capacity // 100:
             bar = MARGIN * worth.min(initial=np.inf) + LEAD * weight
             candidates = candidates[scores.take(candidates) > bar]
-        is_held = self.shelf.holds(candidates)
+        is_held = self.table.holds(candidates)
         # Such an entry's packets came to the host only to stay in order.
         self._last_used[candidates[is_held]] = self._clock
         candidates = distinct(candidates[~is_held])
@@ -60,7 +60,7 @@ class Benefit(Policy):
     def _take_in(self, news: News) -> None:
         lookups = len(news.found) + int(news.used.sum())
         self._clock += lookups
-        self._budget = min(self._budget + lookups / LOOKUPS_FOR_A_MOVE, self.shelf.capacity)
+        self._budget = min(self._budget + lookups / LOOKUPS_FOR_A_MOVE, self.table.capacity)
         if self._weight > _HEAVIEST:
             self._scores /= self._weight
             self._weight = 1.0
@@ -76,4 +76,4 @@ class Benefit(Policy):
         scores = self._scores.take(residents)
         silence = (self._clock - self._last_used.take(residents)).astype(np.float32)
         missed = scores * silence * (1 / (self._weight * min(self._clock, self._memory)))
-        return scores * np.exp(np.minimum(PATIENCE - missed, 0))
+        return scores * np.exp(np.minimum(SILENT_GAPS - missed, 0))

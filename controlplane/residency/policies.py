@@ -1,4 +1,4 @@
-"""Which entries should move. A policy sees one shelf, and knows entries by their slots."""
+"""Which entries should move. A policy sees one offload table, and knows entries by their slots."""
 
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dataplane.targets.tier import Shelf, Slots
+from dataplane.targets.tier import OffloadTable, Slots
 
 NOTHING = np.empty(0, np.uint32)
 
@@ -30,15 +30,15 @@ class Moves(NamedTuple):
 
 
 class Policy(ABC):
-    def __init__(self, shelf: Shelf) -> None:
-        self.shelf = shelf
+    def __init__(self, table: OffloadTable) -> None:
+        self.table = table
 
     @abstractmethod
     def decide(self, news: News) -> Moves: ...
 
     def newcomers(self, slots: Slots) -> Slots:
         """Those that are not resident, each where it first comes."""
-        slots = slots[~self.shelf.holds(slots)]
+        slots = slots[~self.table.holds(slots)]
         firsts: NDArray[np.intp] = np.sort(np.unique(slots, return_index=True)[1])
         return np.take(slots, firsts)
 
@@ -54,10 +54,10 @@ class FirstCome(Policy):
 class LeastRecentlyUsed(Policy):
     """Every miss is installed, in place of what has been idle for the most reviews."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        super().__init__(shelf)
+    def __init__(self, table: OffloadTable) -> None:
+        super().__init__(table)
         self._reviews = 0
-        self._last_used = np.zeros(shelf.size + 1, np.uint32)
+        self._last_used = np.zeros(table.size + 1, np.uint32)
 
     def decide(self, news: News) -> Moves:
         self._reviews += 1

@@ -4,18 +4,19 @@ import ctypes
 import gc
 import os
 import pickle
-import select
 import signal
 import socket
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from grpc import StatusCode
 
-from controlplane.errors import ControlError, code_of
+from controlplane.api.errors import ControlError, FilesWantedError, code_of
 from controlplane.runner import channel
 from controlplane.runner.runner import Runner
 from dataplane import LateenError
@@ -41,20 +42,24 @@ def main(daemon: int, requests: int, controller: int) -> None:
         with sending:
             connection.sendall(channel.encode(message))
 
-    runner = Runner(lambda kind, text: send(channel.EVENT, kind, text), controller)
+    def emit(kind: str, message: str, is_warning: bool = False) -> None:
+        send(channel.EVENT, str(kind), str(message), is_warning)
+
+    runner = Runner(emit, controller)
     incoming = connection.makefile("rb")
     while True:
-        while not select.select([connection], [], [], runner.do_chores())[0]:
-            pass
+        runner.work_until_readable(requests)
         if not (head := incoming.read(channel.LENGTH.size)):
             return
-        method, arguments = pickle.loads(incoming.read(*channel.LENGTH.unpack(head)))
-        send(*_answer(getattr(runner, method), arguments))
+        method, arguments, named = pickle.loads(incoming.read(*channel.LENGTH.unpack(head)))
+        send(*_answer(partial(method, runner, *arguments, **named)))
 
 
-def _answer(method: Any, arguments: tuple[Any, ...]) -> tuple[str, Any]:
+def _answer(call: Callable[[], Any]) -> tuple[str, Any]:
     try:
-        return channel.REPLY, method(*arguments)
+        return channel.REPLY, call()
+    except FilesWantedError as error:
+        return channel.ERROR, error
     except LateenError as error:
         return channel.ERROR, ControlError(code_of(error), str(error))
     except OSError as error:

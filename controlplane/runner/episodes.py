@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 
 from controlplane.api import control_pb2 as pb
 from dataplane import SECOND
-from dataplane.targets.gate.gate import REASONS
-from dataplane.targets.gate.host import Doorkeeper
+from dataplane.admission.control import AdmissionControl
+from dataplane.admission.program import REASONS
+from dataplane.ports.loop import Emit
 
 _REMEMBERED = 64
 
@@ -17,17 +18,18 @@ class Episodes:
 
     def __init__(
         self,
-        doorkeeper: Doorkeeper,
+        admission: AdmissionControl,
         drops: Callable[[], Mapping[str, int]],
-        tell: Callable[[str, str], None],
-        earlier: pb.Overload,
+        emit: Emit,
+        earlier: pb.Overload | None,
     ) -> None:
-        self._doorkeeper, self._desk, self._drops, self._tell = (
-            doorkeeper,
-            doorkeeper.desk,
+        self._admission, self._context, self._drops, self._emit = (
+            admission,
+            admission.context,
             drops,
-            tell,
+            emit,
         )
+        earlier = earlier or pb.Overload()
         self._episodes = deque(earlier.episodes, _REMEMBERED)
         self._count, self._noticed = earlier.episode_count, 0
         self._open: pb.Overload.Episode | None = None
@@ -35,27 +37,27 @@ class Episodes:
         self._utilisation, self._sampled = 0.0, (time.monotonic_ns(), 0)
 
     def follow(self) -> None:
-        desk, is_calm = self._desk, not self._doorkeeper.level
+        context, is_calm = self._context, not self._admission.level
         if self._open:
             self._bring_up_to_date(self._open)
-            if is_calm or desk.episodes != self._noticed:
+            if is_calm or context.episodes != self._noticed:
                 self._close(self._open)
-        if desk.episodes != self._noticed:
-            self._noticed, self._count = desk.episodes, self._count + 1
+        if context.episodes != self._noticed:
+            self._noticed, self._count = context.episodes, self._count + 1
             self._episodes.append(episode := pb.Overload.Episode())
-            episode.start.FromNanoseconds(self._by_the_wall(desk.started_at))
+            episode.start.FromNanoseconds(self._by_the_wall(context.started_at))
             self._open = episode
-            self._tell("overload", f"overloaded: packets wait {desk.peak_delay / 1e6:.0f} ms")
+            self._emit("overload", f"overloaded: packets wait {context.peak_delay / 1e6:.0f} ms")
         now, (then, busy) = time.monotonic_ns(), self._sampled
         if now - then >= SECOND:
-            self._utilisation = min((desk.busy - busy) / (now - then), 1)
-            self._sampled = now, desk.busy
+            self._utilisation = min((context.busy - busy) / (now - then), 1)
+            self._sampled = now, context.busy
 
     def describe(self, *, detailed: bool) -> pb.Overload:
         self.follow()
         return pb.Overload(
-            level=_level(self._doorkeeper.level),
-            queue_delay_seconds=self._desk.queue_delay / SECOND,
+            level=_level(self._admission.level),
+            queue_delay_seconds=self._context.queue_delay / SECOND,
             utilisation=self._utilisation,
             episode_count=self._count,
             episodes=self._episodes if detailed else (),
@@ -65,14 +67,16 @@ class Episodes:
         before, self._shed = self._shed, self._shed_so_far()
         episode.shed_new += self._shed[0] - before[0]
         episode.shed_established += self._shed[1] - before[1]
-        episode.worst_level = max(episode.worst_level, _level(self._desk.worst_level))
-        episode.peak_delay_seconds = max(episode.peak_delay_seconds, self._desk.peak_delay / SECOND)
+        episode.worst_level = max(episode.worst_level, _level(self._context.worst_level))
+        episode.peak_delay_seconds = max(
+            episode.peak_delay_seconds, self._context.peak_delay / SECOND
+        )
 
     def _close(self, episode: pb.Overload.Episode) -> None:
         self._open = None
         episode.end.GetCurrentTime()
         seconds = (episode.end.ToNanoseconds() - episode.start.ToNanoseconds()) / SECOND
-        self._tell(
+        self._emit(
             "overload_ended",
             f"recovered after {seconds:.1f} s, having shed {episode.shed_new:,} packets of new "
             f"flows and {episode.shed_established:,} of established ones",
@@ -83,9 +87,7 @@ class Episodes:
         return [drops.get(reason, 0) for reason in REASONS]
 
     def _by_the_wall(self, then: int) -> int:
-        return time.time_ns() - (
-            time.monotonic_ns() + self._doorkeeper.lobby.clock_offset[0] - then
-        )
+        return time.time_ns() - (time.monotonic_ns() + self._admission.state.clock_offset[0] - then)
 
 
 def _level(level: int) -> "pb.Overload.Level":

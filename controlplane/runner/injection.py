@@ -1,20 +1,42 @@
 """Injected packets, from a request to a batch and back."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from controlplane.api import MAX_INJECTED_FRAMES
 from controlplane.api import control_pb2 as pb
+from controlplane.runtime.runtime import Runtime
 from dataplane import SECOND, LateenError, Link
 from dataplane.ports.batch import FORWARD, Batch
 from dataplane.ports.columns import descriptor_array, frames_of, place_frames
+from dataplane.ports.counts import FORWARDED, PACKETS
 
 # No entry idles for longer, so a damaged timestamp need not move the clock any further.
 _LONGEST_GAP = 25 * 86400 * SECOND
 
 
-def batch_of(request: pb.InjectRequest, now: int | None) -> Batch:
+def inject(runtime: Runtime, request: pb.InjectRequest) -> tuple[pb.InjectResponse, list[bytes]]:
+    """Return the response, and the frames that are for a P4Runtime controller."""
+    batch = _batch_of(request, None if runtime.is_live else runtime.now)
+    before = runtime.engine.completed_on_nic
+    runtime.process(batch)
+    descriptors = descriptor_array(batch)
+    verdicts = descriptors["verdict"]
+    response = pb.InjectResponse(verdicts=verdicts.tolist(), reasons=runtime.engine.reasons)
+    if not runtime.loop.is_compiled:
+        response.on_nic = runtime.engine.completed_on_nic - before
+    if not request.verdicts_only:
+        response.frames.extend(frames_of(descriptors))
+        response.wire_lengths.extend(descriptors["wire"].tolist())
+    runtime.other_counts.update({PACKETS: batch.count, FORWARDED: int((verdicts == FORWARD).sum())})
+    return response, packet_ins(runtime, batch)
+
+
+def packet_ins(runtime: Runtime, batch: Batch) -> list[bytes]:
+    descriptors = descriptor_array(batch)
+    return frames_of(descriptors[descriptors["verdict"] == (runtime.packet_in or -1)])
+
+
+def _batch_of(request: pb.InjectRequest, now: int | None) -> Batch:
     """The packets' times go on from `now`. Without it, each arrives at the NF's present time."""
     frames, count = list(request.frames), len(request.frames)
     if count > MAX_INJECTED_FRAMES:
@@ -39,21 +61,3 @@ def batch_of(request: pb.InjectRequest, now: int | None) -> Batch:
             raise LateenError("these packets span more than 70 years")
         descriptors["time"] = now + np.cumsum(gaps)
     return batch
-
-
-def response_to(batch: Batch, reasons: Sequence[str], verdicts_only: bool) -> pb.InjectResponse:
-    descriptors = descriptor_array(batch)
-    response = pb.InjectResponse(verdicts=descriptors["verdict"].tolist(), reasons=reasons)
-    if not verdicts_only:
-        response.frames.extend(frames_of(descriptors))
-        response.wire_lengths.extend(descriptors["wire"].tolist())
-    return response
-
-
-def count_dropped(batch: Batch) -> int:
-    return int((descriptor_array(batch)["verdict"] != FORWARD).sum())
-
-
-def frames_with(batch: Batch, verdict: int) -> list[bytes]:
-    descriptors = descriptor_array(batch)
-    return frames_of(descriptors[descriptors["verdict"] == verdict])

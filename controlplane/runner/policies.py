@@ -4,10 +4,11 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from controlplane import configuration, files
-from controlplane.overload import OverloadPolicy
 from controlplane.residency import POLICIES, policy_named
 from dataplane import LateenError
+from dataplane.admission.policy import OverloadPolicy
+from dataplane.loading import configuration
+from dataplane.state import files
 
 FILE, VERSION = "policies.json", 1
 

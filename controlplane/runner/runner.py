@@ -2,239 +2,222 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import select
+import socket
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 from grpc import StatusCode
 
 from controlplane.api import control_pb2 as pb
-from controlplane.errors import ControlError
-from controlplane.recipes import Recipe, nids_in
-from controlplane.runner import counts
-from controlplane.runner.blueprint import Blueprint
-from controlplane.runner.channel import Handover
+from controlplane.api.errors import ControlError
+from controlplane.runner import injection, specs, status
 from controlplane.runner.episodes import Episodes
-from controlplane.runner.health import HealthChecker
+from controlplane.runner.handover import StateHandover
+from controlplane.runner.placement import Placement
 from controlplane.runner.policies import Policies
-from controlplane.runner.succession import Succession
-from controlplane.runner.traffic import Traffic
+from controlplane.runtime.runtime import Handover, Runtime
 from controlplane.tables import requests
+from controlplane.tables.hooks import BuiltHook
 from controlplane.tables.store import Store
-from controlplane.users_code import report_of
-from dataplane.compiler.pipeline import compile_nf
-from dataplane.targets.gate.gate import REASONS
-from dataplane.targets.soft.arena import Arena
-from dataplane.targets.soft.durable.engine import DurableEngine
-from dataplane.targets.xdp.pins import Pins
-from dataplane.targets.xdp.stations import Stations
+from dataplane import LateenError
+from dataplane.admission.program import REASONS
+from dataplane.bpf.attachment import withdraw
+from dataplane.bpf.pins import Pins
+from dataplane.bpf.tail_calls import TailCalls
+from dataplane.loading.configuration import parse_object
+from dataplane.ports import counts
+from dataplane.ports.batch import Batch
+from dataplane.ports.loop import Emit, PacketLoop
+from dataplane.ports.port import kind_of
+from dataplane.targets.choice import advice_to_add_nic
+from dataplane.targets.site import Site
 
-if TYPE_CHECKING:
-    from controlplane.runner.defence import Defence
-    from controlplane.runner.nic import Nic
-
-#: Takes an event's kind and message.
-Tell = Callable[[str, str], None]
-
-#: Seconds between rounds of chores: without ports, with them, and in overload or on guard.
-_SELDOM, _OFTEN, _URGENTLY = 1, 0.1, 0.02
+Result = TypeVar("Result")
+#: Seconds between looks at a port that has no descriptor to wait on.
+_POLLING = 0.001
 
 
 class Runner:
-    """The daemon calls `build`, `prepare`, `take_over` and `start`, and then anything else."""
+    """The daemon calls `unpack`, `build`, `compile`, `prepare`, `take_over` and `start` first."""
 
-    def __init__(self, tell: Tell, controller: int) -> None:
-        self._tell = tell
-        self._controller = controller
+    def __init__(self, emit: Emit, packet_ins: int) -> None:
+        self._emit, self._packet_ins = emit, socket.socket(fileno=packet_ins)
         self._is_running = False
         self._device: Any = None
-        self._nic: Nic | None = None
         self._episodes: Episodes | None = None
-        self._defence: Defence | None = None
 
-    def build(self, spec: pb.Spec, scratch: Path) -> int:
-        """Run the NF's `__init__`, and check its code. Return the memory that it needs."""
-        _unpack(spec.function, scratch)
-        self._spec, self._scratch = spec, scratch
-        self._recipe = Recipe(spec.function.name, json.loads(spec.settings_json))
-        self._nf = self._recipe.build()
-        if nids := nids_in(self._nf):
-            from controlplane.runner.defence import Defence
+    def unpack(self, function: pb.Function, scratch: Path) -> None:
+        self._scratch = scratch
+        specs.unpack(function, scratch)
 
-            self._defence = Defence(nids, spec, self._tell)
-        self._program = compile_nf(self._nf, durable=True)
-        self._blueprint = Blueprint(spec, self._nf, self._program)
-        return Arena(self._program).size + self._blueprint.memory
-
-    def build_hook(self, spec: pb.HookSpec, scratch: Path) -> Any:
+    def build_hook(self, spec: pb.HookSpec) -> BuiltHook:
         """In place of all the rest."""
-        from controlplane.monitor.building import build
+        from controlplane.runner import hook_building
 
-        _unpack(spec.function, scratch)
-        return build(spec)
+        return hook_building.build(spec)
 
-    def prepare(self, home: Path, receivers: list[int]) -> list[str]:
+    def build(self, spec: pb.Spec, can_attach: bool) -> None:
+        """Check the settings, and run the NF's `__init__` and its controller's."""
+        self._spec, self._configured = spec, specs.configured(spec, can_attach=can_attach)
+        self._runtime = Runtime(self._configured.build(), self._emit, is_deployed=True)
+
+    def compile(self) -> int:
+        """Check the NF's code. Return the memory that it needs."""
+        self._memory = self._runtime.compile(specs.choice_of(self._spec))
+        return self._memory
+
+    def prepare(self, home: Path, reserved: list[int | None], is_restart: bool) -> list[str]:
         """Do all that can be done while the last version still runs. Return any warnings."""
-        self._home = home
-        self._traffic = Traffic(self._spec.wiring, receivers, self._controller, self._tell)
-        self._succession = succession = Succession(home, self._scratch, self._tell)
-        pump = self._traffic.pump
-        self._engine = DurableEngine(
-            self._nf, self._program, succession.seed(), succession.new_file, pump.call
-        )
-        if receivers or succession.has_file:
-            self._engine.claim_memory()
-        self._nic = self._blueprint.start(self._engine, pump, home, self._tell)
-        self._traffic.serve(self._engine, self._nic)
-        self._store = Store(self._engine, pump.held, home, succession.set_aside)
-        self._health = HealthChecker(self._nf, self._tell, self._mirror)
-        warnings = self._traffic.warnings(self._recipe.settings)
-        return [*warnings, *(self._nic.warnings if self._nic else ())]
+        runtime, loop = self._runtime, self._loop_for(reserved)
+        self._home, self._handover = home, StateHandover(home, self._scratch, self._emit)
+        file = self._handover.create_file(self._memory, is_restart=is_restart)
+        runtime.load(self._handover.seed(), site=Site(loop, home, file))
+        if runtime.engine.state is None:
+            raise LateenError(f"the {self._spec.target} target keeps no state file to deploy with")
+        if loop.ports or self._handover.file.exists():
+            runtime.engine.claim_memory()
+        self._store = Store(runtime.engine.state, loop.held, home, self._handover.set_aside)
+        return [*loop.warnings(self._configured.hosts), *runtime.engine.warnings]
 
     def take_over(self, handover: Handover | None, may_lose: bool) -> list[str]:
         """Without a handover, the last runner has died. No sound file changes yet."""
-        self._handover, self._is_update = handover or Handover(), handover is not None
-        self._policies = Policies(self._home, self._succession.set_aside)
-        warnings = self._succession.inherit(
-            self._engine, self._store, is_whole=self._is_update, may_lose=may_lose
+        self._is_update, handover = handover is not None, handover or Handover()
+        self._policies = Policies(self._home, self._handover.set_aside)
+        warnings, handover.holdings = self._handover.import_state(
+            self._runtime.engine,
+            self._store,
+            handover.holdings,
+            is_whole=self._is_update,
+            may_lose=may_lose,
         )
-        self._health.take_over(self._handover.health)
-        if self._nic:
-            resident = self._succession.resident | self._handover.resident
-            self._nic.begin(self._succession.former, resident, self._handover.pinned)
+        self._runtime.begin(self._policies.residency, handover)
+        self._overload = handover.overload
         return warnings
 
     def start(self, is_observed: bool) -> None:
-        succession, traffic, ports = self._succession, self._traffic, self._nic and self._nic.ports
-        succession.commit()
-        traffic.listen(self._handover)
+        runtime, leftover = self._runtime, self._handover.leftover
+        self._handover.commit(self._store.state)
         self._apply_policies()
         self.observe(is_observed)
-        succession.withdraw_from_all_but([p.interface for p in self._spec.wiring.ports if ports])
-        if ports and traffic.network:
-            ports.take_over(traffic.network, traffic.pump, succession.file)
-        if self._is_update and (legacy := succession.legacy):
-            traffic.tally.update(counts.of_nic(legacy.counts(), legacy.ports))
-        if traffic.doorkeeper:
-            self._episodes = Episodes(
-                traffic.doorkeeper,
-                lambda: counts.drops_in(traffic.counts()),
-                self._tell,
-                self._handover.overload,
-            )
-        if self._defence:
-            self._defence.start(self._engine, self._nic, self._handover.defence)
-            traffic.escort = self._defence.escort
-        traffic.start()
-        self._health.start()
+        kept = runtime.site.interfaces if runtime.target.is_pinned else []
+        runtime.listen()
+        withdraw(Pins.of_home(self._home), self._home.name, but=kept)
+        runtime.forward()
+        if leftover and self._is_update:
+            runtime.other_counts += leftover.counts()
+        if leftover and not kept:
+            leftover.forget()
+        if runtime.admission:
+            self._episodes = Episodes(runtime.admission, self._drops, self._emit, self._overload)
         self._is_running = True
 
     def tidy(self) -> None:
         self._store.tidy()
-        self._succession.tidy()
+        self._handover.tidy()
 
     def pause(self) -> Handover:
         self._is_running = False
-        handover = self._traffic.pause()
-        handover.health = self._health.results()
-        handover.defence = self._defence and self._defence.memory()
-        if self._episodes:
-            handover.overload = self._episodes.describe(detailed=True)
-        if self._nic:
-            self._nic.pause()
-            handover.tally += self._nic.parting_counts()
-            handover.resident, handover.pinned = self._nic.holdings()
+        handover = self._runtime.pause()
+        handover.overload = self._episodes and self._episodes.describe(detailed=True)
         return handover
 
     def resume(self) -> None:
-        if self._nic:
-            self._nic.resume()
-        self._traffic.resume()
+        self._runtime.resume()
         self._is_running = True
 
-    def stop(self) -> None:
-        """Leave the state file fit for a restart of the machine."""
+    def stop(self, keeps_state: bool) -> None:
+        """What it keeps is fit for a restart of the machine."""
         self.pause()
-        self._engine.sync()
+        if keeps_state:
+            self._store.state.sync()
 
-    def do_chores(self) -> float:
-        """Return the seconds until it should next be called."""
-        if not self._is_running:
-            return _SELDOM
-        self._traffic.keep_time()
-        is_urgent = bool(self._traffic.doorkeeper and self._traffic.doorkeeper.level)
-        if self._nic:
-            self._nic.do_chores(self._traffic.counts, is_urgent=is_urgent)
-        if self._defence:
-            self._defence.do_chores()
-        if self._episodes is None:
-            return _SELDOM
-        self._episodes.follow()
-        return _URGENTLY if self._defence or (is_urgent and self._nic) else _OFTEN
+    def work_until_readable(self, requests: int) -> None:
+        """Run the periodic tasks, and a packet loop that is not compiled, until a request comes."""
+        ready: dict[int, int] = {}
+        while requests not in ready:
+            waited, seconds = self._work() if self._is_running else ([], None)
+            poll = select.poll()
+            for descriptor in (requests, *waited):
+                poll.register(descriptor, select.POLLIN)
+            ready = dict(poll.poll(None if seconds is None else 1000 * seconds))
 
     def observe(self, is_observed: bool) -> None:
         """Whether the deployment has hooks, to which the host must show its packets."""
-        shower = None
+        tap = None
         if is_observed:
-            from dataplane.targets.hooks.showing import Shower
+            from dataplane.hooks.tap import HookTap
 
-            shared = Stations(Pins(self._home.parents[1]).of_deployment(self._home.name))
-            shower = Shower(shared, [*self._engine.reasons, *REASONS])
-        self._traffic.show_packets_to(shower)
+            shared = TailCalls(Pins.of_home(self._home).of_deployment(self._home.name))
+            tap = HookTap(shared, [*self._runtime.engine.reasons, *REASONS])
+        self._runtime.show_packets_to(tap)
 
     def status(self, detailed: bool) -> pb.Deployment:
-        status = self._traffic.status()
-        status.resizes = self._engine.resizes
-        status.tables.extend(requests.describe(self._store, detailed=detailed))
-        status.backends.extend(self._health.backends())
-        status.overload.CopyFrom(self.overload(False))
-        if self._defence:
-            status.defence.CopyFrom(self._defence.describe(detailed=False))
-        if self._nic:
-            status.residency.CopyFrom(self._nic.describe())
-        return status
+        self._runtime.keep_time()
+        described = status.describe(self._runtime, self._spec.wiring)
+        described.tables.extend(requests.describe(self._store, detailed=detailed))
+        described.overload.CopyFrom(self.overload(False))
+        return described
 
     def report(self) -> pb.Report:
-        with self._whole_state():
-            return pb.Report(tables_json=json.dumps(report_of(self._nf)))
+        return pb.Report(tables_json=json.dumps(self._runtime.report()))
+
+    def call(self, command: str, arguments_json: str) -> str:
+        arguments = parse_object("arguments_json", arguments_json)
+        with self._runtime.whole_state():
+            return self._runtime.controllers.call(command, arguments)
 
     def read(self, request: pb.ReadEntriesRequest) -> pb.ReadEntriesResponse:
-        with self._whole_state():
-            return requests.read(self._store, request, self._nic.places_of if self._nic else None)
+        places_of = self._placement().places_of if self._runtime.tier else None
+        with self._runtime.whole_state():
+            return requests.read(self._store, request, places_of)
 
     def write(self, request: pb.WriteEntriesRequest) -> pb.WriteEntriesResponse:
-        with self._whole_state():
+        with self._runtime.whole_state():
             return requests.write(self._store, request)
 
     def inject(self, request: pb.InjectRequest) -> pb.InjectResponse:
-        return self._traffic.inject(request)
+        response, packet_ins = injection.inject(self._runtime, request)
+        self._send_packet_ins(packet_ins)
+        return response
 
     def packet_out(self, port: int, frame: bytes) -> None:
-        self._traffic.packet_out(port, frame)
+        """Port 0 is the NF. What it forwards returns to the controller."""
+        loop = self._runtime.loop
+        if port > len(loop.ports):
+            raise LateenError(f"`egress_port` is from 0 to {len(loop.ports)}, not {port}")
+        if port == 0:
+            response = self.inject(pb.InjectRequest(frames=[frame]))
+            self._send_packet_ins([] if response.verdicts[0] else [response.frames[0]])
+            return
+        self._runtime.other_counts[counts.PACKETS] += 1
+        if loop.send(port - 1, [frame]):
+            raise ControlError(StatusCode.ABORTED, "cannot send: the port would not take it")
 
-    def p4(self, method: str, *arguments: Any) -> Any:
+    def on_device(self, method: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
+        """Call a method of the P4Runtime device."""
         if self._device is None:
             # Its messages take time and memory, which most deployments can save.
             from controlplane.p4runtime.device import Device
 
-            self._device = Device(self._program.name, self._store)
-        with self._whole_state():
-            return getattr(self._device, method)(*arguments)
+            self._device = Device(self._runtime.engine.program.name, self._store)
+        with self._runtime.whole_state():
+            return method(self._device, *arguments)
 
-    def residency(self, policy: str | None = None) -> pb.Residency:
-        nic = self._needed_nic()
+    def residency(self, policy: str | None) -> pb.Residency:
+        self._placement()
         if policy is not None:
             self._policies.set_residency(policy)
             self._apply_policies()
-        return nic.describe()
+        return status.residency(self._runtime)
 
     def move(self, request: pb.MoveEntriesRequest) -> pb.Residency:
-        keys = requests.rows_of(
-            self._store.view(request.table).schema, request.keys, keys_only=True
-        )
-        self._needed_nic().move(request.table, request.move, keys)
-        return self.residency()
+        schema = self._store.view(request.table).schema
+        keys = requests.rows_of(schema, request.keys, keys_only=True)
+        self._placement().move(request.table, request.move, keys)
+        return self.residency(None)
 
     def overload(self, detailed: bool) -> pb.Overload:
         overload = pb.Overload(level=pb.Overload.CALM)
@@ -249,46 +232,55 @@ class Runner:
         self._apply_policies()
         return self.overload(True)
 
-    def defence(self) -> pb.Defence:
-        return self._needed_defence().describe(detailed=True)
+    def _loop_for(self, reserved: list[int | None]) -> PacketLoop:
+        ports = []
+        for named, descriptor in zip(self._spec.wiring.ports, reserved, strict=True):
+            kind, address = kind_of(named.interface)
+            held = None if descriptor is None else socket.socket(fileno=descriptor)
+            ports.append(kind(address, held))
+        make = ports[0].loop() if ports else PacketLoop
+        return make(
+            ports, self._emit, self._packet_ins.fileno(), is_routed=self._spec.wiring.routed
+        )
 
-    def lift_rules(self, request: pb.LiftRulesRequest) -> pb.LiftRulesResponse:
-        return self._needed_defence().lift(request)
+    def _work(self) -> tuple[list[int], float]:
+        """Return the descriptors to wait on, and for how many seconds at most."""
+        runtime, loop = self._runtime, self._runtime.loop
+        is_woken = False
+        with suppress(BlockingIOError):
+            is_woken = bool(os.eventfd_read(runtime.wakeups))
+        seconds = runtime.run_periodic_tasks(is_woken=is_woken)
+        self._handover.clock.note_steps()
+        if self._episodes:
+            self._episodes.follow()
+        if loop.is_compiled:
+            return [runtime.wakeups], seconds
+        descriptors = [port.fileno() for port in loop.ports]
+        seconds = 0 if loop.poll(self._process) else _POLLING if None in descriptors else seconds
+        return [runtime.wakeups, *(each for each in descriptors if each is not None)], seconds
+
+    def _process(self, port: int, batch: Batch) -> None:
+        self._runtime.process(batch)
+        self._send_packet_ins(injection.packet_ins(self._runtime, batch), port + 1)
+
+    def _send_packet_ins(self, frames: list[bytes], port: int = 0) -> None:
+        for frame in frames:
+            try:
+                self._packet_ins.send(bytes([port]) + frame[:0xFFFF], socket.MSG_DONTWAIT)
+            except OSError:
+                self._runtime.other_counts[counts.LOST_PACKET_INS] += 1
+
+    def _drops(self) -> dict[str, int]:
+        return counts.drops_in(self._runtime.counts())
 
     def _apply_policies(self) -> None:
-        if self._traffic.doorkeeper:
-            self._traffic.doorkeeper.set_policy(**self._policies.overload.for_the_gate())
-        if self._nic:
-            self._nic.residency.choose(self._policies.residency)
+        if self._runtime.admission:
+            self._runtime.admission.set_policy(**self._policies.overload.parameters())
+        if self._runtime.residency:
+            self._runtime.residency.choose(self._policies.residency)
 
-    def _needed_nic(self) -> "Nic":
-        if self._nic is None:
-            message = f"`{self._home.name}` has no NIC tier. Give it --target xdp, nfp or doca."
+    def _placement(self) -> Placement:
+        if self._runtime.residency is None:
+            message = f"`{self._home.name}` has no NIC tier. {advice_to_add_nic()}"
             raise ControlError(StatusCode.FAILED_PRECONDITION, message)
-        return self._nic
-
-    def _needed_defence(self) -> "Defence":
-        if self._defence is None:
-            raise ControlError(StatusCode.FAILED_PRECONDITION, f"`{self._home.name}` has no nids")
-        return self._defence
-
-    @contextmanager
-    def _whole_state(self) -> Iterator[None]:
-        """Within it, the host has the NIC's changes. After it, the NIC has the host's."""
-        if self._nic:
-            self._nic.tier.write_back()
-        try:
-            yield
-        finally:
-            self._mirror()
-
-    def _mirror(self) -> None:
-        if self._nic:
-            self._nic.mirror()
-
-
-def _unpack(function: pb.Function, scratch: Path) -> None:
-    for name, content in function.files.items():
-        (scratch / name).parent.mkdir(parents=True, exist_ok=True)
-        (scratch / name).write_bytes(content)
-    os.chdir(scratch)
+        return Placement(self._runtime.residency, self._store.state)

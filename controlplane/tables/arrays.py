@@ -11,9 +11,9 @@ from dataplane import Counter, LateenError, Meter, Register
 from dataplane.language.bits import Bits, bits
 from dataplane.language.records import unflatten
 from dataplane.language.state.meters import MAX_BURST, MAX_RATE, Limit, Limits
-from dataplane.targets.soft.durable import verbs
-from dataplane.targets.soft.durable.engine import DurableEngine
-from dataplane.targets.soft.durable.slots import Rows, value_columns
+from dataplane.state import verbs
+from dataplane.state.durable import DurableState
+from dataplane.state.slots import Rows, value_columns
 
 _INDEX = Field(INDEX, bits(32), "exact")
 
@@ -21,8 +21,8 @@ _INDEX = Field(INDEX, bits(32), "exact")
 class RegisterView(View):
     kind = "register"
 
-    def __init__(self, engine: DurableEngine, register: Register[Any]) -> None:
-        self._engine = engine
+    def __init__(self, state: DurableState, register: Register[Any]) -> None:
+        self._state = state
         self.backing = self._register = register
         self.capacity = register.size
         values = fields_of("value", register._layout.kind)
@@ -45,7 +45,7 @@ class RegisterView(View):
         values = [self._zero() if is_reset else self._value_of(entry) for entry in entries]
         for entry, value in zip(entries, values, strict=True):
             if entry[INDEX] < self.capacity:
-                self._engine.overwrite(self._register, entry[INDEX], value)
+                self._register[entry[INDEX]] = value
         return np.where(rows[INDEX] < self.capacity, verbs.DONE, verbs.MISSING).astype(np.uint8)
 
     def made_by_nf(self) -> Rows:
@@ -53,8 +53,8 @@ class RegisterView(View):
 
     def _read(self, start: int, count: int) -> Rows:
         layout = self._register._layout
-        offset = self._engine.arena.registers[self._register] + start * layout.stride
-        stored = self._engine.copy(offset, count, layout.stride).reshape(count, layout.stride)
+        offset = self._state.arena.registers[self._register] + start * layout.stride
+        stored = self._state.copy(offset, count, layout.stride).reshape(count, layout.stride)
         rows = np.empty(count, self._stored.row)
         rows[INDEX] = np.arange(start, start + count)
         for column, leaf in zip(value_columns(layout), layout.leaves, strict=True):
@@ -73,8 +73,8 @@ class RegisterView(View):
 class CounterView(RegisterView):
     kind = "counter"
 
-    def __init__(self, engine: DurableEngine, counter: Counter) -> None:
-        super().__init__(engine, counter._counts)
+    def __init__(self, state: DurableState, counter: Counter) -> None:
+        super().__init__(state, counter._counts)
 
 
 #: Each field of a meter's entry, by the field of `Limits` that holds it.
@@ -91,8 +91,8 @@ IS_SET = "value.is_set"
 class MeterView(RegisterView):
     kind = "meter"
 
-    def __init__(self, engine: DurableEngine, meter: Meter) -> None:
-        super().__init__(engine, meter._limits)
+    def __init__(self, state: DurableState, meter: Meter) -> None:
+        super().__init__(state, meter._limits)
         self.unit = meter._unit
         usual = (meter._usual.committed, meter._usual.peak)
         defaults = (number for limit in usual for number in (limit.per_second, limit.burst))

@@ -6,18 +6,18 @@ from numpy.typing import NDArray
 from controlplane.tables.schema import Schema, fields_of
 from controlplane.tables.view import Outcomes, View
 from dataplane.compiler import ir
-from dataplane.targets.soft.durable import verbs
-from dataplane.targets.soft.durable.engine import DurableEngine
-from dataplane.targets.soft.durable.slots import Rows
+from dataplane.state import verbs
+from dataplane.state.durable import DurableState
+from dataplane.state.slots import Rows
 
 
 class ExactView(View):
     kind = "exact"
 
-    def __init__(self, engine: DurableEngine, name: str, table: ir.Table) -> None:
-        self._engine = engine
+    def __init__(self, state: DurableState, name: str, table: ir.Table) -> None:
+        self._state = state
         self._name = name
-        self._format = engine.formats[table]
+        self._format = state.formats[table]
         self.backing = self._table = table
         self.capacity, self.default = table.size, table._default
         keys = fields_of("key", table._key, "exact")
@@ -31,21 +31,21 @@ class ExactView(View):
     def page(self, start: int, most: int) -> tuple[Rows, int | None]:
         """Entries never move, so a slot's number is a place to go on from."""
         # Slot 0 is never used.
-        start, end = max(start, 1), self._engine.slots_used(self._table)
+        start, end = max(start, 1), self._state.slots_used(self._table)
         count = max(min(most, end - start), 0)
-        slots = self._format.live(self._engine.copy_slots(self._table, start, count))
+        slots = self._format.live(self._state.copy_slots(self._table, start, count))
         return self._format.rows(slots), start + count if start + count < end else None
 
     def find(self, keys: Rows) -> Rows:
         slots = self._format.slots(keys)
-        outcomes = self._engine.edit(self._table, verbs.FIND, slots)
+        outcomes = self._state.edit(self._table, verbs.FIND, slots)
         return self._format.rows(slots[outcomes == verbs.DONE])
 
     def has(self, keys: Rows) -> NDArray[np.bool]:
         return np.equal(self.write(verbs.FIND, keys), verbs.DONE)
 
     def write(self, verb: int, rows: Rows) -> Outcomes:
-        return self._engine.edit(self._table, verb, self._format.slots(rows))
+        return self._state.edit(self._table, verb, self._format.slots(rows))
 
     def made_by_nf(self) -> Rows:
-        return self._engine.state.description.tables[self._name].initial
+        return self._state.description.tables[self._name].initial

@@ -8,14 +8,14 @@ import numpy as np
 from grpc import StatusCode
 
 from controlplane.api import control_pb2 as pb
-from controlplane.errors import CODES, ControlError
+from controlplane.api.errors import CODES, ControlError
 from controlplane.tables.schema import Schema
 from controlplane.tables.store import Store
 from controlplane.tables.text import TextReader, as_text
 from controlplane.tables.view import FAILURES
 from dataplane import LateenError
-from dataplane.targets.soft.durable import verbs
-from dataplane.targets.soft.durable.slots import Rows
+from dataplane.state import verbs
+from dataplane.state.slots import Rows
 
 _Write = pb.WriteEntriesRequest
 _VERBS = {

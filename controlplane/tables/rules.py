@@ -15,8 +15,8 @@ from dataplane.language.bits import bits
 from dataplane.language.records import flatten, unflatten
 from dataplane.language.state.prefixes import span_of
 from dataplane.language.state.ternary import pattern_of
-from dataplane.targets.soft.durable import verbs
-from dataplane.targets.soft.durable.slots import Rows
+from dataplane.state import verbs
+from dataplane.state.slots import Rows
 
 #: Within what it returns, no packet is under way.
 Hold = Callable[[], AbstractContextManager[None]]

@@ -11,7 +11,7 @@ import numpy as np
 from dataplane import LateenError, u64
 from dataplane.language.bits import Bits
 from dataplane.language.records import Kind, flatten, scalars
-from dataplane.targets.soft.durable.slots import Rows, full_name
+from dataplane.state.slots import Rows, full_name
 
 #: A key that is not exact takes two fields. The second, its length, mask or end, is an `operand`.
 Match = Literal["exact", "lpm", "ternary", "range", "operand"]

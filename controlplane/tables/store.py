@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 import numpy as np
 from grpc import StatusCode
 
-from controlplane.errors import ControlError
+from controlplane.api.errors import ControlError
 from controlplane.tables import writelog
 from controlplane.tables.arrays import CounterView, MeterView, RegisterView
 from controlplane.tables.exact import ExactView
@@ -17,10 +17,10 @@ from controlplane.tables.writelog import Net
 from dataplane import Counter, Meter, PrefixTable, Register, TernaryTable
 from dataplane.errors import did_you_mean
 from dataplane.language.state.table import ExactTable
-from dataplane.targets.soft.durable import verbs
-from dataplane.targets.soft.durable.engine import DurableEngine
-from dataplane.targets.soft.durable.inheritance import entry_count
-from dataplane.targets.soft.durable.slots import Rows, select
+from dataplane.state import verbs
+from dataplane.state.durable import DurableState
+from dataplane.state.handover import entry_count
+from dataplane.state.slots import Rows, select
 
 # A log is folded once it is this much larger than four times its table's entries.
 _SLACK = 32 << 20
@@ -31,13 +31,13 @@ class Store:
 
     def __init__(
         self,
-        engine: DurableEngine,
+        state: DurableState,
         hold: Hold,
         folder: Path,
         on_damage: Callable[[Path, str], None],
     ) -> None:
-        self.views = dict(_views(engine, hold))
-        self._engine = engine
+        self.views = dict(_views(state, hold))
+        self.state = state
         self._folder = folder
         self._on_damage = on_damage
         #: The logs that are known to be fit to append to.
@@ -105,7 +105,7 @@ class Store:
         deleted = net.deleted
         if len(deleted):
             # Otherwise a power cut could leave a state file that still has what is forgotten here.
-            self._engine.sync()
+            self.state.sync()
             keys, own = map(view.schema.keys_of, (deleted, view.made_by_nf()))
             deleted = select(deleted, np.isin(keys, own))
         writelog.rewrite(path, Net(view.schema, put, deleted))
@@ -131,22 +131,22 @@ class Store:
         return self._folder / f"{quote(name, safe='')}.log"
 
 
-def _views(engine: DurableEngine, hold: Hold) -> Iterator[tuple[str, View]]:
+def _views(state: DurableState, hold: Hold) -> Iterator[tuple[str, View]]:
     """The registers inside a port pool, a meter and the like are those objects' own business."""
     owners: tuple[str, ...] = ()
-    for name, state in engine.program.states.items():
-        if isinstance(state, ExactTable):
-            yield name, ExactView(engine, name, state)
+    for name, item in state.program.states.items():
+        if isinstance(item, ExactTable):
+            yield name, ExactView(state, name, item)
         elif name.startswith(owners):
             continue
-        elif isinstance(state, Register):
-            yield name, RegisterView(engine, state)
-        elif isinstance(state, Counter):
-            yield name, CounterView(engine, state)
-        elif isinstance(state, Meter):
-            yield name, MeterView(engine, state)
-        elif isinstance(state, PrefixTable) and state.size:
-            yield name, PrefixView(state, hold)
-        elif isinstance(state, TernaryTable) and state.size:
-            yield name, TernaryView(state, hold)
+        elif isinstance(item, Register):
+            yield name, RegisterView(state, item)
+        elif isinstance(item, Counter):
+            yield name, CounterView(state, item)
+        elif isinstance(item, Meter):
+            yield name, MeterView(state, item)
+        elif isinstance(item, PrefixTable) and item.size:
+            yield name, PrefixView(item, hold)
+        elif isinstance(item, TernaryTable) and item.size:
+            yield name, TernaryView(item, hold)
         owners += (f"{name}.",)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from controlplane.tables.schema import Schema
 from dataplane import Action
 from dataplane.language.state.base import State
-from dataplane.targets.soft.durable import verbs
-from dataplane.targets.soft.durable.slots import Rows
+from dataplane.state import verbs
+from dataplane.state.slots import Rows
 
 Outcomes = NDArray[np.uint8]
 

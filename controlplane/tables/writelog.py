@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from controlplane import files
 from controlplane.tables.schema import Field, Schema
 from dataplane.language.bits import Bits
-from dataplane.targets.soft.durable.slots import Rows, select
+from dataplane.state import files
+from dataplane.state.slots import Rows, select
 
 _FIRST_LINE = b"Lateen write log 1\n"
 #: A record's length, the CRC-32 of its place and length, and that CRC continued over the record.

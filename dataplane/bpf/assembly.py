@@ -13,7 +13,7 @@ Value: TypeAlias = int | str
 
 #: Before optimisation. Calls are inlined, so a short NF can be long here.
 MAX_LINES = 400_000
-ANNEX_WORDS = 2048
+SPILL_WORDS = 2048
 _INTRINSICS = [
     *(f"i{bits} @llvm.bswap.i{bits}(i{bits})" for bits in (16, 32, 64)),
     *(f"i64 @llvm.{name}.i64(i64, i64)" for name in ("smin", "smax", "umin", "umax")),
@@ -48,16 +48,16 @@ class Assembly:
         self._lines: list[str] = []
         self._symbols: dict[str, None] = {}
         self._rooms: dict[Hashable, str] = {}
-        self._annex: str | None = None
-        self._annex_lines: list[str] = []
-        self._annex_words = 0
+        self._spill: str | None = None
+        self._spill_lines: list[str] = []
+        self._spill_words = 0
         self._targets: set[str] = set()
         #: Whether control can come to the next instruction. If not, it is left out.
         self.is_reachable = True
 
     def text(self) -> str:
         assert not self.is_reachable
-        if self._annex_words > ANNEX_WORDS:
+        if self._spill_words > SPILL_WORDS:
             raise RefusedError("it has too many variables for BPF")
         return "\n".join(
             [
@@ -66,7 +66,7 @@ class Assembly:
                 f'define i64 @program(ptr {self.CONTEXT}) nounwind "no-jump-tables"="true" '
                 '"no-builtins" {',
                 *self._entry,
-                *self._annex_lines,
+                *self._spill_lines,
                 *self._lines,
                 "}",
             ]
@@ -154,20 +154,20 @@ class Assembly:
     def room(self, purpose: Hashable, words: int = 1, *, zeroed: bool = False) -> str:
         """Words that stay in memory, if used as `shared`. A purpose has one such place."""
         if purpose not in self._rooms:
-            if self._annex is None:
+            if self._spill is None:
                 self._rooms[purpose], lines = self.variable(words), self._entry
             else:
-                self._rooms[purpose], lines = f"%r{next(self._numbers)}", self._annex_lines
-                place = f"getelementptr i8, ptr {self._annex}, i64 {8 * self._annex_words}"
+                self._rooms[purpose], lines = f"%r{next(self._numbers)}", self._spill_lines
+                place = f"getelementptr i8, ptr {self._spill}, i64 {8 * self._spill_words}"
                 lines.append(f"  {self._rooms[purpose]} = {place}")
-                self._annex_words += words
+                self._spill_words += words
             lines += [f"  store volatile i64 0, ptr {self._rooms[purpose]}"] * zeroed
         return self._rooms[purpose]
 
-    def open_annex(self, name: str, otherwise: int) -> None:
+    def open_spill(self, name: str, otherwise: int) -> None:
         """Before all else. Rooms are then in this per-CPU map, and spare the small stack."""
-        self._annex = self.own_words(name, otherwise)
-        self._annex_lines, self._lines = self._lines, []
+        self._spill = self.own_words(name, otherwise)
+        self._spill_lines, self._lines = self._lines, []
 
     def at(self, place: str, offset: Value) -> str:
         return self.get(f"getelementptr i8, ptr {place}, i64 {offset}") if offset else place

@@ -424,9 +424,9 @@ class Program:
     states: dict[str, State]
     tables: list[Table]
     reasons: list[str]
-    #: Whether its state outlasts it. Only then are the `on_inherit` functions compiled.
+    #: Whether its state outlasts it. Only then are the `on_import` functions compiled.
     is_durable: bool
-    on_inherit: dict[Table, Function]
+    on_import: dict[Table, Function]
     #: Once it has probes: what takes the place of `run` behind each family of shortcuts.
     variants: dict[str, Function] = field(default_factory=dict)
 
@@ -437,7 +437,7 @@ class Program:
     @property
     def callbacks(self) -> list[tuple[Table, Function]]:
         """The functions that are given an entry, and no packet."""
-        return [*self.on_expiry.items(), *self.on_inherit.items()]
+        return [*self.on_expiry.items(), *self.on_import.items()]
 
     @property
     def roots(self) -> list[Function]:

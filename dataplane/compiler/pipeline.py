@@ -42,7 +42,7 @@ def compile_nf(
             shortcuts={_root(scope, s.parse, packet=packet): s for s in ALL_SHORTCUTS},
             run=_root(scope, function.run, nf=nf, packet=packet),
             on_expiry=_callbacks(scope, tables, "on_expiry"),
-            on_inherit=_callbacks(scope, tables, "on_inherit") if durable else {},
+            on_import=_callbacks(scope, tables, "on_import") if durable else {},
             is_durable=durable,
             states=compilation.states,
             tables=tables,

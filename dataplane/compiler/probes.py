@@ -3,9 +3,9 @@
 from copy import copy
 from typing import Any
 
-from dataplane.compiler import anatomy, ir, walk
+from dataplane.compiler import footprint, ir, walk
 from dataplane.compiler.access import changed_state, node_kinds
-from dataplane.compiler.anatomy import FRAMES, Anatomy, Item, Step
+from dataplane.compiler.footprint import FRAMES, Footprint, Item, Step
 from dataplane.compiler.increments import Increments, are_alike
 from dataplane.compiler.inlining import inline_small_functions
 from dataplane.compiler.operations import NO_WORK, Work, work_of
@@ -25,7 +25,7 @@ _FULL_PARSER = 4
 _SHORT_LIST = 512
 
 
-def add_probes(program: ir.Program, nf: NetworkFunction) -> Anatomy:
+def add_probes(program: ir.Program, nf: NetworkFunction) -> Footprint:
     """The program behaves as before. Of a wrapper, only the NF inside it is described."""
     try:
         sharding = Sharding(program)
@@ -43,9 +43,9 @@ def add_probes(program: ir.Program, nf: NetworkFunction) -> Anatomy:
     for function in functions:
         prober.probe(function, counts_work=function.at.file != wrapper)
     for number, (family, run) in enumerate(runs.items()):
-        program.variants[family] = prober.entrance(run, number, parsing[family])
+        program.variants[family] = prober.dispatcher(run, number, parsing[family])
     program.run = program.variants.pop(FRAMES[-1])
-    return Anatomy(program.name, items, prober.steps, code, sharding is not None)
+    return Footprint(program.name, items, prober.steps, code, sharding is not None)
 
 
 def _items(program: ir.Program, prefix: str, sharding: Sharding | None) -> list[Item]:
@@ -80,7 +80,9 @@ def _items(program: ir.Program, prefix: str, sharding: Sharding | None) -> list[
 
 def _named(program: ir.Program, prefix: str) -> dict[str, State]:
     """Plans keep these names, so none has a line's number. A short list is part of the code."""
-    lists = [state for path, state in program.states.items() if path.startswith(anatomy.CONSTANTS)]
+    lists = [
+        state for path, state in program.states.items() if path.startswith(footprint.CONSTANTS)
+    ]
     long = [state for state in lists if len(state._memory) > _SHORT_LIST]  # type: ignore[attr-defined]
     own = {
         path.removeprefix(prefix): state
@@ -135,7 +137,7 @@ class _Prober:
         self._items = items
         self._numbers = {item.state: number for number, item in enumerate(items)}
         #: A frame of an unknown link takes the first step alone.
-        self.steps = [Step(anatomy.FRAME, len(FRAMES) - 1)]
+        self.steps = [Step(footprint.FRAME, len(FRAMES) - 1)]
         self._blind = Increments(roots)
         self._fetching = Increments(roots, may_share=True)
         #: The registers that each function has read so far, in it or in those that it calls.
@@ -147,9 +149,9 @@ class _Prober:
         self._read[function] = set()
         function.body = self._block(function.body)
 
-    def entrance(self, run: ir.Function, family: int, parsing: Work) -> ir.Function:
+    def dispatcher(self, run: ir.Function, family: int, parsing: Work) -> ir.Function:
         verdict = ir.Var("verdict")
-        probe = ir.Probe(self._number(anatomy.FRAME, family, parsing), ir.Const(0), is_first=True)
+        probe = ir.Probe(self._number(footprint.FRAME, family, parsing), ir.Const(0), is_first=True)
         body = [self._statement(run, probe), ir.Call(run.at, [verdict], run, [])]
         return ir.Function(
             f"enter.{FRAMES[family]}", run.at, [], 1, [*body, ir.Return(run.at, [verdict])]
@@ -168,7 +170,7 @@ class _Prober:
         """Statements that all run if the first does. One probe tells their arithmetic."""
         work, probed = work_of(statements), []
         if any(work) and self._counts_work:
-            probe = ir.Probe(self._number(anatomy.WORK, 0, work), ir.Const(0))
+            probe = ir.Probe(self._number(footprint.WORK, 0, work), ir.Const(0))
             probed.append(self._statement(statements[0], probe))
         for node in statements:
             # A record's fields come in one read.
@@ -192,26 +194,26 @@ class _Prober:
         match node:
             case ir.Lookup():
                 refreshes = node.refresh and self._items[item].is_filled
-                found = self._number(anatomy.REFRESHED if refreshes else anatomy.FOUND, item)
-                self._number(anatomy.ABSENT, item)
+                found = self._number(footprint.REFRESHED if refreshes else footprint.FOUND, item)
+                self._number(footprint.ABSENT, item)
                 steers = self._items[item].is_filled
                 return ir.Probe(found, node.targets[0], node.state, steers=steers)
             case ir.WriteEntry():
-                return ir.Probe(self._number(anatomy.UPDATE, item), node.entry, node.state)
+                return ir.Probe(self._number(footprint.UPDATE, item), node.entry, node.state)
             case ir.WriteRegister() if self._adds(self._blind, node):
-                return ir.Probe(self._number(anatomy.ADD, item), node.index)
+                return ir.Probe(self._number(footprint.ADD, item), node.index)
             case ir.WriteRegister() if self._adds(self._fetching, node):
                 return None
             case ir.WriteRegister():
                 is_update = node.state in self._read[self._function] or any(
                     getattr(each, "state", None) is node.state for each in walk.expressions(node)
                 )
-                kind = anatomy.UPDATE if is_update else anatomy.STORE
+                kind = footprint.UPDATE if is_update else footprint.STORE
                 return ir.Probe(self._number(kind, item), node.index)
             case ir.Insert():
-                inserted, _refused = (self._number(anatomy.INSERT, item) for _ in range(2))
+                inserted, _refused = (self._number(footprint.INSERT, item) for _ in range(2))
                 return ir.Probe(inserted, node.targets[0], node.state)
-        return ir.Probe(self._number(anatomy.CHANGE, item), ir.Const(0))
+        return ir.Probe(self._number(footprint.CHANGE, item), ir.Const(0))
 
     def _expression(self, original: ir.Expr) -> ir.Expr:
         """Expressions are shared, so one that changes is copied."""
@@ -223,7 +225,7 @@ class _Prober:
             assert isinstance(node, ir.ReadRegister)
             self._seen.append(original)
             self._read[self._function].add(node.state)
-            kind = anatomy.FETCH_ADD if original in self._fetching.reads else anatomy.READ
+            kind = footprint.FETCH_ADD if original in self._fetching.reads else footprint.READ
             node.index = ir.Probe(self._number(kind, self._numbers[node.state]), node.index)
         return node
 

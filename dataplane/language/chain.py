@@ -4,7 +4,8 @@ from functools import cached_property
 from itertools import combinations
 
 from dataplane.errors import LateenError
-from dataplane.language.function import NetworkFunction, Report
+from dataplane.language.controller import Report
+from dataplane.language.function import NetworkFunction
 from dataplane.language.packets.packet import Packet
 from dataplane.language.verdicts import Verdict, forward
 

@@ -1,14 +1,15 @@
 """The base class of every NF."""
 
 import inspect
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
+from dataplane.language.controller import Controller, Report
 from dataplane.language.packets.packet import Packet
 from dataplane.language.settings import Settings
 from dataplane.language.verdicts import Verdict
 
-#: Tables by their titles. A row maps each column's name to a number or to text.
-Report: TypeAlias = dict[str, list[dict[str, int | float | str]]]
+#: Methods, and the other names by which an NF may define or call them.
+_ALIASES = (("export_state", "bequest"), ("import_state", "inherit"))
 
 
 class NetworkFunction:
@@ -17,6 +18,14 @@ class NetworkFunction:
     Config: ClassVar[type[Settings]] = Settings
     #: In a wrapper that is no part of what is deployed, the prefix of the real NF's state.
     _inner_path: ClassVar[str] = ""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for names in _ALIASES:
+            own = next(vars(base) for base in cls.__mro__ if vars(base).keys() & names)
+            for missing, present in (names, names[::-1]):
+                if missing not in own:
+                    setattr(cls, missing, own[present])
 
     def __init__(self, config: Any) -> None:
         self.config = config
@@ -32,15 +41,21 @@ class NetworkFunction:
         """What a user should see of the NF's state. It is ordinary Python."""
         return {}
 
-    def bequest(self) -> Any:
+    def make_controller(self) -> Controller[Any] | None:
+        """The NF's own control logic, for a replay or a deployment to run."""
+        return None
+
+    def export_state(self) -> Any:
         """What the next version of a deployment needs to make sense of this one's entries.
 
         It is ordinary Python, run once before the first packet, and returns what JSON can hold.
         """
         return None
 
-    def inherit(self, bequest: Any) -> None:
-        """Take the last version's `bequest`, before its entries are passed to `on_inherit`."""
+    def import_state(self, state: Any) -> None:
+        """Take what the last version exported, before its entries are passed to `on_import`."""
+
+    bequest, inherit = export_state, import_state
 
     @property
     def _title(self) -> str:

@@ -3,11 +3,14 @@
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
 
 from dataplane.language.bits import u64
-from dataplane.language.records import Kind, flatten, scalars, unflatten
+from dataplane.language.records import Kind, flatten, kind_of, scalars, unflatten
+
+if TYPE_CHECKING:
+    import numpy as np
 
 _FORMATS = {1: "B", 2: "H", 4: "I", 8: "Q"}
 
@@ -46,6 +49,15 @@ class Layout:
         ]
         self._struct = struct.Struct("=" + "".join(_FORMATS[sizes[i]] for i in self._order))
 
+    @cached_property
+    def dtype(self) -> "np.dtype[Any]":
+        import numpy as np
+
+        names, offsets = [x.name for x in self.leaves], [x.offset for x in self.leaves]
+        formats = ["?" if x.width == 1 else f"u{x.size}" for x in self.leaves]
+        whole: Any = {"names": names, "formats": formats, "offsets": offsets}
+        return np.dtype(formats[0] if names == [""] else whole | {"itemsize": self.stride})
+
     def split(self, value: Any) -> list[int]:
         """A value's leaves."""
         leaves = []
@@ -71,6 +83,11 @@ class Layout:
 
 
 layout_of: Callable[[Kind], Layout] = lru_cache(maxsize=1024)(Layout)  # type: ignore[assignment]
+
+
+def dtype_of(kind: type) -> "np.dtype[Any]":
+    """numpy's type for an integer or a record. A 128-bit field has a `.high` and a `.low`."""
+    return layout_of(kind_of(kind, "an array")).dtype
 
 
 def round_up(number: int, multiple: int) -> int:

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterator
-from typing import Any, ClassVar, TypeAlias, dataclass_transform
+from typing import Any, ClassVar, TypeAlias, get_args
 
 from dataplane.errors import LateenError, did_you_mean
 from dataplane.language.bits import Bits, bits
@@ -26,13 +26,13 @@ def kind_of(declared: Any, role: str) -> Kind:
 def declared_fields(cls: type) -> dict[str, Any]:
     """The annotations in a class's own body, less its class variables."""
     return {
-        name: annotation
+        # `Annotated[int, bits(n)]` is `bits(n)` in a form that type checkers accept.
+        name: get_args(annotation)[-1] if hasattr(annotation, "__metadata__") else annotation
         for name, annotation in inspect.get_annotations(cls, eval_str=True).items()
         if not re.match(r"typing\.ClassVar\b", repr(annotation))
     }
 
 
-@dataclass_transform()
 class Record:
     """A group of fields that default to zero. Only a table's entry can be changed in place."""
 

@@ -1,12 +1,25 @@
 """An NF's settings, read the way people type them."""
 
+import os
 import re
+from collections.abc import Callable, Sequence, Set
 from decimal import Decimal
+from functools import partial
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationInfo,
+    model_validator,
+)
 from pydantic.functional_validators import BeforeValidator
 
 from dataplane.errors import did_you_mean
@@ -15,6 +28,7 @@ from dataplane.language.packets.numbers import Protocol
 
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 _SECONDS = {"": "1", "ms": "0.001", "s": "1", "m": "60", "min": "60", "h": "3600", "d": "86400"}
+_COLLECTIONS = (list, set, frozenset, Sequence, Set)
 _QUANTITY = re.compile(r"\s*(\d[\d_]{0,30}(?:\.\d{1,30})?)\s*([a-z]*)\s*")
 
 
@@ -74,6 +88,32 @@ def _prefix(given: Any) -> IPv4Network | IPv6Network:
     return IPv6Network(text) if text.count(":") > 1 else IPv4Network(text)
 
 
+class FileSetting(NamedTuple):
+    """A file that a setting names. Only one that `is_input` is copied into a deployment."""
+
+    key: str
+    path: str
+    is_input: bool
+
+
+#: The context of a validation. It is shown each file, and returns the path to open.
+FileResolver = Callable[[FileSetting], str]
+
+
+def _file(path: str, info: ValidationInfo, *, is_input: bool) -> str:
+    if path and callable(info.context):
+        path = info.context(FileSetting(info.field_name or "", path, is_input))
+    return os.path.expanduser(path)  # noqa: PTH111
+
+
+def _as_text(given: Any) -> Any:
+    return str(given) if isinstance(given, Path) else given
+
+
+#: A file to read. The client sends it to the daemon, and a deployment keeps its own copy.
+InputFile = Annotated[str, BeforeValidator(_as_text), AfterValidator(partial(_file, is_input=True))]
+#: A file to read or write on the machine that runs the NF.
+HostFile = Annotated[str, BeforeValidator(_as_text), AfterValidator(partial(_file, is_input=False))]
 #: An IPv4 or IPv6 address, and a prefix of either.
 IpAddress = Annotated[IPv4Address | IPv6Address, PlainValidator(_address), PlainSerializer(str)]
 IpPrefix = Annotated[IPv4Network | IPv6Network, PlainValidator(_prefix), PlainSerializer(str)]
@@ -121,7 +161,7 @@ def _tidy(expected: Any, value: Any) -> Any:
     if origin in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
         present = next(argument for argument in arguments if argument is not NoneType)
         return None if value is None else _tidy(present, value)
-    if origin is list:
+    if origin in _COLLECTIONS or (origin is tuple and arguments[1:] == (...,)):
         return [_tidy(arguments[0], item) for item in _as_list(arguments[0], value)]
     if origin is Literal:
         return {key_spelling(choice): choice for choice in arguments}.get(
@@ -136,8 +176,13 @@ def _tidy(expected: Any, value: Any) -> Any:
 
 
 def _as_list(item_type: Any, value: Any) -> list[Any]:
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | Set):
         return [item for item in value if item is not None]
-    if isinstance(value, str) and item_type is not str:
-        return re.findall(r"[^,;\s]+", re.sub(r"\s*-\s*", "-", value))
-    return [] if value is None else [value]
+    if not isinstance(value, str):
+        return [] if value is None else [value]
+    if get_origin(item_type) is Annotated:
+        item_type = get_args(item_type)[0]
+    if item_type in (str, Path):
+        # Spaces, hyphens and semicolons belong to text.
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return re.findall(r"[^,;\s]+", re.sub(r"\s*-\s*", "-", value))

@@ -15,9 +15,9 @@ def directory() -> Path:
     return Path(os.environ.get("LATEEN_CACHE_DIR") or Path(home, "lateen"))
 
 
-def read(key: str, shelf: str = "") -> bytes | None:
+def read(key: str, section: str = "") -> bytes | None:
     """What was stored under `key`, unless it is missing, damaged or someone else's."""
-    path = directory() / shelf / key
+    path = directory() / section / key
     with suppress(OSError):
         stored = path.read_bytes()
         digest, content = stored[:_DIGEST_SIZE], stored[_DIGEST_SIZE:]
@@ -28,26 +28,26 @@ def read(key: str, shelf: str = "") -> bytes | None:
     return None
 
 
-def write(key: str, content: bytes, shelf: str = "") -> None:
+def write(key: str, content: bytes, section: str = "") -> None:
     """Store `content` if the directory can be written; Lateen works without it, only slower.
 
-    Whoever writes to a `shelf` trims it too.
+    Whoever writes to a `section` trims it too.
     """
     with suppress(OSError):
-        folder = directory() / shelf
+        folder = directory() / section
         for each in (directory(), folder):
             each.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
             file.write(hashlib.sha256(content).digest() + content)
         Path(file.name).replace(folder / key)
-    if not shelf:
+    if not section:
         trim("", MAX_FILES)
 
 
-def trim(shelf: str, most: int) -> None:
+def trim(section: str, most: int) -> None:
     """Keep what was used last."""
     with suppress(OSError):
-        paths = list((directory() / shelf).glob("*.lateen"))
+        paths = list((directory() / section).glob("*.lateen"))
         if len(paths) > most:
             for path in sorted(paths, key=lambda path: path.stat().st_mtime)[:-most]:
                 path.unlink()

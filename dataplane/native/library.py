@@ -15,6 +15,8 @@ from dataplane.native.toolchain import build_object
 
 log = logging.getLogger("lateen")
 
+#: Calls the C function at an address, with up to six integers, while no packet is under way.
+Caller = Callable[..., object]
 _ANY_FUNCTION = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 7)
 
 

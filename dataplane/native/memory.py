@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import os
 from contextlib import suppress
 from copy import copy
 from typing import Self
@@ -9,6 +10,7 @@ from typing import Self
 from dataplane.errors import LateenError
 
 HUGE_PAGE = 2 << 20
+_MAP_FIXED = 0x10
 
 
 class Memory:
@@ -41,6 +43,14 @@ class Memory:
         memory.size, memory.view = size, memoryview(memory._map)
         memory.address = ctypes.addressof(ctypes.c_char.from_buffer(memory._map))
         return memory
+
+    def remap(self, descriptor: int, offset: int) -> None:
+        """Have a file's bytes at the same address, in place of these."""
+        remap = ctypes.CDLL(None, use_errno=True).mmap
+        remap.restype, remap.argtypes = ctypes.c_long, [ctypes.c_long] * 6
+        access, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _MAP_FIXED
+        if remap(self.address, self.size, access, flags, descriptor, offset) != self.address:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
     def claim(self) -> None:
         """Touch every page now, so that no packet has to wait for one."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from dataplane.native import cache
 
-_SHELF = "functions"
+_SECTION = "functions"
 
 
 def visible_to(function: FunctionType) -> list[Any]:
@@ -27,15 +27,15 @@ def lowered(
     fields = [name for name in code.co_names if name not in function.__globals__]
     shape = _interface(function), code.co_code, code.co_consts, code.co_varnames, fields, seen
     key = cache.key_for(environment, repr(shape))
-    if (stored := cache.read(key, _SHELF)) is None:
+    if (stored := cache.read(key, _SECTION)) is None:
         text = lower()
-        cache.write(key, _replaced(text, blanks).encode(), _SHELF)
+        cache.write(key, _replaced(text, blanks).encode(), _SECTION)
         return text
     return _replaced(stored.decode(), [(blank, symbol) for symbol, blank in blanks])
 
 
 def trim() -> None:
-    cache.trim(_SHELF, 16 * cache.MAX_FILES)
+    cache.trim(_SECTION, 16 * cache.MAX_FILES)
 
 
 def _is_marked(value: Any) -> bool:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dataplane.compiler import anatomy as steps
-from dataplane.compiler.anatomy import BUCKETS, LINE, Item
+from dataplane.compiler import footprint as steps
+from dataplane.compiler.footprint import BUCKETS, LINE, Item
 from dataplane.planner.device import FlowProcessors
 from dataplane.planner.layout import INDEX, Store
 from dataplane.planner.popularity import Classes
@@ -44,7 +44,7 @@ class Accesses:
         self.cycles = processors.firmware_cycles + float(split.nic.work @ processors.cycles)
         workload, layout = split.workload, split.layout
         for number, (item, usage) in enumerate(
-            zip(workload.anatomy.items, workload.profile.usage, strict=True)
+            zip(workload.footprint.items, workload.profile.usage, strict=True)
         ):
             if split.nic.uses[number].any():
                 (self._add_table if item.is_table else self._add_register)(number, item, usage)
@@ -103,24 +103,24 @@ class Accesses:
     def _add_lock(self, number: int, store: Store, first: float, end: float) -> None:
         """For the lines of these ranks, among those of the NIC's buckets."""
         split, workload = self.split, self.split.workload
-        spells, updates = (
+        intervals, updates = (
             workload.profile.usage[number].hottest,
             workload.totals[number, steps.UPDATE],
         )
-        on_nic, rates = BUCKETS - split.layout.host_buckets, np.zeros(max(map(len, spells)))
-        for hottest in spells:
+        on_nic, rates = BUCKETS - split.layout.host_buckets, np.zeros(max(map(len, intervals)))
+        for hottest in intervals:
             # A line that one bucket has to itself keeps all its updates, if it has them at all.
             shares = [
                 share * (split.nic.uses[number, steps.UPDATE] if bucket < 0 else updates)
                 for share, bucket in hottest
                 if bucket < on_nic
             ][int(first) : int(min(end, len(hottest)))]
-            rates[: len(shares)] += np.divide(shares, len(spells))
+            rates[: len(shares)] += np.divide(shares, len(intervals))
         if rates.any():
             work = workload.locked_work[number] / updates
             cycles = float(work @ self._processors.cycles) + self._processors.post_cycles
             self.locks.append(
-                Lock(workload.anatomy.items[number].name, store, rates.tolist(), cycles)
+                Lock(workload.footprint.items[number].name, store, rates.tolist(), cycles)
             )
 
     def _balance(self) -> tuple[float, float]:

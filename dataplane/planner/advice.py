@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from dataplane.language.settings import Settings
 from dataplane.planner import layout as layouts
-from dataplane.planner.device import Device
+from dataplane.planner.device import CostModel, Device
 from dataplane.planner.greedy import Limits
 from dataplane.planner.model import Tenant, predict
 from dataplane.planner.moves import places_for
@@ -36,27 +36,29 @@ def advise(device: Device, tenants: Sequence[Tenant], limits: Limits) -> list[Ad
 
 
 def _of_the_plan(device: Device, tenants: Sequence[Tenant], limits: Limits) -> Iterator[Change]:
-    usages = [layouts.usage(t.workload.anatomy, device, t.layout) for t in tenants]
+    usages = [layouts.usage(t.workload.footprint, device, t.layout) for t in tenants]
     spare = layouts.cores_of(device) - sum(tenant.layout.cores for tenant in tenants)
     for number, tenant in enumerate(tenants):
-        layout, anatomy = tenant.layout, tenant.workload.anatomy
+        layout, footprint = tenant.layout, tenant.workload.footprint
         owner = f" of {tenant.name}" * (len(tenants) > 1)
         taken = sum(usages[:number] + usages[number + 1 :], type(usages[0])())
         changes = [(f"{spare} more NIC cores{owner}", layout._replace(cores=layout.cores + spare))]
         for item in tenant.workload.busy:
-            for stores in places_for(item, anatomy, device, layout, limits, taken):
-                size = " ({:,})" * anatomy.items[item].is_table
+            for stores in places_for(item, footprint, device, layout, limits, taken):
+                size = " ({:,})" * footprint.items[item].is_table
                 where = " behind ".join(s.memory + size.format(s.entries) for s in stores[::-1])
                 changes.append(
                     (
-                        f"{anatomy.items[item].name}{owner}: {where or 'host'}",
+                        f"{footprint.items[item].name}{owner}: {where or 'host'}",
                         layout.with_place(item, stores),
                     )
                 )
         for change, other in changes:
             yield change, device, [t._replace(layout=other) if t is tenant else t for t in tenants]
     cores = tenants[0].layout.host_cores
-    can_share = device.target != "soft" or all(t.workload.anatomy.has_sharding_key for t in tenants)
+    can_share = device.cost_model != CostModel.HOST or all(
+        t.workload.footprint.has_sharding_key for t in tenants
+    )
     if cores < device.host.cores and can_share:
         more = [t._replace(layout=t.layout._replace(host_cores=cores + 1)) for t in tenants]
         yield "one more host core", device, more

@@ -1,17 +1,20 @@
 """A device file: the few physical figures that predictions and emulation rest on."""
 
-from functools import cache
+from enum import Enum
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 from ruamel.yaml import YAML
 
 from dataplane.compiler import operations
+from dataplane.errors import did_you_mean
 from dataplane.language.settings import Settings
+from dataplane.loading import catalog
 
 FOLDER = Path(__file__).with_name("devices")
-DEFAULT_DEVICES = {"nfp": "agilio-cx40", "doca": "bluefield-3"}
+DEFAULT_DEVICE = "agilio-cx40"
 MOST_THREADS = 4096
 MOST_HOST_CORES = 256
 
@@ -138,9 +141,18 @@ class Switch(Settings):
     insertions: int = _rate()
 
 
+class CostModel(Enum):
+    """How a device's throughput is predicted. Its value has the parts that it needs."""
+
+    HOST = ()
+    KERNEL = ("kernel",)
+    FLOW_PROCESSORS = ("mac", "pcie", "flow_processors")
+    SWITCH = ("mac", "pcie", "switch")
+
+
 class Device(Settings):
     name: str = Field(max_length=80)
-    target: Literal["soft", "xdp", "nfp", "doca"]
+    target: str
     host: Host
     mac: Link | None = None
     pcie: Pcie | None = None
@@ -149,14 +161,26 @@ class Device(Settings):
     #: A packet's time in XDP, on the host's own cores.
     kernel: Costs | None = None
 
+    @cached_property
+    def cost_model(self) -> CostModel:
+        model: CostModel = catalog.installed(catalog.TARGETS, self.target, "target").cost_model
+        return model
+
+    @field_validator("target")
+    @classmethod
+    def _read_target(cls, given: str) -> str:
+        if (name := given.strip().lower()) not in (
+            names := catalog.installed_names(catalog.TARGETS)
+        ):
+            raise ValueError(f"there is no such target. {did_you_mean(name, names)}")
+        return name
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        needed = {"soft": (), "xdp": ("kernel",), "nfp": ("mac", "pcie", "flow_processors")}
-        needed |= {"doca": ("mac", "pcie", "switch")}
-        if missing := [part for part in needed[self.target] if getattr(self, part) is None]:
+        if missing := [part for part in self.cost_model.value if getattr(self, part) is None]:
             raise ValueError(f"a device for the {self.target} target needs `{missing[0]}`")
-        if self.switch and self.target != "doca":
-            raise ValueError("a `switch` is for the doca target")
+        if self.switch and self.cost_model != CostModel.SWITCH:
+            raise ValueError(f"the {self.target} target has no `switch`")
         return self
 
 

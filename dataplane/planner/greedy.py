@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from dataplane.compiler.anatomy import FRAMES, Anatomy, Item
+from dataplane.compiler.footprint import FRAMES, Footprint, Item
 from dataplane.planner import layout as layouts
-from dataplane.planner.device import Device
+from dataplane.planner.device import CostModel, Device
 from dataplane.planner.layout import Layout, Store, Stores
 from dataplane.planner.plan import Copies
 
@@ -30,21 +30,23 @@ def room_for(item: Item, copies: Copies, free: float, islands: int) -> int:
 
 
 def frames_that_fit(
-    anatomy: Anatomy, device: Device, wanted: Sequence[str] = FRAMES
+    footprint: Footprint, device: Device, wanted: Sequence[str] = FRAMES
 ) -> tuple[str, ...]:
     kept: list[str] = []
     for family in wanted:
-        size = layouts.code_size(anatomy, device, [*kept, family])
+        size = layouts.code_size(footprint, device, [*kept, family])
         if not device.flow_processors or size <= device.flow_processors.code_store:
             kept.append(family)
-    has_parser = device.target == "nfp"
+    has_parser = device.cost_model == CostModel.FLOW_PROCESSORS
     return tuple(
-        f for f in FRAMES[: None if has_parser else -1] if f in kept and device.target != "soft"
+        f
+        for f in FRAMES[: None if has_parser else -1]
+        if f in kept and device.cost_model != CostModel.HOST
     )
 
 
 def greedy(
-    anatomy: Anatomy,
+    footprint: Footprint,
     device: Device,
     limits: Limits,
     *,
@@ -57,7 +59,7 @@ def greedy(
 
     Items that are `idle` come last, and go to the largest memory.
     """
-    items, all_memories = anatomy.items, layouts.memories_of(device)
+    items, all_memories = footprint.items, layouts.memories_of(device)
     cores = (limits.cores or layouts.cores_of(device)) if layouts.cores_of(device) else 0
     islands, names = layouts.islands_of(device, cores), memories or [*all_memories]
     free = {name: all_memories[name].size - (taken or Counter())[name] for name in names}
@@ -79,4 +81,6 @@ def greedy(
             free[store.memory] -= int(
                 store.entries * layouts.bytes_for_each(item, store.copies, islands)
             )
-    return Layout(cores, limits.host_cores or 1, 0, frames_that_fit(anatomy, device), tuple(places))
+    return Layout(
+        cores, limits.host_cores or 1, 0, frames_that_fit(footprint, device), tuple(places)
+    )

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from dataplane.compiler.anatomy import BUCKETS, FRAMES, Anatomy, Item
+from dataplane.compiler.footprint import BUCKETS, FRAMES, Footprint, Item
 from dataplane.errors import LateenError, did_you_mean
-from dataplane.planner.device import Device, Memory
+from dataplane.planner.device import CostModel, Device, Memory
 from dataplane.planner.plan import HOST, OTHERS, Copies, Place, Plan, Spot
 
 #: The most entries that XDP holds of a table.
@@ -51,11 +51,11 @@ class Layout(NamedTuple):
 
 
 def memories_of(device: Device) -> dict[str, Memory]:
-    if device.target == "nfp" and device.flow_processors:
+    if device.cost_model == CostModel.FLOW_PROCESSORS and device.flow_processors:
         return device.flow_processors.memories
     if device.switch:
         return {"switch": _RULES}
-    return {"map": _MAP} if device.target == "xdp" else {}
+    return {"map": _MAP} if device.cost_model == CostModel.KERNEL else {}
 
 
 def cores_of(device: Device) -> int:
@@ -79,7 +79,7 @@ def copies_for(item: Item, memory: Memory) -> list[Copies]:
 def must_stay_on_host(item: Item, device: Device) -> str | None:
     if item.follows_expiry and not item.is_table:
         return "the host changes it when entries expire"
-    if device.target != "nfp" and not (item.is_table or item.can_replicate):
+    if device.cost_model != CostModel.FLOW_PROCESSORS and not (item.is_table or item.can_replicate):
         return f"packets both read and change it, which {device.target} leaves to the host"
     return None
 
@@ -87,7 +87,11 @@ def must_stay_on_host(item: Item, device: Device) -> str | None:
 def most_entries(item: Item, device: Device) -> int:
     if device.switch and item.is_filled:
         return min(item.size, device.switch.flows)
-    return min(item.size, MOST_IN_A_MAP) if device.target == "xdp" and item.is_table else item.size
+    return (
+        min(item.size, MOST_IN_A_MAP)
+        if device.cost_model == CostModel.KERNEL and item.is_table
+        else item.size
+    )
 
 
 def bytes_for_each(item: Item, copies: Copies, islands: int) -> float:
@@ -95,30 +99,32 @@ def bytes_for_each(item: Item, copies: Copies, islands: int) -> float:
     return (item.stride + INDEX * item.is_table) / (islands if copies == "sharded" else 1)
 
 
-def code_size(anatomy: Anatomy, device: Device, frames: Iterable[str]) -> int:
+def code_size(footprint: Footprint, device: Device, frames: Iterable[str]) -> int:
     """Most instructions take a cycle, so cycles stand for instructions."""
     cycles = device.flow_processors.cycles if device.flow_processors else []
-    return round(sum(n * c for f in frames for n, c in zip(anatomy.code[f], cycles, strict=False)))
+    return round(
+        sum(n * c for f in frames for n, c in zip(footprint.code[f], cycles, strict=False))
+    )
 
 
-def usage(anatomy: Anatomy, device: Device, layout: Layout) -> Counter[str]:
+def usage(footprint: Footprint, device: Device, layout: Layout) -> Counter[str]:
     """In bytes, of each memory's fullest instance."""
     used: Counter[str] = Counter()
     islands = islands_of(device, layout.cores)
-    for item, stores in zip(anatomy.items, layout.places, strict=True):
+    for item, stores in zip(footprint.items, layout.places, strict=True):
         for memory, entries, copies in stores:
             used[memory] += int(entries * bytes_for_each(item, copies, islands))
     return used
 
 
-def overflows(device: Device, tenants: Iterable[tuple[Anatomy, Layout]]) -> list[str]:
+def overflows(device: Device, tenants: Iterable[tuple[Footprint, Layout]]) -> list[str]:
     """What does not fit, and by how much."""
     used: Counter[str] = Counter()
     found, cores, processors = [], 0, device.flow_processors
-    for anatomy, layout in tenants:
-        used += usage(anatomy, device, layout)
+    for footprint, layout in tenants:
+        used += usage(footprint, device, layout)
         cores += layout.cores
-        size = code_size(anatomy, device, layout.frames)
+        size = code_size(footprint, device, layout.frames)
         if processors and size > processors.code_store:
             found.append(_excess("the code store", size, processors.code_store, "instructions"))
         if layout.host_cores > device.host.cores:
@@ -131,38 +137,42 @@ def overflows(device: Device, tenants: Iterable[tuple[Anatomy, Layout]]) -> list
     return found
 
 
-def layout_of(plan: Plan, anatomy: Anatomy, device: Device) -> Layout:
+def layout_of(plan: Plan, footprint: Footprint, device: Device) -> Layout:
     """Raises `LateenError` unless the plan suits the NF, and fits."""
-    names = [item.name for item in anatomy.items]
+    names = [item.name for item in footprint.items]
     for name in plan.placement:
         if name not in (*names, OTHERS):
             raise LateenError(
-                f"the plan places `{name}`, which {anatomy.name} does not use. "
+                f"the plan places `{name}`, which {footprint.name} does not use. "
                 + did_you_mean(name, names)
             )
-    if plan.host_cores > 1 and not anatomy.has_sharding_key and device.target == "soft":
-        raise LateenError(f"{anatomy.name} has no sharding key, so `host_cores` must be 1")
+    if (
+        plan.host_cores > 1
+        and not footprint.has_sharding_key
+        and device.cost_model == CostModel.HOST
+    ):
+        raise LateenError(f"{footprint.name} has no sharding key, so `host_cores` must be 1")
     layout = Layout(
         (plan.cores or cores_of(device)) if cores_of(device) else 0,
         plan.host_cores,
         round(plan.host_share * BUCKETS),
         tuple(family for family in FRAMES if family in plan.frames),
-        tuple(_stores_of(plan, item, device) for item in anatomy.items),
+        tuple(_stores_of(plan, item, device) for item in footprint.items),
     )
-    if problems := overflows(device, [(anatomy, layout)]):
+    if problems := overflows(device, [(footprint, layout)]):
         raise LateenError(f"the plan does not fit {device.name}: {'; '.join(problems)}")
     return layout
 
 
 def plan_of(
-    layout: Layout, anatomy: Anatomy, device: Device, named: str, shown: Collection[int]
+    layout: Layout, footprint: Footprint, device: Device, named: str, shown: Collection[int]
 ) -> Plan:
     """Only the items that are `shown`, or are not in the largest memory, are named."""
     usual = Place(memory=[HOST, *memories_of(device)][-1])
     rest = Plan(device=named, placement={OTHERS: usual})
     placement = {
         item.name: _place_of(item, stores)
-        for number, (item, stores) in enumerate(zip(anatomy.items, layout.places, strict=True))
+        for number, (item, stores) in enumerate(zip(footprint.items, layout.places, strict=True))
         if number in shown or stores != _stores_of(rest, item, device)
     }
     cores = {"cores": layout.cores or None, "host_cores": layout.host_cores}
@@ -192,7 +202,9 @@ def _stores_of(plan: Plan, item: Item, device: Device) -> Stores:
     if not item.is_table and item.name in plan.placement and (place.cache or place.entries):
         raise LateenError(f"`{item.name}` is a register: it has no `entries`, and no `cache`")
     stores = tuple(_store_of(spot, item, device) for spot in _spots(place, item))
-    if len(stores) > 1 and (device.target != "nfp" or stores[0].entries > stores[1].entries):
+    if len(stores) > 1 and (
+        device.cost_model != CostModel.FLOW_PROCESSORS or stores[0].entries > stores[1].entries
+    ):
         raise LateenError(f"`{item.name}`: a `cache` is for nfp, and has fewer `entries`")
     return stores
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dataplane.compiler.anatomy import FRAMES
+from dataplane.compiler.footprint import FRAMES
 from dataplane.planner.accesses import Accesses
 from dataplane.planner.device import Device, Link
 from dataplane.planner.layout import Layout
@@ -49,7 +49,7 @@ class Prediction(NamedTuple):
 
 
 def predict(device: Device, tenants: Sequence[Tenant]) -> Prediction:
-    splits = [Split(t.workload, t.layout, device.target) for t in tenants]
+    splits = [Split(t.workload, t.layout, device.cost_model) for t in tenants]
     shared = list(zip(tenants, splits, strict=True))
     host = sum(t.share * _host_seconds(device, split) for t, split in shared)
     seconds = {HOST: host / tenants[0].layout.host_cores}
@@ -122,10 +122,10 @@ def _on_flow_processors(
 
 def _with_bursts(split: Split, ceilings: dict[str, float], pps: float) -> float | None:
     """The rate over the whole profile, if the host holds some spells of it up."""
-    spells, host = split.workload.profile.spells, split.host.packets
+    intervals, host = split.workload.profile.intervals, split.host.packets
     if host < 1e-9:
         return None
-    relative = 1 + (spells - spells.mean()) * split.attempted / host
+    relative = 1 + (intervals - intervals.mean()) * split.attempted / host
     by_host = min(ceilings[HOST], ceilings.get(PCIE, np.inf))
     by_nic = min(rate for name, rate in ceilings.items() if name not in (HOST, PCIE))
     rate = 1 / float(

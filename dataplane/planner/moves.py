@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from dataplane.compiler.anatomy import Anatomy
+from dataplane.compiler.footprint import Footprint
 from dataplane.planner import layout as layouts
 from dataplane.planner.device import Device
 from dataplane.planner.greedy import Limits, most_entries, room_for
@@ -16,18 +16,18 @@ _FEWEST_ENTRIES = 8
 
 def places_for(
     number: int,
-    anatomy: Anatomy,
+    footprint: Footprint,
     device: Device,
     layout: Layout,
     limits: Limits,
     taken: Counter[str],
 ) -> Iterator[Stores]:
     """Everywhere that an item fits, beside the rest of the layout and what other NFs have taken."""
-    item, memories = anatomy.items[number], layouts.memories_of(device)
+    item, memories = footprint.items[number], layouts.memories_of(device)
     yield ()
     if layouts.must_stay_on_host(item, device):
         return
-    used = taken + layouts.usage(anatomy, device, layout.with_place(number, ()))
+    used = taken + layouts.usage(footprint, device, layout.with_place(number, ()))
     islands, most = layouts.islands_of(device, layout.cores), most_entries(item, device, limits)
     faster: list[Store] = []
     for name, memory in memories.items():

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-#: Traffic is cut into each of these numbers of spells, to follow popularity that moves.
-_SPELLS = (1, 4, 16)
-_FEWEST_IN_A_SPELL = 4096
+#: Traffic is cut into each of these numbers of intervals, to follow popularity that moves.
+_INTERVALS = (1, 4, 16)
+_FEWEST_IN_AN_INTERVAL = 4096
 _GROWTH = 1.3
-#: Not one that a traffic generator is likely to have, or the judges would follow the flows.
+#: Not one that a traffic generator is likely to have, or the held-out half would follow the flows.
 _SEED = 0x6A09E667F3BC
 
 
@@ -32,7 +32,7 @@ class Popularity(NamedTuple):
 
     @classmethod
     def of(cls, accesses: Array, population: int) -> Self:
-        """Half of the accesses rank the entries, and the other half judge that ranking.
+        """Half of the accesses rank the entries, and the other half test that ranking.
 
         Counting with the same accesses would find favourites even in uniform traffic.
         """
@@ -41,11 +41,13 @@ class Popularity(NamedTuple):
         ranks = np.unique(np.r_[0, steps.astype(int), population])
         if len(accesses) < 2 or population == 1:
             return cls(ranks, ranks / population)
-        is_judge = np.random.default_rng(_SEED).random(len(accesses)) < 0.5
+        is_held_out = np.random.default_rng(_SEED).random(len(accesses)) < 0.5
         curves = [
-            _curve(np.array_split(accesses, spells), np.array_split(is_judge, spells), ranks)
-            for spells in _SPELLS
-            if spells == 1 or len(accesses) >= spells * _FEWEST_IN_A_SPELL
+            _curve(
+                np.array_split(accesses, intervals), np.array_split(is_held_out, intervals), ranks
+            )
+            for intervals in _INTERVALS
+            if intervals == 1 or len(accesses) >= intervals * _FEWEST_IN_AN_INTERVAL
         ]
         return cls(ranks, np.max(curves, axis=0))
 
@@ -60,16 +62,16 @@ class Popularity(NamedTuple):
         return Classes(counts[kept], shares[kept] / counts[kept])
 
 
-def _curve(spells: list[Array], judges: list[Array], ranks: Array) -> Array:
+def _curve(intervals: list[Array], held_out: list[Array], ranks: Array) -> Array:
     total = np.zeros(len(ranks))
-    for accesses, is_judge in zip(spells, judges, strict=True):
+    for accesses, is_held_out in zip(intervals, held_out, strict=True):
         names, places = np.unique(accesses, return_inverse=True)
-        scores = np.bincount(places[~is_judge], minlength=len(names))
-        judged = np.bincount(places[is_judge], minlength=len(names))
+        scores = np.bincount(places[~is_held_out], minlength=len(names))
+        tested = np.bincount(places[is_held_out], minlength=len(names))
         # Entries with the same score share their places equally. So do all that have none.
-        sizes, sums = np.bincount(scores)[:0:-1], np.bincount(scores, judged)[:0:-1]
+        sizes, sums = np.bincount(scores)[:0:-1], np.bincount(scores, tested)[:0:-1]
         edges = np.r_[0, np.cumsum(sizes)].clip(max=ranks[-1] - 0.5)
-        total += np.interp(ranks, np.r_[edges, ranks[-1]], np.r_[0, np.cumsum(sums), judged.sum()])
+        total += np.interp(ranks, np.r_[edges, ranks[-1]], np.r_[0, np.cumsum(sums), tested.sum()])
     curve = total if total[-1] else ranks
     return np.asarray(curve / curve[-1])
 

@@ -16,7 +16,7 @@ class Usage(NamedTuple):
     inserts: float
     #: The share of lookups that are the first to find a new entry.
     firsts: float
-    #: In each spell: the busiest few's shares of updates, and the bucket of each, or -1 for many.
+    #: In each interval: the busiest few's shares of updates, and each one's bucket, or -1.
     hottest: list[list[tuple[float, int]]]
 
 
@@ -29,8 +29,8 @@ class Profile(NamedTuple):
     usage: list[Usage]
     #: The share of packets in each bucket.
     buckets: Array
-    #: The share of packets that only the host can complete, in equal spells.
-    spells: Array
+    #: The share of packets that only the host can complete, in equal intervals.
+    intervals: Array
 
     @property
     def entropy(self) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dataplane.compiler.anatomy import LINE
+from dataplane.compiler.footprint import LINE
 from dataplane.planner.accesses import Accesses, Lock, Stream
 from dataplane.planner.device import FlowProcessors
 from dataplane.planner.layout import Store

@@ -4,10 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from dataplane.compiler.anatomy import BUCKETS, FRAMES, Anatomy
+from dataplane.compiler.footprint import BUCKETS, FRAMES, Footprint
 from dataplane.errors import LateenError
 from dataplane.planner import layout as layouts
-from dataplane.planner.device import Device
+from dataplane.planner.device import CostModel, Device
 from dataplane.planner.greedy import Limits, frames_that_fit, greedy
 from dataplane.planner.layout import Layout
 from dataplane.planner.model import Prediction, Tenant, predict
@@ -21,7 +21,7 @@ _FOR_THE_HOST, _FOR_THREADS = 2e-3, 1e-3
 #: Unless host cores are offered, each 1% that goes to the host must raise throughput by 4%.
 _FOR_THE_NIC = 4
 #: A store that holds only some entries costs moves, and rests on popularity staying as it was.
-_FOR_A_SHELF = 0.02
+_FOR_A_TABLE = 0.02
 #: Cores are given up only while this many times fewer would still do.
 _SPARE_CORES = 1.1
 _HOST_BUCKETS = (0, 2, 5, 10, 20, 35, 50, 70, 90)
@@ -45,9 +45,9 @@ class _Search:
         self, device: Device, tenants: Sequence[Tenant], limits: Limits, rate: float | None
     ) -> None:
         self._device, self._tenants, self._rate = device, tenants, rate
-        self._anatomies = [tenant.workload.anatomy for tenant in tenants]
-        can_share = all(anatomy.has_sharding_key for anatomy in self._anatomies)
-        most = device.host.cores if can_share or device.target != "soft" else 1
+        self._anatomies = [tenant.workload.footprint for tenant in tenants]
+        can_share = all(footprint.has_sharding_key for footprint in self._anatomies)
+        most = device.host.cores if can_share or device.cost_model != CostModel.HOST else 1
         self._host_cores = min(limits.host_cores or (most if rate else 1), most)
         self._cores = (limits.cores or layouts.cores_of(device)) * bool(layouts.cores_of(device))
         self._limits, self._spares_host = limits, rate is None and limits.host_cores is None
@@ -62,7 +62,7 @@ class _Search:
         prediction = self._predict(chosen)
         host = math.log(prediction.host_seconds + 1e-11)
         burden = _FOR_THREADS * math.log(prediction.thread_seconds + 1e-7)
-        burden += _FOR_A_SHELF * sum(map(self._shelves, chosen, self._anatomies))
+        burden += _FOR_A_TABLE * sum(map(self._offload_tables, chosen, self._anatomies))
         if self._rate is None:
             on_nic = sum(
                 t.share * s.nic_share for t, s in zip(self._tenants, prediction.splits, strict=True)
@@ -81,10 +81,10 @@ class _Search:
             for number, tenant in enumerate(self._tenants):
                 cores = len(range(number, self._cores, len(self._tenants)))
                 limits = Limits(cores, self._host_cores, self._limits.entries)
-                anatomy, taken = self._anatomies[number], self._taken(chosen)
-                idle = set(range(len(anatomy.items))) - set(tenant.workload.busy)
+                footprint, taken = self._anatomies[number], self._taken(chosen)
+                idle = set(range(len(footprint.items))) - set(tenant.workload.busy)
                 layout = greedy(
-                    anatomy, self._device, limits, memories=allowed, taken=taken, idle=idle
+                    footprint, self._device, limits, memories=allowed, taken=taken, idle=idle
                 )
                 chosen += (self._with_busiest_frames(layout, tenant),)
             yield chosen
@@ -141,30 +141,30 @@ class _Search:
         return chosen
 
     @staticmethod
-    def _shelves(layout: Layout, anatomy: Anatomy) -> int:
-        placed = zip(anatomy.items, layout.places, strict=True)
+    def _offload_tables(layout: Layout, footprint: Footprint) -> int:
+        placed = zip(footprint.items, layout.places, strict=True)
         return sum(store.entries < item.size for item, stores in placed for store in stores)
 
     def _with_busiest_frames(self, layout: Layout, tenant: Tenant) -> Layout:
         """They get the code store first."""
         shares: Counter[str] = Counter()
-        anatomy = tenant.workload.anatomy
+        footprint = tenant.workload.footprint
         for share, path in tenant.workload.profile.paths:
-            shares[FRAMES[anatomy.steps[path[0]].item]] += share  # type: ignore[assignment]
+            shares[FRAMES[footprint.steps[path[0]].item]] += share  # type: ignore[assignment]
         order = sorted(tenant.frames, key=lambda family: -shares[family])
-        return layout._replace(frames=frames_that_fit(anatomy, self._device, order))
+        return layout._replace(frames=frames_that_fit(footprint, self._device, order))
 
     def _placings(self, chosen: Layouts, number: int, item: int) -> Iterator[Layout]:
-        layout, anatomy = chosen[number], self._anatomies[number]
+        layout, footprint = chosen[number], self._anatomies[number]
         taken = self._taken(chosen, number)
         memories = layouts.memories_of(self._device)
-        for stores in places_for(item, anatomy, self._device, layout, self._limits, taken):
+        for stores in places_for(item, footprint, self._device, layout, self._limits, taken):
             yield layout.with_place(item, stores)
             if len(stores) == 1 and memories[stores[0].memory].scope == "core":
                 return
 
     def _split(self, chosen: Layouts, number: int) -> Layouts:
-        if self._device.target != "nfp" or self._spares_host:
+        if self._device.cost_model != CostModel.FLOW_PROCESSORS or self._spares_host:
             return chosen
         layout = chosen[number]
         chosen = self._best(

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dataplane.compiler import anatomy as steps
+from dataplane.compiler import footprint as steps
 from dataplane.compiler import operations
-from dataplane.compiler.anatomy import BUCKETS, LINE, Item
-from dataplane.planner.device import Costs
+from dataplane.compiler.footprint import BUCKETS, LINE, Item
+from dataplane.planner.device import CostModel, Costs
 from dataplane.planner.layout import INDEX, Layout, Store
 from dataplane.planner.popularity import Array, Classes, miss_ratios
 from dataplane.planner.profile import Usage
@@ -31,9 +31,11 @@ class Load(NamedTuple):
 
 
 class Split:
-    def __init__(self, workload: Workload, layout: Layout, target: str = "nfp") -> None:
+    def __init__(
+        self, workload: Workload, layout: Layout, model: CostModel = CostModel.FLOW_PROCESSORS
+    ) -> None:
         self.workload, self.layout = workload, layout
-        items, profile = workload.anatomy.items, workload.profile
+        items, profile = workload.footprint.items, workload.profile
         #: The share of packets that the NIC attempts, and of flows that it may hold.
         self.attempted = float(profile.buckets[: BUCKETS - layout.host_buckets].sum())
         self.flows = max(1 - layout.host_buckets / BUCKETS, 1 / BUCKETS)
@@ -47,7 +49,7 @@ class Split:
             [n >= item.size for n, item in zip(held, items, strict=True)], bool
         )
         found = np.array([max(hits, default=-1) for hits in self.hits])
-        reached = workload.reached(layout.frames, found, self.is_whole, target)
+        reached = workload.reached(layout.frames, found, self.is_whole, model)
         reached = self.attempted * reached
         self.nic_share = min(float(reached @ workload.ends), 1)
         self.nic = Load(self.attempted, reached @ workload.work, _sum(reached, workload.uses))
@@ -60,7 +62,7 @@ class Split:
     def installs(self) -> float:
         total = 0.0
         for number, usage in enumerate(self.workload.profile.usage):
-            size = self.workload.anatomy.items[number].size
+            size = self.workload.footprint.items[number].size
             for store in self.layout.places[number]:
                 share = min(store.entries / usage.popularity.ranks[-1], 1)
                 lookups = self.workload.totals[number, FINDS].sum()
@@ -71,7 +73,7 @@ class Split:
     @property
     def remote_accesses(self) -> float:
         """The host's, to registers whose only copy is on the NIC."""
-        placed = zip(self.workload.anatomy.items, self.layout.places, self.host.uses, strict=True)
+        placed = zip(self.workload.footprint.items, self.layout.places, self.host.uses, strict=True)
         return sum(
             float(uses.sum())
             for item, stores, uses in placed
@@ -81,7 +83,7 @@ class Split:
     def seconds(self, costs: Costs, load: Load, workers: int = 1) -> float:
         """A CPU's time for a load. Workers each have their own part of every table."""
         items, lookups = (
-            self.workload.anatomy.items,
+            self.workload.footprint.items,
             load.uses[:, [*LOOKUPS, steps.CHANGE]].sum(axis=1),
         )
         total = (
@@ -92,7 +94,7 @@ class Split:
             + lookups @ [costs.lookup_ns + item.key_words * costs.word_ns for item in items]
             + load.uses[:, steps.INSERT] @ [item.sides * costs.insert_ns for item in items]
         )
-        own = load.packets * costs.own_ns.get(self.workload.anatomy.name, 0)
+        own = load.packets * costs.own_ns.get(self.workload.footprint.name, 0)
         total = max(total + own, total / 2)
         for level in costs.caches:
             of_tables, of_registers = self.misses(load, level.size * workers)
@@ -105,7 +107,7 @@ class Split:
         registers: list[Classes] = []
         overlaps: list[float] = []
         for number in self.workload.busy:
-            item, usage = self.workload.anatomy.items[number], self.workload.profile.usage[number]
+            item, usage = self.workload.footprint.items[number], self.workload.profile.usage[number]
             rate = usage.touches * load.uses[number].sum() / self.workload.totals[number].sum()
             lines = usage.popularity.between(0, np.inf)
             if item.is_table:

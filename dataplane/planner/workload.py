@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dataplane.compiler import anatomy as steps
+from dataplane.compiler import footprint as steps
 from dataplane.compiler import operations
-from dataplane.compiler.anatomy import FRAMES, Anatomy, Step
+from dataplane.compiler.footprint import FRAMES, Footprint, Step
+from dataplane.planner.device import CostModel
 from dataplane.planner.popularity import Array
 from dataplane.planner.profile import Profile
 
@@ -37,16 +38,16 @@ class _Sums:
 class Workload:
     """Arrays have a row for each `Needs`. All counts are for one packet of the whole traffic."""
 
-    def __init__(self, anatomy: Anatomy, profile: Profile) -> None:
-        self.anatomy, self.profile = anatomy, profile
-        items = len(anatomy.items)
+    def __init__(self, footprint: Footprint, profile: Profile) -> None:
+        self.footprint, self.profile = footprint, profile
+        items = len(footprint.items)
         self._stages: dict[Needs, _Sums] = defaultdict(lambda: _Sums(items))
         self._wholes: dict[Needs, _Sums] = defaultdict(lambda: _Sums(items))
         self._ends: dict[Needs, float] = defaultdict(float)
         #: The work that is done while each item is locked.
         self.locked_work = np.zeros((items, len(operations.KINDS)))
         for share, path in profile.paths:
-            self._walk(share, [anatomy.steps[number] for number in path])
+            self._walk(share, [footprint.steps[number] for number in path])
         rows = list({**self._stages, **self._ends})
         #: What is done with these needs; the packets that end with them; and all that those do.
         self.work = np.array([self._stages[row].work for row in rows])
@@ -70,7 +71,9 @@ class Workload:
         self._computes = np.array([row.computes for row in rows])
         self._is_for_host = np.array([row.is_for_host for row in rows])
 
-    def reached(self, frames: tuple[str, ...], hits: Array, is_whole: Array, target: str) -> Array:
+    def reached(
+        self, frames: tuple[str, ...], hits: Array, is_whole: Array, model: CostModel
+    ) -> Array:
         """The share of each row's packets that is still on the NIC.
 
         `hits` is the share of each item's entries that it finds, or -1 for one on the host.
@@ -79,7 +82,9 @@ class Workload:
         has_code = np.array([family in frames for family in FRAMES])[self._frames]
         stops = (self._used & (hits < 0) | self._absent & ~is_whole).any(axis=1) | self._is_for_host
         stops |= (
-            ~has_code | self._is_bulky & (target != "nfp") | self._computes & (target == "doca")
+            ~has_code
+            | self._is_bulky & (model != CostModel.FLOW_PROCESSORS)
+            | self._computes & (model == CostModel.SWITCH)
         )
         return np.where(stops, 0, np.where(self._found, hits, 1).min(axis=1, initial=1))
 

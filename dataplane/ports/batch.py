@@ -76,6 +76,13 @@ class Batch:
     def __iter__(self) -> Iterator[Descriptor]:
         return (self.descriptors[index] for index in range(self.count))
 
+    def forwarded(self) -> list[bytes]:
+        """The packets that no target has dropped."""
+        return [packet.data for packet in self if packet.verdict == FORWARD]
+
+    def free(self) -> None:
+        """Nothing needs it any longer, so its port may use its memory again."""
+
     def spare(self, worker: int = 0) -> int:
         """The address of memory in which a worker has room for every packet to grow."""
         if worker not in self._spares:

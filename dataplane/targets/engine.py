@@ -1,15 +1,22 @@
-"""What every target offers."""
+"""An NF that is running, as the runtime sees it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from dataplane.compiler import ir
 from dataplane.compiler.access import node_kinds
+from dataplane.errors import UnsupportedError
 from dataplane.language.function import NetworkFunction
 from dataplane.language.state.base import Context
 from dataplane.language.state.register import Register
 from dataplane.ports.batch import Batch
+from dataplane.ports.counts import ON_NIC, Counts, drops_in, of_drops
+
+if TYPE_CHECKING:
+    from dataplane.native.library import Library
+    from dataplane.state.durable import DurableState
+    from dataplane.targets.tier import Tier
 
 #: Later times count as this one, in the year 2116, so that no deadline overflows.
 LATEST_TIME = 1 << 62
@@ -21,8 +28,9 @@ class Engine(ABC):
     workers = 1
     #: Why it has one, if more were asked for.
     one_worker_because: str | None = None
-    #: What its user should know about how it runs.
-    warnings: Sequence[str] = ()
+    tier: "Tier | None" = None
+    #: A deployment's, which lies in its file.
+    state: "DurableState | None" = None
 
     def __init__(self, nf: NetworkFunction, program: ir.Program, seed: int) -> None:
         self.nf = nf
@@ -35,9 +43,15 @@ class Engine(ABC):
         for state in self.program.states.values():
             state._start(self.context)
 
-    @abstractmethod
     def process(self, batch: Batch) -> None:
         """Run the NF on each packet in order, and record the verdicts in the batch."""
+        if self.tier:
+            self.tier.process(batch)
+        else:
+            self.process_on_host(batch)
+
+    @abstractmethod
+    def process_on_host(self, batch: Batch) -> None: ...
 
     @abstractmethod
     def advance(self, time: int) -> None:
@@ -54,14 +68,32 @@ class Engine(ABC):
         """A register's memory, as one worker has it."""
         return register._memory
 
+    def host_code(self) -> tuple[int, int, int]:
+        """For a compiled packet loop: C functions to process and advance, and their context."""
+        raise UnsupportedError("this target has no compiled code for these ports to run")
+
+    def compile_beside(self, make_nf: Callable[[], NetworkFunction]) -> "Library":
+        """Likewise: the code of another NF, which must always be the same."""
+        raise UnsupportedError("this target has no compiled code for these ports to run")
+
     @abstractmethod
+    def host_drops(self) -> dict[str, int]: ...
+
+    def counts(self) -> Counts:
+        """The drops on both tiers, and all else that the NIC has counted."""
+        return of_drops(self.host_drops()) + (self.tier.counts() if self.tier else Counts())
+
     def drops(self) -> dict[str, int]:
         """How many packets have been dropped so far, by reason."""
+        return drops_in(self.counts())
 
     @property
     def completed_on_nic(self) -> int:
-        """How many packets have been forwarded or dropped without the host."""
-        return 0
+        return self.counts()[ON_NIC]
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        return self.tier.warnings if self.tier else ()
 
     @property
     @abstractmethod

@@ -1,4 +1,4 @@
-"""A shelf that is only a flag for each of the host's slots, since the state itself has one copy."""
+"""An offload table that is only a flag for each of the host's slots: the state has one copy."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,7 +11,7 @@ from dataplane.targets.tier import Slots
 _MOVES_AT_ONCE = 512
 
 
-class FlaggedShelf:
+class FlaggedTable:
     def __init__(
         self, name: str, store: Any, arrays: Mapping[int, NDArray[Any]], run: Callable[..., None]
     ) -> None:

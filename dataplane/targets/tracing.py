@@ -20,7 +20,7 @@ from dataplane.language.state.table import ExactTable
 from dataplane.language.state.ternary import TernaryTable
 from dataplane.ports.batch import Batch
 from dataplane.targets.engine import Engine
-from dataplane.targets.rehearsal import rehearsal
+from dataplane.targets.state_copy import state_copy
 
 
 @dataclass
@@ -55,7 +55,7 @@ def trace(engine: Engine, batch: Batch, nf: NetworkFunction, names: dict[State, 
     if not packet._parse_frame():
         return result
     watcher = _Watcher(nf, packet, names, result)
-    with rehearsal(engine, engine.worker_for(batch)):
+    with state_copy(engine, engine.worker_for(batch)):
         profiler = sys.getprofile()
         sys.setprofile(watcher.notice)
         try:

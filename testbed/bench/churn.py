@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from dataplane import targets
+from dataplane.state.arena import BURST
 from dataplane.targets.engine import Engine
-from dataplane.targets.soft.arena import BURST
 from testbed.bench.rows import Row
 from testbed.bench.workloads import NatLbWorkload, NatWorkload, Workload
 from testbed.frames import Column

@@ -11,11 +11,11 @@ import numpy as np
 
 from controlplane.client import Table
 from dataplane import Protocol, ip
-from testbed.bench.circuit import Circuit
+from testbed.bench.loopback import Loopback
 from testbed.bench.rows import Row
 from testbed.bench.wire import FLOWS, Wire, rate_during
 from testbed.lab.namespaces import Host, Lab
-from testbed.lab.scenes import PUBLIC
+from testbed.lab.scenarios import PUBLIC
 
 PACED_WRITES, BATCH = 200_000, 20_000
 _MAP = "table ip bench { map sessions { type ipv4_addr . inet_service : ipv4_addr; }; }"
@@ -52,15 +52,15 @@ def run(quick: bool) -> Iterator[Row]:
         with wire.flooded():
             yield _slowing("nat, beside its sender", wire, table, rows[:PACED_WRITES], rounds)
     with Lab() as lab:
-        circuit = Circuit(lab)
-        table, rows = circuit.table, np.zeros(count, circuit.table.row_type)
+        loopback = Loopback(lab)
+        table, rows = loopback.table, np.zeros(count, loopback.table.row_type)
         rows["key.low"] = np.arange(count)
         table.insert(rows)
-        yield _slowing("limiter, in a circuit", circuit, table, rows[:PACED_WRITES], rounds)
+        yield _slowing("limiter, in a loopback", loopback, table, rows[:PACED_WRITES], rounds)
         works = (lambda: _list(table, count), lambda: time.sleep(0.2))
-        rates = [[rate_during(circuit.delivered, work) for work in works] for _ in range(rounds)]
+        rates = [[rate_during(loopback.delivered, work) for work in works] for _ in range(rounds)]
         busy, quiet = map(median, zip(*rates, strict=True))
-        yield Row("limiter, in a circuit, during listings", busy, quiet, "no listing", "Mpps")
+        yield Row("limiter, in a loopback, during listings", busy, quiet, "no listing", "Mpps")
 
 
 def _sessions(table: Table, count: int) -> Any:
@@ -88,7 +88,7 @@ def _list(table: Table, count: int) -> None:
     assert len(table.rows()) >= count, "entries are missing from the listing"
 
 
-def _slowing(title: str, traffic: Wire | Circuit, table: Table, rows: Any, rounds: int) -> Row:
+def _slowing(title: str, traffic: Wire | Loopback, table: Table, rows: Any, rounds: int) -> Row:
     """The forwarding rate while entries are inserted at a steady pace, and while none are."""
     quiet, busy, seconds = [], [], []
 

@@ -2,9 +2,9 @@
 
 from dataplane.bpf import toolchain
 from dataplane.bpf.assembly import Assembly
+from dataplane.bpf.codegen.frames import XdpFrame
 from dataplane.bpf.maps import Block, Jumps
 from dataplane.bpf.programs import Action, Program
-from dataplane.targets.xdp.codegen.frames import XdpFrame
 from testbed.frames import Column
 
 

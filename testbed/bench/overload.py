@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from controlplane.overload import OverloadPolicy
 from dataplane import SECOND, Link, TcpFlag
+from dataplane.admission.policy import OverloadPolicy
 from dataplane.ports.batch import Batch
 from dataplane.ports.columns import descriptor_array
 from nf.firewall import Firewall

@@ -12,8 +12,8 @@ from controlplane.residency import POLICIES
 from controlplane.residency.manager import Residency
 from dataplane import SECOND, Link, Protocol, TcpFlag, targets
 from dataplane.ports.batch import Batch, Frame
+from dataplane.targets.engine import Engine
 from dataplane.targets.tier import Review
-from dataplane.targets.xdp.engine import XdpEngine
 from nf.limiter import Limiter
 from testbed import frames
 from testbed.bench import data
@@ -66,11 +66,11 @@ def run(quick: bool) -> Iterator[Row]:
 def play(load: Load, policy: str) -> tuple[int, int]:
     """The packets that the NIC completed, and the installs."""
     engine = targets.start(_counting_nf(), "xdp", nic_entries=load.entries)
-    assert isinstance(engine, XdpEngine)
-    engine.manager = residency = Residency(engine.shelves, policy)
+    assert engine.tier is not None
+    engine.tier.manager = residency = Residency(engine.tier.offload_tables, policy)
     for batch in load.batches():
         engine.process(batch)
-    return engine.completed_on_nic, sum(k.counts.installs for k in residency.keepers.values())
+    return engine.completed_on_nic, sum(k.counts.installs for k in residency.managers.values())
 
 
 def zipf(exponent: float, count: int, phases: int = 4) -> Load:
@@ -126,8 +126,8 @@ def batches_of(flows: Column, rate: int = _RATE, chunk: int = _CHUNK) -> Iterato
 def _cost_of_reviews(count: int) -> Row:
     """As in a deployment: its pace of reviews and write-backs. At 1 Mpps of Zipf 1."""
     engine = targets.start(_counting_nf(), "xdp")
-    assert isinstance(engine, XdpEngine)
-    residency, rate = Residency(engine.shelves), count
+    assert engine.tier is not None
+    residency, rate = Residency(engine.tier.offload_tables), count
     spent: dict[int, float] = {}
     popularity = np.cumsum(1 / np.arange(1.0, count + 1))
     drawn = np.searchsorted(popularity, np.random.default_rng(1).random(15 * rate) * popularity[-1])
@@ -141,7 +141,7 @@ def _cost_of_reviews(count: int) -> Row:
             spent[now] = time.thread_time() - started
             self.next_review = Review(now + int(max(residency.rest, 0.1) * SECOND), 0, 1 << 62)
 
-    engine.manager = Timed()
+    engine.tier.manager = Timed()
     for batch in batches_of(np.concatenate([np.arange(count), drawn]), rate):
         engine.process(batch)
     last = [seconds for then, seconds in spent.items() if then > engine.now - 10 * SECOND]
@@ -149,8 +149,9 @@ def _cost_of_reviews(count: int) -> Row:
     return Row(f"the residency loop, {count:,} flows", share, 5, "limit", "% of a core", True)
 
 
-def _write_back_time(engine: XdpEngine, flows: Column) -> float:
+def _write_back_time(engine: Engine, flows: Column) -> float:
     """After a batch that changes nearly every resident entry."""
+    assert engine.tier is not None
     write_back, times = engine.tier.write_back, []
 
     def timed() -> None:

@@ -68,8 +68,8 @@ class _Case:
             for first, size in (sources, servers, ports)
         )
         matching = Flows(src, dst, random.integers(1 << 16, size=flows), port, protocols[chosen])
-        strangers = replace(matching, dst=random.integers(1 << 32, size=flows))
-        drawn = trace_of(matching.replaced(random.random(flows) < 0.5, strangers))
+        unmatched = replace(matching, dst=random.integers(1 << 32, size=flows))
+        drawn = trace_of(matching.replaced(random.random(flows) < 0.5, unmatched))
         self._trace = random.permutation(np.unique(drawn, axis=0))
 
     def rate(self) -> float:

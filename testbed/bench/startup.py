@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from controlplane.explanation import explain
+from controlplane.cli.explanation import explain
 from nf.nat import Nat
 from testbed.bench.commands import LATEEN, NAT, seconds
 from testbed.bench.rows import Row

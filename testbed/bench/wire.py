@@ -18,7 +18,7 @@ from testbed.lab import namespaces, programs, topologies
 from testbed.lab.daemon import Daemon
 from testbed.lab.namespaces import Lab
 from testbed.lab.replaying import received_by
-from testbed.lab.scenes import PUBLIC
+from testbed.lab.scenarios import PUBLIC
 from testbed.lab.transmitter import Messages, Transmitter
 from testbed.traffic import Traffic
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dataplane import TcpFlag, targets
 from dataplane.ports.batch import Batch
-from dataplane.targets.soft.crew import CrewEngine
+from dataplane.targets.soft.workers import WorkersEngine
 from testbed import frames
 from testbed.bench.forwarding import ROUNDS, RUN_LENGTH, USUAL_LOAD, Contender, check_frames
 from testbed.bench.ring import FRAME_SIZE
@@ -34,18 +34,18 @@ def run(quick: bool) -> Iterator[Row]:
 
 def _measure(workload: Workload, rounds: int) -> Iterator[float]:
     capacity, flows = round(workload.count / USUAL_LOAD), workload.flows()
-    single, crew = (targets.start(workload.make(capacity), workers=count) for count in (1, 2))
-    assert isinstance(crew, CrewEngine)
-    alone, together = (Contender(engine, workload, flows) for engine in (single, crew))
+    single, pair = (targets.start(workload.make(capacity), workers=count) for count in (1, 2))
+    assert isinstance(pair, WorkersEngine)
+    alone, together = (Contender(engine, workload, flows) for engine in (single, pair))
     whole = _Queue(alone.trace, alone.expected)
     shared = _Queue(together.trace, together.expected)
-    choices = crew.steer(shared.batch)
+    choices = pair.steer(shared.batch)
     picks = (_in_runs(np.flatnonzero(choices == worker)) for worker in (0, 1))
     halves = [_Queue(together.trace[rows], together.expected[rows]) for rows in picks]
     ways = [
         ([whole], lambda: single.process(whole.batch)),
-        (halves, lambda: crew.process_queues([half.batch for half in halves])),
-        ([shared], lambda: crew.process(shared.batch)),
+        (halves, lambda: pair.process_queues([half.batch for half in halves])),
+        ([shared], lambda: pair.process(shared.batch)),
     ]
     rates = [[_rate(queues, process) for queues, process in ways] for _ in range(rounds)]
     if sum(half.batch.count for half in halves) != whole.batch.count:

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from controlplane.overload import OverloadPolicy
 from dataplane import NetworkFunction, TcpFlag, ip
+from dataplane.admission.policy import OverloadPolicy
 from dataplane.bpf.maps import Hashed, PerCpu
 from dataplane.bpf.programs import Action, Program
-from dataplane.targets.tier import DEFAULT_NIC_ENTRIES
+from dataplane.ports.counts import FORWARDED
+from dataplane.targets.nic import DEFAULT_NIC_ENTRIES
 from nf.lb import Lb
 from nf.nat import Nat
 from testbed import frames
@@ -63,7 +64,7 @@ def _measure(name: str, count: int, rounds: int) -> Row:
         [feeder.feed(program, _REPEATS) for program in (*contenders, None)] for _ in range(rounds)
     ]
     os.sched_setaffinity(0, cores)
-    if node.nic.counts().forwarded < rounds * _REPEATS:
+    if node.nic_counts()[FORWARDED] < rounds * _REPEATS:
         raise AssertionError("some packets left the fast path")
     # Other guests only ever add time, so the quickest tenth is the steadiest figure.
     ours, peer, idle = np.quantile(times, 0.1, axis=0).tolist()
@@ -94,14 +95,14 @@ def resident(
         return frames.flows_of(frames.frame_array(batch))
 
     sent = send(requests)
-    for keeper in node.residency.keepers.values():
-        keeper.install(np.arange(1, len(requests) + 1).clip(max=keeper.shelf.size))
+    for manager in node.residency.managers.values():
+        manager.install(np.arange(1, len(requests) + 1).clip(max=manager.table.size))
     # A few installs fail, and one checksum in 65,536 looks unfinished.
     both = [trace_of(requests), *[trace_of(sent.reversed())] * two_way]
     run_at = node.nic.program.run_at
     stay = [[run_at(f.ctypes.data, FRAME_SIZE) == Action.REDIRECT for f in each] for each in both]
-    node.door.lobby.drained[0] = node.door.lobby.handed[0]
-    node.door.lobby.clock[0] = 0
+    node.admission.state.drained[0] = node.admission.state.handed[0]
+    node.admission.state.clock[0] = 0
     kept = np.flatnonzero(np.all(stay, axis=0))
     return node, requests[kept], sent[kept]
 

@@ -9,7 +9,7 @@ from dataplane import NetworkFunction
 from dataplane.planner.device import MOST_HOST_CORES, Costs, Device, Host
 from testbed.bench.planning.chance import Mixture
 from testbed.bench.planning.loads import FUNCTIONS, Load
-from testbed.calibration import specimens
+from testbed.calibration import samples
 from testbed.calibration.fitting import Timing, fit, with_own_costs
 
 ROUNDS = 9
@@ -31,7 +31,7 @@ _XDP_NFS = {"lb": FUNCTIONS["lb"]} | mixtures((2, 5))
 _XDP_LOADS = Load(1000), Load(30_000)
 
 
-def soft_costs(timings: Mapping[specimens.Case, Timing]) -> Costs:
+def soft_costs(timings: Mapping[samples.Case, Timing]) -> Costs:
     general = fit([timing for (name, _), timing in timings.items() if name in _GENERAL])
     return with_own_costs(
         general, [timing for (name, _), timing in timings.items() if name in LIBRARY]
@@ -39,13 +39,13 @@ def soft_costs(timings: Mapping[specimens.Case, Timing]) -> Costs:
 
 
 def soft_device() -> Device:
-    costs = soft_costs(specimens.on_soft(SOFT_CASES, SOFT_NFS, ROUNDS))
+    costs = soft_costs(samples.on_soft(SOFT_CASES, SOFT_NFS, ROUNDS))
     cores = min(len(os.sched_getaffinity(0)), MOST_HOST_CORES)
     return Device(name="soft", target="soft", host=Host(**dict(costs), cores=cores))
 
 
 def xdp_device(soft: Device) -> Device:
     cases = [*product(_XDP_NFS, _XDP_LOADS)]
-    kernel = fit([*specimens.on_xdp(cases, _XDP_NFS, ROUNDS).values()])
+    kernel = fit([*samples.on_xdp(cases, _XDP_NFS, ROUNDS).values()])
     host = soft.host.model_copy(update={"packet_ns": soft.host.packet_ns + PORTS_NS})
     return Device(name="xdp", target="xdp", host=host, kernel=kernel)

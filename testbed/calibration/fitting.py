@@ -61,7 +61,7 @@ def with_own_costs(costs: Costs, timings: Sequence[Timing]) -> Costs:
     left: dict[str, list[float]] = {}
     for split, load, nanoseconds in timings:
         unexplained = nanoseconds - 1e9 * split.seconds(costs, load)
-        left.setdefault(split.workload.anatomy.name, []).append(unexplained)
+        left.setdefault(split.workload.footprint.name, []).append(unexplained)
     own = {name: round(float(np.mean(each)), 1) for name, each in left.items()}
     return costs.model_copy(update={"own_ns": own})
 

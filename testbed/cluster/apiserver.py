@@ -19,7 +19,7 @@ from testbed.lab.namespaces import Host
 
 MANIFESTS = Path(__file__).parents[2] / "packaging" / "kubernetes"
 PROGRAMS = ("etcd", "kube-apiserver", "kubectl")
-_PORT, _PATIENCE = 6443, 120
+_PORT, _TIMEOUT = 6443, 120
 
 
 def is_available() -> bool:
@@ -71,7 +71,7 @@ class ApiServer:
         self.process = self._run("kube-apiserver", [f"--{k}={v}" for k, v in options.items()])
 
     def wait(self) -> None:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _TIMEOUT
         while self.process.poll() is None and time.monotonic() < deadline:
             with suppress(httpx2.HTTPError), self.host.entered():
                 if self._client.get("/readyz").is_success:

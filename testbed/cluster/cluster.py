@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from controlplane.addresses import Tls
+from controlplane.api.addresses import Tls
 from controlplane.kubernetes import certificates
 from controlplane.netmon import COLLECTOR_PORT, WEB_PORT
 from controlplane.netmon.reading import State, state_at
@@ -21,7 +21,7 @@ from testbed.lab.namespaces import Host, Lab
 
 LATEEN = (sys.executable, "-P", "-m", "controlplane.cli.main")
 WEB = f"http://127.0.0.1:{WEB_PORT}"
-_PATIENCE = 120
+_TIMEOUT = 120
 
 Process = subprocess.Popen[bytes]
 
@@ -75,7 +75,7 @@ class Cluster:
             return state_at(WEB)
 
     def wait_for(
-        self, condition: Callable[[State], object], seconds: float = _PATIENCE
+        self, condition: Callable[[State], object], seconds: float = _TIMEOUT
     ) -> State | None:
         """The first state that meets it, if one does in time."""
         deadline = time.monotonic() + seconds

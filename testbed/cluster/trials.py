@@ -15,7 +15,7 @@ from testbed.lab.namespaces import start
 
 
 def trial(
-    cluster: Cluster, harm: tuple[Fault, Site] | None, patience: float, linger: float
+    cluster: Cluster, harm: tuple[Fault, Site] | None, timeout: float, linger: float
 ) -> dict[str, Any]:
     """It goes on for `linger` seconds after the first finding, so that a second would show."""
     with faults.injected(*harm) if harm else nullcontext(time.time()) as began:
@@ -23,7 +23,7 @@ def trial(
         def findings_in(state: State) -> list[dict[str, Any]]:
             return [each for each in state["findings"] if each["start"] >= began]
 
-        if cluster.wait_for(findings_in, patience):
+        if cluster.wait_for(findings_in, timeout):
             time.sleep(linger)
         found = sorted(findings_in(cluster.state()), key=lambda each: each["start"])
         watched = time.time() - began

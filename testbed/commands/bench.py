@@ -52,7 +52,7 @@ def bench(
 ) -> None:
     """Measure Lateen beside its peers."""
     from dataplane.errors import LateenError, did_you_mean
-    from dataplane.ports.capture.output import whole_file
+    from dataplane.output import format_of, whole_file
     from testbed.bench.plots import svg_of
     from testbed.bench.rows import Row, UnavailableError
 
@@ -60,6 +60,7 @@ def bench(
         raise LateenError(f"there is no benchmark `{name}`. {did_you_mean(name, BENCHMARKS)}")
     if plot and not (name and plot.parent.is_dir()):
         raise LateenError("--plot needs a benchmark's name, and a file in a folder that exists")
+    format_of(plot or "", [".svg"])
     chosen = [BENCHMARKS[name.lower()]] if name else BENCHMARKS.values()
     rows: list[Row] = []
     for run in chosen:
@@ -73,7 +74,7 @@ def bench(
         with whole_file(str(plot)) as file:
             file.write(svg_of(rows).encode())
     if as_json:
-        display.print_json({"rows": [row.as_json() for row in rows]})
+        display.print_result({"rows": [row.as_json() for row in rows]}, plot)
         return
     lines = [
         (
@@ -98,4 +99,4 @@ def bench(
     )
     if any(row.limit for row in rows):
         heading = (*heading[:-1], "passthrough limit")
-    print(display.table([heading, *lines], right=(1, 2, 5)))
+    display.print_result(display.table([heading, *lines], right=(1, 2, 5)), plot)

@@ -19,7 +19,7 @@ def calibrate(
     as_json: options.Json = False,
 ) -> None:
     """Measure this machine, so that `plan` predicts the soft and xdp targets on it."""
-    from controlplane.planning import devices, plans
+    from dataplane.planner import device_files, plan_files
     from dataplane.planner.device import Device
     from testbed.bench.rows import UnavailableError, needing_bpf
     from testbed.calibration import calibrating
@@ -27,16 +27,16 @@ def calibrate(
     saved = {}
 
     def save(device: Device) -> None:
-        path = (output or devices.own_folder()) / f"{device.name}.yaml"
-        document = plans.document_of(device)
-        plans.save(
+        path = (output or device_files.own_folder()) / f"{device.name}.yaml"
+        document = plan_files.document_of(device)
+        plan_files.save(
             {k: v for k, v in document.items() if k != "name"},
             path,
             "Measured by `lateen calibrate`.",
         )
         saved[device.name] = {"file": str(path), **document}
 
-    plans.make_folder(output or devices.own_folder())
+    plan_files.make_folder(output or device_files.own_folder())
     save(soft := calibrating.soft_device())
     try:
         needing_bpf()

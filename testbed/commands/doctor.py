@@ -29,10 +29,10 @@ def doctor(
     as_json: options.Json = False,
 ) -> None:
     """Say what this machine lacks, and how to get it."""
-    from controlplane.doctor import examine
-    from dataplane import LateenError, targets
+    from controlplane.cli.doctor import examine
+    from dataplane import LateenError
 
-    target = target and targets.target_named(target)
+    target = target and target.strip().lower()
     if self_test and target == "doca":
         _test_doca(cables or [], on_model, as_json)
         return

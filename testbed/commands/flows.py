@@ -36,44 +36,25 @@ def flows(
     ] = False,
 ) -> None:
     """Write each two-way flow of a capture, with CICFlowMeter's features."""
-    import io
-    import json
-    from contextlib import nullcontext
+    from dataplane.loading import configuration
+    from dataplane.output import is_standard_output
+    from testbed import flows as meter
+    from testbed.files import check_files
 
-    from controlplane import configuration
-    from controlplane.nids.export import PACKETS_AT_ONCE, FlowWriter
-    from dataplane import LateenError, targets
-    from dataplane.ports.capture.output import whole_file
-    from nf.flowmeter import FlowMeter
-    from testbed.replay import check_files, replay
-
-    is_named_json = output.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson", ".json"))
-    form = (form or ("jsonl" if is_named_json else "csv")).strip().lower()
-    if form not in ("csv", "jsonl", "json"):
-        raise LateenError(f"--format is csv or jsonl, not `{form}`")
     settings = configuration.gather(config_file, assignments or [])
-    config = FlowMeter.Config.model_validate(configuration.check(FlowMeter, settings))
-    meter = FlowMeter(config.model_copy(update={"records": config.flows + PACKETS_AT_ONCE}))
-    size = check_files(captures, [output], read_too=config_file)
-    engine = targets.start(meter, target or "soft")
-    held = io.BytesIO() if as_json and output == "-" else None
-    with (
-        nullcontext(held) if held else whole_file(output) as file,
-        display.progress_bar("flows", None if output == "-" else size) as progress,
-    ):
-        writer = FlowWriter(meter, engine, file, as_json=form != "csv" or bool(held))
-        summary = replay(engine, captures, None, writer.process, progress=progress)
-        writer.finish()
-    if alone := meter.unfollowed[0].packets:
-        summary.warnings.append(
-            f"{alone:,} packets found no room among {config.flows:,} flows, and have a row each. "
-            f"Try --set flows={4 * config.flows}."
-        )
-    for warning in (*summary.warnings, *engine.warnings):
+    check_files([], [output], [config_file])
+    is_streamed = is_standard_output(output)
+    result = meter.flows(
+        captures,
+        settings,
+        None if as_json and is_streamed else output,
+        target,
+        format=form,
+        progress=lambda size: display.progress_bar("flows", None if is_streamed else size),
+    )
+    for warning in result.warnings:
         log.warning("%s", warning)
     if as_json:
-        document = {"packets": summary.packets, "flows": writer.flows, "warnings": summary.warnings}
-        rows = {"rows": list(map(json.loads, held.getvalue().splitlines()))} if held else {}
-        display.print_json(document | rows)
+        display.print_json({key: value for key, value in vars(result).items() if value is not None})
     else:
-        log.info("%s packets, %s flows", f"{summary.packets:,}", f"{writer.flows:,}")
+        log.info("%s packets, %s flows", f"{result.packets:,}", f"{result.flows:,}")

@@ -33,7 +33,7 @@ def generate(
 ) -> None:
     """Write synthetic IPv4 traffic to a capture."""
     given = {name: value for name, value in locals().items() if name not in ("output", "as_json")}
-    from controlplane.configuration import check_options
+    from dataplane.loading.configuration import check_options
     from dataplane.ports.capture.writer import write_capture
     from testbed.traffic import Traffic
 
@@ -45,4 +45,4 @@ def generate(
             progress(written)
     result = {"output": output, "packets": written, "flows": traffic.flows}
     text = f"Wrote {written:,} packets, drawn from {traffic.flows:,} flows, to {output}"
-    display.print_result(result if as_json else text, stdout_is_taken=output == "-")
+    display.print_result(result if as_json else text, output)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from controlplane.cli import display, options, remote
+from dataplane.errors import size_text
 
 app = typer.Typer(
     help="Train a graph neural network, with remote embeddings predicted.",
@@ -45,9 +46,10 @@ def train(
     """Classify a graph's nodes, on several workers."""
     import numpy as np
 
-    from controlplane.configuration import check_options
-    from dataplane.ports.capture.output import whole_file
+    from dataplane.loading.configuration import check_options
+    from dataplane.output import format_of, whole_file
     from testbed import gnn
+    from testbed.files import check_files
     from testbed.gnn.launching import torchrun_rank
 
     given = {"exchange": exchange, "epochs": epochs, "seed": seed, "staleness": staleness}
@@ -56,6 +58,8 @@ def train(
     given |= {"audit": audit} | ({} if workers is None else {"workers": workers})
     asked = check_options(gnn.Options, given)
     built_in = check_options(gnn.BuiltIn, {"model": model, "hidden": hidden, "layers": layers})
+    format_of(output or "", [".npz"])
+    check_files([], [output] if output else [], [graph])
     is_first = not torchrun_rank()
     with (
         whole_file(output) if output and is_first else nullcontext() as file,
@@ -71,9 +75,7 @@ def train(
     }
     document |= {k: v for k, v in vars(result).items() if k not in ("weights", "checkpoints")}
     if is_first:
-        display.print_result(
-            document if as_json else _text(document), stdout_is_taken=output == "-"
-        )
+        display.print_result(document if as_json else _text(document), output)
 
 
 def _text(result: dict[str, Any]) -> str:
@@ -81,7 +83,7 @@ def _text(result: dict[str, Any]) -> str:
     facts = {
         "test accuracy": f"{result['test_accuracy']:.3f}",
         "validation accuracy": val is not None and f"{val:.3f}",
-        "sent between workers": display.size(result["bytes_sent"]),
+        "sent between workers": size_text(result["bytes_sent"]),
         "embedding error": error is not None and f"{error:.2%}",
     }
     title = "{model}, with {exchange}: {epochs:,} epochs in {seconds:.1f} s (measured)".format(

@@ -22,20 +22,22 @@ def inject(
     as_json: options.Json = False,
 ) -> None:
     """Run a capture through a deployment. Its state changes, but no packet leaves by a port."""
+    from controlplane.runtime.playback import play
+    from testbed.files import check_files
     from testbed.remote import RemoteEngine
-    from testbed.replay import check_files, replay
 
     size = check_files([capture], [output] if output else [])
     with connect() as client, display.progress_bar(name, size or None) as progress:
         engine = RemoteEngine(client, name, wants_frames=bool(output))
-        summary = replay(engine, [capture], output, expected_size=size or 0, progress=progress)
-        reading = client.residency(name).emulation if engine.target == "nfp" else None
+        summary = play(engine, [capture], output, expected_size=size or 0, progress=progress)
+        residency = client.deployment(name).residency
+    reading = residency and residency.emulation
     for warning in summary.warnings:
         log.warning("%s", warning)
     fates = display.fates(summary.packets, summary.drops, forwarded_to=output)
     text = f"{name} on {engine.target}: {summary.seconds:.3f} s (measured)\n{fates}"
-    if engine.target != "soft":
+    if residency:
         text += f"\n  completed on the NIC: {display.share(summary.on_nic, summary.packets)}"
     text += f"\n\n{emulation.text(reading)}" if reading else ""
     document = summary.as_json() | emulation.document(reading)
-    display.print_result(document if as_json else text, stdout_is_taken=output == "-")
+    display.print_result(document if as_json else text, output)

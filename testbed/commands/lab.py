@@ -40,13 +40,13 @@ def nids(
     as_json: options.Json = False,
 ) -> None:
     """Download a file from a server while nids drops a SYN flood on it."""
-    from testbed.lab import namespaces, programs, siege
+    from testbed.lab import flood, namespaces, programs
 
     programs.require("curl", "ethtool", "setpriv", "unshare")
     namespaces.become_root_of_own_namespace()
     with namespaces.Lab() as own:
-        result = siege.play(own, seconds, rate, target.strip().lower())
-    display.print_result(result if as_json else _siege_text(result))
+        result = flood.play(own, seconds, rate, target.strip().lower())
+    display.print_result(result if as_json else _flood_text(result))
 
 
 @lab.command()
@@ -62,10 +62,10 @@ def netmon(
     as_json: options.Json = False,
 ) -> None:
     """Put a fault somewhere in a cluster of four nodes, and let the monitor find it."""
-    from testbed.cluster import hunt
+    from testbed.cluster import fault_trial
 
-    result = hunt.play(fault, scope, seed, with_load=load)
-    display.print_result(result if as_json else _hunt_text(result))
+    result = fault_trial.play(fault, scope, seed, with_load=load)
+    display.print_result(result if as_json else _trial_text(result))
 
 
 @lab.command()
@@ -90,8 +90,8 @@ def replay(
     """Send a capture onto a link, through an NF. By default it keeps its recorded pace."""
     from pydantic import Field
 
-    from controlplane import configuration
     from dataplane import LateenError, Settings
+    from dataplane.loading import configuration
     from testbed.lab import namespaces, programs
     from testbed.lab.replaying import replay_on_link
 
@@ -112,13 +112,13 @@ def replay(
 
 
 def _play(name: str, seconds: int, target: str, as_json: bool) -> None:
-    from testbed.lab import namespaces, programs, scenes
+    from testbed.lab import namespaces, programs, scenarios
 
     programs.require("curl", "iperf3", "ping", "ethtool", "setpriv", "unshare")
     namespaces.become_root_of_own_namespace()
     with namespaces.Lab() as own:
-        result = scenes.play(own, getattr(scenes, name)(own), seconds, target.strip().lower())
-    display.print_result(result if as_json else _scene_text(result))
+        result = scenarios.play(own, getattr(scenarios, name)(own), seconds, target.strip().lower())
+    display.print_result(result if as_json else _scenario_text(result))
 
 
 def _on_nic(counters: dict[str, Any]) -> str:
@@ -126,7 +126,7 @@ def _on_nic(counters: dict[str, Any]) -> str:
     return f"\n  completed on the NIC: {share}" * bool(counters["on_nic"])
 
 
-def _scene_text(result: dict[str, Any]) -> str:
+def _scenario_text(result: dict[str, Any]) -> str:
     iperf3, ping, counters = result["iperf3"], result["ping"], result["counters"]
     return "\n\n".join(
         [
@@ -142,7 +142,7 @@ def _scene_text(result: dict[str, Any]) -> str:
     )
 
 
-def _siege_text(result: dict[str, Any]) -> str:
+def _flood_text(result: dict[str, Any]) -> str:
     download, requests, flood = result["download"], result["requests"], result["flood"]
     counters, outcome = result["counters"], "intact" if download["intact"] else "FAILED"
     return "\n\n".join(
@@ -161,7 +161,7 @@ def _siege_text(result: dict[str, Any]) -> str:
     )
 
 
-def _hunt_text(result: dict[str, Any]) -> str:
+def _trial_text(result: dict[str, Any]) -> str:
     harm = f"{result['fault']} on {result['injected']}" if result["injected"] else "nothing"
     found = f"findings (measured)\n{display.records(result['findings'])}"
     silence = f"The monitor found nothing in {result['watched_s']:g} s."

@@ -54,14 +54,13 @@ def plan(
 ) -> None:
     """Predict an NF's throughput on a device, and choose where its state lives."""
     arguments = dict(locals())
-    from controlplane import configuration
-    from controlplane.planning import devices, findings, plans
-    from controlplane.recipes import Recipe
     from dataplane import LateenError
-    from dataplane.planner.device import DEFAULT_DEVICES
-    from testbed import planning
+    from dataplane.loading import configuration
+    from dataplane.loading.configured import ConfiguredNf
+    from dataplane.planner import plan_files
+    from testbed import findings, planning
+    from testbed.files import check_files
     from testbed.profiling import Numbers
-    from testbed.replay import check_files
 
     numbers = {key: arguments[key] for key in Numbers.model_fields if arguments[key] is not None}
     if sharers and (
@@ -72,33 +71,20 @@ def plan(
         raise LateenError("name an NF, or give several with -f FILE")
     if traffic and numbers:
         raise LateenError(f"--{next(iter(numbers)).replace('_', '-')} takes the place of --traffic")
-    check_files(
-        [traffic] if traffic else [], [str(output)] if output and not sharers else [], config_file
-    )
-    given = plans.read_plan(plan_file) if plan_file else None
-    named = device or (
-        devices.name_from(given.device, plan_file.parent)
-        if given and plan_file
-        else DEFAULT_DEVICES["nfp"]
-    )
-    found = devices.find(named)
-    if devices.is_another_hosts(named):
-        log.warning("%s describes another machine. Run `lateen calibrate` for this one.", named)
-    wishes = {"cores": cores, "host_cores": host_cores, "rate": rate, "nic_entries": nic_entries}
-    wanted = configuration.check_options(planning.Wishes, wishes)
-    limits = wanted.limits_on(found)
+    read = config_file, sharers
+    check_files([traffic] if traffic else [], [str(output)] if output and not sharers else [], read)
+    if not (traffic or numbers or sharers):
+        log.info("No traffic was given, so this plans for 1,000 flows of small packets.")
+    wanted = {"cores": cores, "host_cores": host_cores, "rate": rate, "nic_entries": nic_entries}
     if sharers:
-        requests = planning.requests_in(sharers, found)
+        result = planning.plan_together(sharers, device, wanted)
     else:
-        assert name is not None
-        recipe = Recipe(name, configuration.gather(config_file, assignments or []))
-        if not (traffic or numbers):
-            log.info("No traffic was given, so this plans for 1,000 flows of small packets.")
-        source = traffic or configuration.check_options(Numbers, numbers)
-        tenant = planning.tenant_of(name, recipe, source, found, two_way=two_way)
-        requests = [planning.Request(tenant, given)]
-    result = planning.work_out(requests, found, named, limits, wanted.rate)
+        settings = configuration.gather(config_file, assignments or [])
+        configured = ConfiguredNf(name or "", settings)
+        result = planning.plan_one(
+            str(name), configured, traffic or numbers, device, wanted, plan_file, two_way
+        )
     for each, made in result.plans.items() if output else ():
         assert output is not None
-        plans.save_plan(made, output / f"{each}.yaml" if sharers else output)
-    display.print_result(result.document if as_json else findings.text(result.document))
+        plan_files.save_plan(made, output / f"{each}.yaml" if sharers else output)
+    display.print_result(result.document if as_json else findings.text(result.document), output)

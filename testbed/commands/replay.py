@@ -4,15 +4,15 @@ import logging
 import os
 import stat
 import sys
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from controlplane.cli import display, emulation, options
 
 if TYPE_CHECKING:
-    from testbed.session import Outcome, Outputs
+    from testbed.replay import Outcome, Outputs
 
 log = logging.getLogger("lateen")
 
@@ -52,39 +52,32 @@ def replay(
         typer.Option(metavar="P", help="What the NIC holds: benefit, lru or first-come."),
     ] = None,
     hardware_meters: options.HardwareMeters = False,
+    more: options.TargetOptions = None,
     two_way: options.TwoWay = False,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
     """Run captures through an NF, and count what becomes of each packet."""
-    from controlplane import configuration
-    from controlplane.planning.nic import NicChoice
-    from controlplane.recipes import Recipe
-    from dataplane import LateenError
-    from testbed.replay import check_files
-    from testbed.session import Outputs, Session
+    from dataplane.loading import configuration
+    from dataplane.loading.configured import ConfiguredNf
+    from dataplane.targets.choice import TargetChoice
+    from testbed.replay import Outputs, Session
 
-    recipe = Recipe(name, configuration.gather(config_file, assignments or []))
-    if dropped and dropped.lower().removesuffix(".gz").endswith((".pcap", ".cap")):
-        raise LateenError(f"{dropped}: pcap cannot hold the reasons. Name it .pcapng instead.")
+    configured = ConfiguredNf(name, configuration.gather(config_file, assignments or []))
     captures = captures or (["-"] if _input_is_piped() else [])
-    written = [file for file in (output, dropped, report) if file]
-    size = check_files(captures, written, read_too=config_file)
-    nic = NicChoice.of(target, plan, nic_entries, cores, hardware_meters=hardware_meters)
-    session = Session(recipe.build, nic, seed, workers, two_way=two_way, policy=policy)
-    if size is not None:
-        session.plan_for(captures or [_sample()])
+    outputs = Outputs(output, dropped, report, trace or ())
+    size = outputs.check(captures, configured, config_file, plan)
+    flags = {"nic_entries": nic_entries, "cores": cores, "hardware_meters": hardware_meters}
+    choice = TargetChoice.of(target, options.of_target(more, **flags), plan)
+    session = Session(configured.build, choice, seed, workers, two_way=two_way, policy=policy)
     if not captures:
         log.info("No capture was given, so this replays a generated sample.")
-    outputs = Outputs(output, dropped, report, trace or ())
-    with display.progress_bar(name, size or None) as progress:
-        outcome = session.play(name, captures or [_sample()], outputs, size or 0, progress)
+    outcome = session.play(name, captures, outputs, size, partial(display.progress_bar, name))
     for warning in outcome.summary.warnings:
         log.warning("%s", warning)
-    workers = session.engine.workers
-    title = f"{name} on {nic.target}" + f", {workers} workers" * (workers > 1)
-    result = _document(outcome, workers) if as_json else _text(title, outcome, outputs)
-    display.print_result(result, stdout_is_taken="-" in written)
+    title = f"{name} on {choice.name}" + f", {outcome.workers} workers" * (outcome.workers > 1)
+    text = partial(_text, title, outcome, outputs, choice.kind.emulated_by)
+    display.print_result(vars(outcome.result()) if as_json else text(), *outputs.files)
 
 
 def _input_is_piped() -> bool:
@@ -92,23 +85,7 @@ def _input_is_piped() -> bool:
     return stat.S_ISFIFO(mode) or stat.S_ISREG(mode)
 
 
-def _sample() -> Any:
-    from testbed.traffic import SAMPLE
-
-    return SAMPLE.batches()
-
-
-def _document(outcome: "Outcome", workers: int) -> dict[str, Any]:
-    return outcome.summary.as_json() | {
-        "workers": workers,
-        "residency": outcome.shelves,
-        **emulation.document(outcome.reading),
-        "report": outcome.report,
-        "traces": [{"packet": number} | asdict(way) for number, way in outcome.traces.items()],
-    }
-
-
-def _text(title: str, outcome: "Outcome", outputs: "Outputs") -> str:
+def _text(title: str, outcome: "Outcome", outputs: "Outputs", emulated_by: str) -> str:
     summary, parts = outcome.summary, []
     for number, way in outcome.traces.items():
         from testbed.watching.traces import as_text
@@ -120,10 +97,10 @@ def _text(title: str, outcome: "Outcome", outputs: "Outputs") -> str:
     )
     heading = f"{title}: {summary.seconds:.3f} s, {rate:.3g} million packets/s (measured)"
     parts.append(f"{heading}\n{fates}")
-    if outcome.shelves is not None:
-        held = [shelf for shelf in outcome.shelves if shelf["installs"] or shelf["resident"]]
+    if outcome.offload_tables is not None:
+        held = [table for table in outcome.offload_tables if table["installs"] or table["resident"]]
         on_nic = f"completed on the NIC: {display.share(summary.on_nic, summary.packets)}"
-        on_nic += " (emulated: a model of DOCA Flow)" * title.endswith(" on doca")
+        on_nic += f" (emulated: {emulated_by})" * bool(emulated_by)
         parts.append(f"{on_nic}\n{display.records(held)}" if held else on_nic)
     parts += [emulation.text(outcome.reading)] if outcome.reading else []
     parts += (f"{name}\n{display.records(rows)}" for name, rows in outcome.report.items() if rows)

@@ -13,7 +13,7 @@ from multiprocessing import connection, forkserver
 from pathlib import Path
 from typing import Any
 
-from controlplane.addresses import ADDRESS_VARIABLE
+from controlplane.api.addresses import ADDRESS_VARIABLE
 from dataplane import LateenError
 from testbed.gnn.graphs import Graph
 from testbed.gnn.jobs import BuiltIn, Job, Model

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from controlplane.client import Client, ControlError
 from dataplane import LateenError
-from dataplane.targets.xdp.pins import Pins
+from dataplane.bpf.pins import Pins
 from testbed.lab.namespaces import Host, start
 
-_PATIENCE = 60
+_TIMEOUT = 60
 
 
 class Daemon:
@@ -35,7 +35,7 @@ class Daemon:
         place = self._host.entered() if self._host else nullcontext()
         with place, (self.folder / "log").open("ab") as log:
             self.process = start(command, self._cleanup, stdout=log, stderr=log)
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _TIMEOUT
         while not self._answers():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 raise LateenError(f"the daemon did not start:\n{self.log}")

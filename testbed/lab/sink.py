@@ -2,9 +2,9 @@
 
 from dataplane.bpf import toolchain
 from dataplane.bpf.assembly import Assembly
+from dataplane.bpf.attachment import MODES
 from dataplane.bpf.maps import PerCpu
 from dataplane.bpf.programs import Action, Kind, Link, Point, Program
-from dataplane.targets.xdp.attachment import MODES
 from testbed.lab.namespaces import Host
 
 _TC_DROP = 2

@@ -16,7 +16,7 @@ from dataplane import SECOND, Link
 from dataplane.native.memory import Memory
 from dataplane.ports.batch import Batch
 from dataplane.ports.columns import descriptor_array
-from dataplane.ports.live.layout import Message
+from dataplane.ports.kernel.layout import Message
 from testbed.lab.namespaces import Host
 
 _SENDMMSG = ctypes.CDLL(None, use_errno=True).sendmmsg

@@ -1,6 +1,7 @@
 """Playing the script through a driver: over cables, or into the model."""
 
 import logging
+import selectors
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -8,15 +9,17 @@ from dataclasses import dataclass, field
 
 from scapy.arch.linux import L2Socket
 
-from controlplane.recipes import Recipe
 from dataplane import LateenError
 from dataplane.compiler.pipeline import compile_nf
+from dataplane.loading.configured import ConfiguredNf
 from dataplane.native.library import call_directly
 from dataplane.ports.batch import Batch, Frame
+from dataplane.ports.counts import ON_NIC
 from dataplane.targets.doca import toolchain
-from dataplane.targets.doca.tier import MODEL_INTERFACES, DocaTier, Driver
+from dataplane.targets.doca.lowering.pipeline import Pipeline
+from dataplane.targets.doca.tier import DocaTier, Driver
+from dataplane.targets.site import Site
 from dataplane.targets.soft.engine import SoftEngine
-from dataplane.targets.tier import Welcome
 from testbed.selftest.script import FUNCTIONS, Line, lines_for
 
 log = logging.getLogger("lateen")
@@ -49,11 +52,11 @@ def run(cables: Sequence[str], *, on_model: bool) -> Iterator[Result]:
         sockets = [[stack.enter_context(_open(name)) for name in pair] for pair in ends]
         for title, (name, settings) in FUNCTIONS.items():
             log.info("Testing %s.", title)
-            stand = _Stand(Recipe(name, settings), [pair[0] for pair in ends], on_model)
+            trial = _Trial(ConfiguredNf(name, settings), [pair[0] for pair in ends], on_model)
             try:
-                yield stand.play(Result(title), sockets)
+                yield trial.play(Result(title), sockets)
             finally:
-                stand.tier.close()
+                trial.tier.close()
 
 
 def _open(interface: str) -> L2Socket:
@@ -63,18 +66,17 @@ def _open(interface: str) -> L2Socket:
         raise LateenError(f"cannot open {interface}: {error}") from None
 
 
-class _Stand:
-    def __init__(self, recipe: Recipe, ports: list[str], on_model: bool) -> None:
-        self._recipe, nf = recipe, recipe.build()
+class _Trial:
+    def __init__(self, configured: ConfiguredNf, ports: list[str], on_model: bool) -> None:
+        self._configured, nf = configured, configured.build()
         program = compile_nf(nf)
-        driver = Driver(program, on_model=on_model)
+        driver = Driver(Pipeline(program), on_model=on_model)
         self._host = SoftEngine(nf, program, 0)
-        self.tier = DocaTier(driver, self._host, 64, call_directly, ports or MODEL_INTERFACES)
-        self._manager = Welcome(self.tier.shelves)
+        self.tier = DocaTier(driver, self._host, Site(), 64, ports)
         self.tier.begin()
 
     def play(self, result: Result, sockets: list[list[L2Socket]]) -> Result:
-        for line in lines_for(self._recipe.build()):
+        for line in lines_for(self._configured.build()):
             found = self._over_cables(line, sockets) if sockets else self._in_model(line)
             result.packets += 1
             if found != line.expected:
@@ -82,23 +84,27 @@ class _Stand:
                 result.wrong.append("{} should give {}, not {}".format(line.frame.hex(), *shown))
         time.sleep(0 if self.tier.driver.model else _COUNTERS)
         self.tier.write_back()
-        result.in_switch, result.failed_rules = self.tier.completed, self.tier.book.failures
+        result.in_switch = self.tier.counts()[ON_NIC]
+        result.failed_rules = self.tier.shared.failures
         if not result.in_switch and not (sockets and self.tier.driver.model):
             result.wrong.append("the switch completed no packet")
         return result
 
     def _in_model(self, line: Line) -> bytes | None:
-        self.tier.replay(batch := Batch.of([Frame(line.frame)]), self._manager)
+        self.tier.process(batch := Batch.of([Frame(line.frame)]))
         return _forwarded(batch)
 
     def _over_cables(self, line: Line, sockets: list[list[L2Socket]]) -> bytes | None:
         """A frame either comes to this host as a miss, or leaves the card by itself."""
         (near, sender), (far, receiver) = sockets[line.port], sockets[1 - line.port]
         sender.outs.send(line.frame)
+        selector = selectors.PollSelector()
+        for each in (near, receiver):
+            selector.register(each.ins, selectors.EVENT_READ, each)
         deadline = time.monotonic() + _SILENCE
         while (left := deadline - time.monotonic()) > 0:
-            for ready in L2Socket.select([near, receiver], left):
-                frame = ready.recv_raw()[1]
+            for ready in (key.data for key, _ in selector.select(left)):
+                frame: bytes | None = ready.recv_raw()[1]
                 if not frame or frame[6:12] != _OWN_MAC:
                     continue
                 if ready is receiver:
@@ -113,7 +119,7 @@ class _Stand:
         batch.descriptors[0].origin = port
         process = self.tier.driver.function("process")
         call_directly(process, self.tier.address, batch.table.address, 1, 0)
-        self._manager.review(self._host.now)
+        self.tier.manager.review(self._host.now)
         return _forwarded(batch)
 
 

@@ -4,10 +4,10 @@ from typing import BinaryIO
 
 import numpy as np
 
+from controlplane.runtime.playback import Process
 from dataplane.ports.batch import Batch, Frame
 from dataplane.ports.capture.annotated import AnnotatedWriter
 from dataplane.ports.columns import descriptor_array
-from testbed.replay import Process
 
 
 class DroppedWriter:

@@ -3,8 +3,8 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
+from controlplane.runtime.playback import Summary
 from dataplane import SECOND, Report
-from testbed.replay import Summary
 from testbed.watching import charts
 from testbed.watching.charts import add
 from testbed.watching.timeline import Bin, Timeline

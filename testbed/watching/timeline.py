@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from controlplane.runtime.playback import Process
 from dataplane import MILLISECOND, Report, targets
 from dataplane.language.state.base import State
 from dataplane.language.state.table import ExactTable
@@ -11,7 +12,6 @@ from dataplane.ports.batch import Batch
 from dataplane.ports.columns import descriptor_array
 from dataplane.targets.engine import LATEST_TIME, Engine
 from nf.sketch import Sketch
-from testbed.replay import Process
 
 MAX_BINS = 200
 TOP_FLOWS = 20

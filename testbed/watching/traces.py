@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from controlplane.cli import display
+from controlplane.runtime.playback import Process
 from dataplane import SECOND, NetworkFunction
 from dataplane.language.state.base import State
 from dataplane.ports.batch import Batch
 from dataplane.targets.engine import Engine
 from dataplane.targets.tracing import Trace, show_fields, trace
-from testbed.replay import Process
 
 
 class Tracer:

@@ -91,6 +91,7 @@ def test_a_file_with_several_nfs_needs_the_class(folder):
         ((*NAT, "in.pcap", "--target", "sfot"), "Did you mean `soft`?"),
         (("generate", "-o", "out.pcap", "--size", "20"), "--size cannot be '20'"),
         (("generate", "-o", "out.pcap", "--flows", "0"), "--flows"),
+        (("replay", "nat", "--set", "public=!!bool x"), "public"),
         (("bench", "natt"), "Did you mean `nat`?"),
     ],
 )
@@ -171,5 +172,5 @@ def test_help_and_a_cached_replay_import_nothing_heavy():
         log = lateen(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
         return {line.rpartition("|")[2].strip() for line in log.splitlines()}
 
-    assert imported("--help") & {"typer", "dataplane", "pydantic", "rich"} == {"typer"}
+    assert imported("--help") & {"typer", "dataplane.language", "pydantic", "rich"} == {"typer"}
     assert imported(*NAT, "in.pcap") & {"llvmlite", "numba", "numpy", "scapy"} == {"llvmlite"}

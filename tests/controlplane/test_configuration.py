@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from controlplane import configuration
-from dataplane import LateenError
+from dataplane import LateenError, Settings
+from dataplane.loading import configuration
 from nf.nat import Nat
 
 CLEAN = """\
@@ -127,13 +127,23 @@ BOMB = "a0: &a0 [x, x, x, x]\n" + "".join(
         ("public: " + "[" * 5000, "nat.yaml"),
         (BOMB, "more than 5,000,000 values"),
         (b"\xff\x00\xfe", "nat.yaml"),
+        ("%YAML 1.3\n---\n" + CLEAN, "nat.yaml"),
+        *((f"public: !!{tag} x", "nat.yaml") for tag in ("bool", "int", "float", "timestamp")),
     ],
-    ids=range(9),
+    ids=range(14),
 )
 def test_a_wrong_file_is_named(load, content, message):
     with pytest.raises(LateenError) as caught:
         load(content)
     assert message in str(caught.value)
+
+
+@pytest.mark.parametrize("text", ["a.com,b-c.com", " a.com , b-c.com,", "[a.com, b-c.com]"])
+def test_a_list_of_text_is_split_at_commas(text):
+    class Config(Settings):
+        names: list[str]
+
+    assert Config(**configuration.gather(None, [f"names={text}"])).names == ["a.com", "b-c.com"]
 
 
 def test_a_no_break_space_and_a_missing_value_are_named(load):

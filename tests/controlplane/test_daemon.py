@@ -27,6 +27,7 @@ from tests.support.packets import udp
 
 REQUEST = udp(("10.0.0.1", 5000), ("198.18.0.1", 53))
 REPLY = udp(("198.18.0.1", 53), (PUBLIC, 5000))
+GOOD = "{name: a, nf: passthrough}"
 HEAD = "from dataplane import *\nclass F(NetworkFunction):\n"
 PROCESS = "    def process(self, packet):\n        return forward()\n"
 
@@ -205,10 +206,28 @@ def test_apply_is_idempotent(client, tmp_path):
         ("", "`deployments` is missing"),
         ("deployments: [{name: a, nf: nat, port: {}}]", "Did you mean `ports`"),
         ("deployments: [{name: a, nf: nat}, {name: a, nf: lb}]", "two deployments are named"),
+        (f"deployments: [{GOOD}, {{name: b, nf: nat, settings: {{pubilc: 1}}}}]", "`public`"),
+        (f"deployments: [{GOOD}, {{name: b, nf: sketch, ports: {{a: nil0, b: nil1}}}}]", "nil0"),
     ]:
         (tmp_path / "d.yaml").write_text(text)
         assert message in lateen_error("apply", "-f", tmp_path / "d.yaml", "--prune")
-    assert len(client.deployments()) == 1
+    (tmp_path / "d.yaml").write_text(f"deployments: [{GOOD}]")
+    assert apply("d.yaml", "--prune", "--dry-run") == {"a": "deployed", "edge": "removed"}
+    assert [deployment.name for deployment in client.deployments()] == ["edge"]
+
+
+def test_a_sketchs_ranking_follows_an_update(client):
+    def ranking():
+        (rows,) = client.report("sketch").values()
+        return [row["packets"] for row in rows]
+
+    flows = [udp(("10.0.0.1", port), ("10.0.0.2", 53)) for port in range(1, 5)]
+    client.deploy("sketch", settings={"width": 64, "top": 4})
+    client.inject("sketch", [flow for count, flow in enumerate(flows, 1) for _ in range(count)])
+    client.update("sketch", {"top": 2})
+    assert ranking() == [4, 3]
+    client.inject("sketch", [flows[0]] * 5 + [flows[3]])
+    assert ranking() == [6, 5]
 
 
 @pytest.mark.parametrize(

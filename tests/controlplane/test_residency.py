@@ -52,7 +52,7 @@ def test_a_replay_gives_the_same_bytes_and_keeps_to_its_capacity(tmp_path):
     (soft, expected), (xdp, written) = replay(), replay("--target", "xdp", "--nic-entries", 8)
     assert (written, xdp["drops"]) == (expected, soft["drops"])
     assert sum(xdp["tiers"].values()) == xdp["packets"] and xdp["tiers"]["nic"] > xdp["packets"] / 3
-    (sessions,) = (shelf for shelf in xdp["residency"] if shelf["table"] == "sessions")
+    (sessions,) = (table for table in xdp["residency"] if table["table"] == "sessions")
     assert sessions["installs"] - sessions["evictions"] >= sessions["resident"]
     assert 0 < sessions["resident"] <= sessions["capacity"] == 8
 
@@ -118,9 +118,9 @@ def test_entries_are_shown_pinned_and_evicted():
         assert (places()[3], client.residency("edge").policy) == ("pinned", "lru")
         assert client.counters("edge") == counters
         sessions.delete([key(3)])
-        assert [s.resident for s in client.residency("edge").shelves if s.table == "sessions"] == [
-            0
-        ]
+        assert [
+            s.resident for s in client.residency("edge").offload_tables if s.table == "sessions"
+        ] == [0]
 
         (daemon.state / "deployments/edge/policies.json").write_text("{")
         client.update("edge", target="soft")

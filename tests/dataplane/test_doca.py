@@ -35,14 +35,14 @@ def test_faults_mistranslate_no_packet_and_leak_no_entry():
                 setattr(engine.tier.driver.model, fault, amount)
 
         *found, engine = observe(setups.make("lb"), "doca", frames, break_it)
-        book, model = engine.tier.book, engine.tier.driver.model
+        shared, model = engine.tier.shared, engine.tier.driver.model
         assert tuple(found) == expected, name
         assert engine.completed_on_nic > 10, name
-        assert bool(book.failures + book.restarts) == (name != "late completions"), name
+        assert bool(shared.failures + shared.restarts) == (name != "late completions"), name
         model.fail_one_in = 0
         for hour in (1, 2):
             engine.process(Batch.of([Frame(b"", engine.now + 3600 * hour * SECOND)]))
-        assert (book.rules, model.entries) == (0, 0), name
+        assert (shared.rules, model.entries) == (0, 0), name
         engine.tier.close()
         assert (model.objects, model.complaint) == (0, b""), name
 

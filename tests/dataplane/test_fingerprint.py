@@ -2,15 +2,15 @@
 
 import pytest
 
-from controlplane.recipes import Recipe
 from dataplane.compiler.pipeline import compile_nf
 from dataplane.compiler.sharding.plan import Sharding
-from dataplane.targets.soft.arena import Arena
-from dataplane.targets.soft.fingerprint import fingerprint
+from dataplane.loading.configured import ConfiguredNf
+from dataplane.state.arena import Arena
+from dataplane.state.fingerprint import fingerprint
 
 
 def fingerprint_of(sharded=False, **settings):
-    program = compile_nf(Recipe("nat", {"public": "203.0.113.1"} | settings).build())
+    program = compile_nf(ConfiguredNf("nat", {"public": "203.0.113.1"} | settings).build())
     sharding = Sharding(program) if sharded else None
     if sharding:
         program.states["owners"] = sharding.owners

@@ -9,22 +9,16 @@ import sys
 import time
 from pathlib import Path
 
-from dataplane.compiler.pipeline import compile_nf
-from dataplane.targets.soft import arena
-from dataplane.targets.soft.durable.engine import DurableEngine
-from dataplane.targets.soft.durable.statefile import State
-from nf.nat import Nat
+from dataplane.state import arena
+from dataplane.state.statefile import State
 from testbed.traffic import Traffic
 from tests.support.outside import ROOT
+from tests.support.state_files import durable_nat
 
 
 def churn(path):
     """Open flows and let them expire, until this process is killed."""
-    nf = Nat(Nat.Config(public="203.0.113.1", sessions=4096, udp_timeout="1ms"))
-    engine = DurableEngine(nf, compile_nf(nf, durable=True), 1, path, call=None)
-    engine.note_initial_entries()
-    engine.seal()
-    engine.describe()
+    engine = durable_nat(path)
     (batch,) = Traffic(packets=50_000, flows=500, churn=300_000, protocol="udp").batches()
     arrived, deadline = bytes(batch.data.view), time.monotonic() + 60
     while time.monotonic() < deadline:

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from controlplane.overload import OverloadPolicy
 from dataplane import SECOND
-from dataplane.targets.gate.lobby import Level
+from dataplane.admission.policy import OverloadPolicy
+from dataplane.admission.state import Level
+from dataplane.ports.counts import FORWARDED
 from nf.firewall import Firewall
 from testbed import frames
 from testbed.bench import overload
@@ -64,7 +65,7 @@ def test_new_flows_are_shed_once_and_soon_and_the_host_stays_busy(target):
     assert (level, calm) == (Level.NEW_FLOWS, Level.CALM)
     assert began - START < 0.6 * SECOND and ended - START < 2.7 * SECOND
     if target == "xdp":
-        assert node.nic.counts().drops["overload: new flow"] > 0.95 * (~new).sum()
+        assert node.nic_counts()["drops", "overload: new flow"] > 0.95 * (~new).sum()
 
 
 def test_a_burst_that_the_queue_absorbs_is_no_overload(target):
@@ -103,7 +104,7 @@ def test_work_moves_to_a_nic_that_has_room():
     need_bpf()
     node, (_, old) = play("xdp", [steady(0.1, 0, 0.01, 5), steady(5, 0.01, 1, 5)])
     assert old[len(old) // 2 :].all()
-    assert node.nic.counts().forwarded > len(old) / 2
+    assert node.nic_counts()[FORWARDED] > len(old) / 2
 
 
 @pytest.mark.parametrize("name", ["cic-syn.pcap", "amp.dns.RRSIG.fragmented.pcap"])

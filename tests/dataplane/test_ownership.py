@@ -6,7 +6,6 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from controlplane.overload import OverloadPolicy
 from dataplane import (
     MILLISECOND,
     Counter,
@@ -21,6 +20,8 @@ from dataplane import (
     u32,
     u64,
 )
+from dataplane.admission.policy import OverloadPolicy
+from dataplane.ports.counts import FORWARDED
 from testbed import frames
 from testbed.traffic import START
 from testbed.virtual import VirtualNode
@@ -69,14 +70,14 @@ def node():
 
 @pytest.mark.parametrize("seed", range(8))
 def test_packets_moves_expiry_and_failed_installs_interleave(node, seed):
-    rng, nf, (shelf,) = random.Random(seed), node.host.nf, node.tier.shelves
+    rng, nf, (table,) = random.Random(seed), node.host.nf, node.tier.offload_tables
     ports = np.array([1000 + int(2 * FLOWS * rng.random() ** 3) for _ in range(PACKETS)])
     gaps = [rng.choice([0, 0, 1000, MILLISECOND]) for _ in range(PACKETS)]
     times = max(node.host.now, START) + np.cumsum(gaps)
     flags = np.array([TcpFlag.ACK | TcpFlag.PSH * (rng.random() < 0.05) for _ in ports])
     flows = frames.Flows(*(np.full(PACKETS, n) for n in (1, 2)), ports, 0 * ports, 0 * ports + 6)
     batch = frames.build(flows, np.full(PACKETS, 64), times, flags)
-    counted, on_nic, failed = nf.seen[0].packets, node.nic.counts().forwarded, 0
+    counted, on_nic, failed = nf.seen[0].packets, node.nic_counts()[FORWARDED], 0
     node.load(batch)
     for number, time in enumerate(times.tolist()):
         node.pass_time(time)
@@ -84,14 +85,14 @@ def test_packets_moves_expiry_and_failed_installs_interleave(node, seed):
         some = np.array(rng.sample(range(FLOWS + 1), 3))
         match rng.randrange(24):
             case 0 | 1:
-                failed += int((~shelf.install(some)).sum())
+                failed += int((~table.install(some)).sum())
             case 2:
-                shelf.evict(some)
+                table.evict(some)
             case 3:
                 node.tier.write_back()
             case 4 | 5 | 6 | 7 | 8 | 9 | 10:
                 node.serve(rng.randint(1, 6))
-        assert len(shelf) <= PLACES
+        assert len(table) <= PLACES
     node.drain()
     node.tier.write_back()
 
@@ -105,5 +106,5 @@ def test_packets_moves_expiry_and_failed_installs_interleave(node, seed):
         assert number > last_packet[port], "a packet overtook an earlier one of its flow"
         assert stamps[number] in (1, last_stamp.get(port | 1, stamps[number] - 1) + 1)
         last_packet[port], last_stamp[port | 1] = number, stamps[number]
-    assert node.nic.counts().forwarded - on_nic > PACKETS / 20
+    assert node.nic_counts()[FORWARDED] - on_nic > PACKETS / 20
     assert failed and nf.retired[0]

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from controlplane.explanation import explain
-from controlplane.recipes import Recipe
+from controlplane.cli.explanation import explain
 from dataplane import Counter, TcpFlag, targets
+from dataplane.loading.configured import ConfiguredNf
 from dataplane.ports.batch import Batch, Frame
-from dataplane.targets.soft import crew
-from dataplane.targets.soft.arena import IN_TURN
+from dataplane.state.arena import IN_TURN
+from dataplane.targets.soft import workers
 from nf.nat import Nat
 from testbed import frames
 from testbed.bench.workloads import NatLbWorkload
@@ -52,8 +52,8 @@ def eager(monkeypatch):
         for arguments in reversed(list(calls)):
             function(*arguments)
 
-    monkeypatch.setattr(crew, "LEAST_SHARED", 1)
-    monkeypatch.setattr(crew.CrewEngine, "_together", backwards)
+    monkeypatch.setattr(workers, "LEAST_SHARED", 1)
+    monkeypatch.setattr(workers.WorkersEngine, "_together", backwards)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_a_nat_gives_what_it_would_with_every_packet_in_turn(eager, monkeypatch)
     """Its ports depend on the number of workers, so one worker is no reference."""
     packets = list(random_packets.frames(7, 6000))
     shared = outcome(make_nat(), packets)
-    monkeypatch.setattr(crew, "LEAST_SHARED", 10**6)
+    monkeypatch.setattr(workers, "LEAST_SHARED", 10**6)
     assert shared == outcome(make_nat(), packets)
     assert {"filtered", "no mapping"} <= set(shared[0])
 
@@ -144,7 +144,7 @@ def test_a_change_from_python_reaches_every_worker():
     ],
 )
 def test_explain_names_the_key(name, sharding):
-    assert sharding.items() <= explain(Recipe(name, {}, assume=True).build()).sharding.items()
+    assert sharding.items() <= explain(ConfiguredNf(name, {}, assume=True).build()).sharding.items()
 
 
 TEMPLATE = """

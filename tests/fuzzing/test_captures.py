@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import pytest
 
+from controlplane.runtime.playback import play
 from dataplane import LateenError, NetworkFunction, drop, forward, targets
 from dataplane.ports.capture.reader import CaptureReader
 from nf.passthrough import Passthrough
-from testbed.replay import replay
 from tests.support.captures import FRAME, block, interface, option, packet, pcap, section
 from tests.support.fuzzing import damaged, rounds
 
@@ -55,7 +55,7 @@ def read(path):
 
 def test_a_fraction_that_carries_past_the_last_second(tmp_path):
     (source := tmp_path / "in").write_bytes(pcap([((1 << 32) - 1, 1 << 24, FRAME, len(FRAME))]))
-    replay(targets.start(Passthrough(None)), [str(source)], str(tmp_path / "out.pcapng"))
+    play(targets.start(Passthrough(None)), [str(source)], str(tmp_path / "out.pcapng"))
     last = [((1 << 32) * 10**9 - 1, FRAME, len(FRAME))]
     assert read(source) == read(tmp_path / "out.pcapng") == last
 
@@ -67,7 +67,7 @@ def test_a_damaged_capture(function, tmp_path):
         source.write_bytes(damaged(chance, chance.choice(ORIGINALS)))
         output, result = tmp_path / chance.choice(["out.pcap", "out.pcapng"]), None
         with suppress(LateenError):
-            result = replay(engine, [str(source)], str(output))
+            result = play(engine, [str(source)], str(output))
         outcomes.add(result is None)
         if result is not None:
             written, given = read(output), read(source)

@@ -11,14 +11,12 @@ from controlplane.runner.policies import Policies
 from controlplane.tables import writelog
 from controlplane.tables.schema import Field, Schema
 from dataplane import u8, u16
-from dataplane.compiler.pipeline import compile_nf
 from dataplane.ports.batch import Batch, Frame
-from dataplane.targets.soft import arena
-from dataplane.targets.soft.durable.engine import DurableEngine
-from dataplane.targets.soft.durable.statefile import ARENA_START, DamagedError, State
-from nf.nat import Nat
+from dataplane.state import arena
+from dataplane.state.statefile import ARENA_START, DamagedError, State
 from testbed.traffic import Traffic
 from tests.support.fuzzing import damaged, rounds
+from tests.support.state_files import durable_nat
 
 
 def contents(state):
@@ -34,12 +32,7 @@ def path(tmp_path):
 
 @pytest.fixture
 def engine(path):
-    nf = Nat(Nat.Config(public="203.0.113.1", sessions=4096, udp_timeout="1ms"))
-    engine = DurableEngine(nf, compile_nf(nf, durable=True), 1, path, call=None)
-    engine.note_initial_entries()
-    engine.seal()
-    engine.describe()
-    return engine
+    return durable_nat(path)
 
 
 def test_the_state_file(engine, path, tmp_path):

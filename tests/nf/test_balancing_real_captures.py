@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from controlplane.recipes import Recipe
+from dataplane.loading.configured import ConfiguredNf
 from testbed.two_way import TwoWay
 from tests.support.captures import play
 from tests.support.outside import capture, tshark
@@ -35,7 +35,7 @@ def test_requests_reach_a_backend_intact(tmp_path, file, network, transport, nam
     )
     vip, port = server = max(servers, key=servers.get)
     service = {"vip": vip, "port": port, "protocol": transport, "backends": BACKENDS[network]}
-    nf = Recipe(name, {"services": service} | settings).build()
+    nf = ConfiguredNf(name, {"services": service} | settings).build()
     assert play([path], output, TwoWay(nf), "python").drops == {}
     for old, new in zip(before, tshark(output, *fields, options=options), strict=True):
         if old[:2] != server:

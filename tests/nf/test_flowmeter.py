@@ -9,11 +9,13 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from controlplane.nids.export import NAMES, FlowWriter
-from dataplane import SECOND, targets
+from dataplane import SECOND
 from dataplane.ports.batch import Batch, Frame
+from dataplane.targets.choice import TargetChoice
 from nf.flowmeter import FlowMeter
-from tests.support import sieges
+from nf.flowmeter.export import NAMES, ExportingMeter
+from testbed.replay import Session
+from tests.support import floods
 from tests.support.outside import capture, lateen, tshark
 from tests.support.packets import fragments, tcp, udp
 
@@ -88,11 +90,10 @@ def test_json_lines_have_what_the_csv_has(tmp_path):
 
 
 def flows_of(frames, **settings):
-    meter, file = FlowMeter(FlowMeter.Config(**{"flows": 64} | settings)), io.BytesIO()
-    writer = FlowWriter(meter, targets.start(meter, "python"), file, as_json=True)
-    writer.process(Batch.of(frames))
+    file = io.BytesIO()
+    meter = ExportingMeter(FlowMeter.Config(**{"flows": 64} | settings), file, as_json=True)
+    Session(lambda: meter, TargetChoice.of("python")).play("", [[Batch.of(frames)]])
     assert len(meter.flows) <= meter.size
-    writer.finish()
     return list(map(json.loads, file.getvalue().splitlines()))
 
 
@@ -129,6 +130,6 @@ def test_fragments_belong_to_their_flow():
 
 
 def test_a_flood_loses_no_packet_and_leaves_room_for_other_hosts():
-    late = [Frame(bytes(udp(A, B)), (sieges.EPOCH + 11) * SECOND)] * 3
-    flows = flows_of(sieges.flood(seconds=0.1) + late)
+    late = [Frame(bytes(udp(A, B)), (floods.EPOCH + 11) * SECOND)] * 3
+    flows = flows_of(floods.flood(seconds=0.1) + late)
     assert sorted(flow["Total Fwd Packet"] for flow in flows) == [1] * 200 + [3]

@@ -2,8 +2,8 @@
 
 import pytest
 
-from controlplane.recipes import Recipe
 from dataplane import LateenError
+from dataplane.loading.configured import ConfiguredNf
 
 WEB = {"vip": "203.0.113.80", "port": 80, "protocol": "tcp", "backends": ["10.1.0.1", "10.1.0.2"]}
 
@@ -44,7 +44,7 @@ WEB = {"vip": "203.0.113.80", "port": 80, "protocol": "tcp", "backends": ["10.1.
     ],
 )
 def test_settings_as_people_type_them(name, clean, typed):
-    assert Recipe(name, typed).settings == Recipe(name, clean).settings
+    assert ConfiguredNf(name, typed).settings == ConfiguredNf(name, clean).settings
 
 
 @pytest.mark.parametrize(
@@ -95,5 +95,5 @@ def test_settings_as_people_type_them(name, clean, typed):
 )
 def test_a_wrong_setting_is_refused_by_name(name, settings, message):
     with pytest.raises(LateenError) as refusal:
-        Recipe(name, settings).build()
+        ConfiguredNf(name, settings).build()
     assert message in str(refusal.value)

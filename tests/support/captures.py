@@ -2,9 +2,9 @@
 
 import struct
 
+from controlplane.runtime import playback
 from dataplane import targets
 from nf.passthrough import Passthrough
-from testbed.replay import replay
 from tests.support.packets import udp
 
 FRAME = bytes(udp(("10.0.0.2", 5000), ("192.0.2.1", 7000), b"odd"))
@@ -48,4 +48,4 @@ def packet(data=FRAME, ticks=0, number=0, options=b"", order="<"):
 
 def play(sources, output=None, nf=None, target="soft"):
     engine = targets.start(nf or Passthrough(None), target)
-    return replay(engine, [str(source) for source in sources], output and str(output))
+    return playback.play(engine, [str(source) for source in sources], output and str(output))

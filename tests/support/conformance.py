@@ -3,7 +3,7 @@
 from controlplane.residency.manager import Residency
 from dataplane import Register, targets
 from dataplane.ports.batch import Batch
-from dataplane.targets.offloading import OffloadingEngine
+from dataplane.targets.choice import find
 from tests.support.outside import need_bpf
 
 # Sizes around a burst's, so that results are seen not to depend on where bursts end.
@@ -13,10 +13,11 @@ NIC_ENTRIES = 16
 
 def observe(nf, target, frames, prepare=lambda engine: None):
     """Every packet's fate, then the drop counts, all the state and the engine."""
-    engine, fates, first = targets.start(nf, target, seed=7, nic_entries=NIC_ENTRIES), [], 0
-    if isinstance(engine, OffloadingEngine):
+    options = {"nic_entries": NIC_ENTRIES} if find(target).has_nic else {}
+    engine, fates, first = targets.start(nf, target, seed=7, **options), [], 0
+    if engine.tier:
         # Of the policies, this one moves entries most often.
-        engine.manager = Residency(engine.shelves, "lru")
+        engine.tier.manager = Residency(engine.tier.offload_tables, "lru")
     prepare(engine)
     while first < len(frames):
         size = BATCH_SIZES[len(fates) % len(BATCH_SIZES)]
@@ -39,7 +40,7 @@ def assert_conforms(
 
     With `on_nic`, the xdp target is held to it too, and must complete so many packets there. Its
     program must pass the verifier; a large one may keep to untagged IPv4. `also` has further
-    targets, each with the packets that its NIC must complete.
+    targets, each with the packets that its NIC must complete. A count of 0 means exactly none.
     """
     frames = list(frames)
     expected, expected_drops, expected_state, _ = observe(make_nf(), "python", frames, prepare)
@@ -52,5 +53,8 @@ def assert_conforms(
             assert fate == wanted, f"{target}, packet {number}: {frames[number]}"
         assert (drops, state) == (expected_drops, expected_state), target
         assert all(is_large and warning.startswith("IPv6") for warning in engine.warnings)
-        assert engine.completed_on_nic >= least[target], target
+        if least[target]:
+            assert engine.completed_on_nic >= least[target], target
+        else:
+            assert engine.completed_on_nic == 0, target
     return fates

@@ -1,4 +1,4 @@
-"""Seeded damage. For a longer hunt, LATEEN_FUZZ_SECONDS gives each test that time."""
+"""Seeded damage. For a longer search, LATEEN_FUZZ_SECONDS gives each test that time."""
 
 import itertools
 import os

@@ -1,6 +1,7 @@
 """Seeded random NFs, as source text, which use every construct of the language."""
 
 import random
+from functools import partial
 
 PRELUDE = """
 class Tag(Header):
@@ -110,12 +111,30 @@ class _Writer:
             "    def process(self, packet: Parsed):",
             "        a, b, c = packet.src_port, 1, 0",
         ]
-        lines += [*self.part_for_nic(), *self.block(2, 7, returns="verdict")]
+        lines += [
+            *self.part_for_switch(),
+            *self.part_for_nic(),
+            *self.block(2, 7, returns="verdict"),
+        ]
         lines += [
             "        self.trail[0] = self.trail[0] * 3 + a + b + c",
             "        return forward()",
         ]
         return "\n".join(lines) + "\n"
+
+    def part_for_switch(self):
+        """A switch matches on the flow, and writes constants or what an entry holds."""
+        word = partial(self.rng.getrandbits, 32)
+        actions = [
+            f"packet.ipv4.{self.pick('src', 'dst')} = {word()}",
+            f"packet.{self.pick('src_port', 'dst_port')} = {word() >> 16}",
+            f"packet.ipv4.src = self.constants[packet.dst_port % 5] ^ {word()}",
+            f"self.counter.count(packet, {word() & 3})",
+        ]
+        ports = tuple(self.rng.sample([53, 80, 1024, 1025, 65535], 2))
+        body = [*self.rng.sample(actions, 2), "return forward()"]
+        opening = f"        if packet.ipv4.valid and packet.dst_port in {ports}:"
+        return [opening, *(" " * 12 + line for line in body)]
 
     def part_for_nic(self):
         self.for_nic = True

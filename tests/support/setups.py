@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from controlplane.recipes import Recipe
+from dataplane.loading.configured import ConfiguredNf
 
 
 class Setup(NamedTuple):
@@ -54,4 +54,4 @@ SETUPS = {
 
 
 def make(name, **settings):
-    return Recipe(name, SETUPS[name].settings | settings).build()
+    return ConfiguredNf(name, SETUPS[name].settings | settings).build()

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from controlplane import catalog
+from dataplane.loading import catalog
 
 
 def load(folder, source, name="user_nf.py"):

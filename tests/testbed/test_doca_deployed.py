@@ -2,7 +2,7 @@
 
 import pytest
 
-from testbed.lab import scenes
+from testbed.lab import scenarios
 from testbed.lab.daemon import Daemon
 from testbed.lab.replaying import counters_at_rest
 from testbed.selftest import script, suite
@@ -35,9 +35,9 @@ def test_it_is_an_ordinary_nic_tier_and_the_planner_predicts_its_share(monkeypat
         assert "on no card" in client.deploy("nat", "edge", NAT, target="doca").warnings[0]
         in_switch = lateen_json("inject", "edge", capture, "--address", daemon.address)["tiers"]
         assert client.counters("edge").on_nic == in_switch["nic"] > 38_000
-        assert sum(shelf.resident for shelf in client.residency("edge").shelves) >= 100
+        assert sum(table.resident for table in client.residency("edge").offload_tables) >= 100
         client.update("edge", NAT_CHANGE)
-        assert sum(shelf.resident for shelf in client.residency("edge").shelves) >= 100
+        assert sum(table.resident for table in client.residency("edge").offload_tables) >= 100
     options = ("--device", "bluefield-3", "--traffic", capture)
     plan = lateen_json("plan", "nat", "--set", "public=203.0.113.1", *options)
     assert plan["nic_share"] == pytest.approx(in_switch["nic"] / 40_000, abs=0.02)
@@ -46,11 +46,11 @@ def test_it_is_an_ordinary_nic_tier_and_the_planner_predicts_its_share(monkeypat
 def test_missed_packets_cross_live_ports_through_the_driver(monkeypatch):
     monkeypatch.setenv("LATEEN_DOCA", "model")
     with new_lab() as lab:
-        scene = scenes.nat(lab)
-        ends = lab, *scene.network.ends.values(), scene.service
-        client = Daemon(lab.cleanup, scene.network.middle).client
-        client.deploy("nat", "edge", NAT, target="doca", ports=scene.network.ports)
-        # On a busy machine the gate would shed the unanswered datagrams, as a new flow's.
+        scenario = scenarios.nat(lab)
+        ends = lab, *scenario.network.ends.values(), scenario.service
+        client = Daemon(lab.cleanup, scenario.network.middle).client
+        client.deploy("nat", "edge", NAT, target="doca", ports=scenario.network.ports)
+        # On a busy machine admission control would shed the unanswered datagrams, as a new flow's.
         client.overload("edge", {"shed": False})
         with transferring(*connected(*ends)), numbered_datagrams(*ends):
             client.update("edge", NAT_CHANGE)

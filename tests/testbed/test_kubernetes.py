@@ -102,6 +102,7 @@ def test_lb_follows_endpoints_and_nodes_choose_alike(cluster, api):
         ({"nf": "nta"}, "Did you mean `nat`?"),
         ({"nf": "nat", "settings": {"public": "nowhere"}}, "public"),
         ({"nf": "nids", "settings": {"EVE": "/etc/passwd"}}, "names a file on the node"),
+        ({"nf": "nids", "settings": {"model": "/etc/passwd"}}, "names a file on the node"),
     ],
 )
 def test_a_mistake_is_in_the_status(api, spec, problem):

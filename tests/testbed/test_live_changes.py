@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 
-from testbed.lab import scenes
+from testbed.lab import scenarios
 from testbed.lab.daemon import Daemon
 from testbed.lab.replaying import counters_at_rest
 from tests.support.daemons import NAT, NAT_CHANGE, crash, eventually, history, new_lab, refused
@@ -27,21 +27,21 @@ def lab():
 
 @pytest.fixture
 def nat(lab):
-    scene = scenes.nat(lab)
-    daemon = Daemon(lab.cleanup, scene.network.middle)
-    daemon.client.deploy("nat", "edge", NAT, ports=scene.network.ports)
-    ends = (lab, *scene.network.ends.values(), scene.service)
+    scenario = scenarios.nat(lab)
+    daemon = Daemon(lab.cleanup, scenario.network.middle)
+    daemon.client.deploy("nat", "edge", NAT, ports=scenario.network.ports)
+    ends = (lab, *scenario.network.ends.values(), scenario.service)
     # Another host takes the first connection's port, so only its entry can say where it went.
-    client = scene.network.ends["client1"]
+    client = scenario.network.ends["client1"]
     client.sysctl("ipv4/ip_local_port_range", "40000 40001")
-    taken = [tcp(("10.0.0.9", port), (scene.service, 1)) for port in (40000, 40001)]
+    taken = [tcp(("10.0.0.9", port), (scenario.service, 1)) for port in (40000, 40001)]
     daemon.client.inject("edge", taken)
     return daemon, ends
 
 
 def test_updates_lose_no_packet(nat):
     daemon, ends = nat
-    # On a busy machine the gate would shed the unanswered datagrams, as a new flow's.
+    # On a busy machine admission control would shed the unanswered datagrams, as a new flow's.
     daemon.client.overload("edge", {"shed": False})
     with transferring(*connected(*ends)), numbered_datagrams(*ends):
         for settings in (NAT | NAT_CHANGE, NAT, NAT | NAT_CHANGE):
@@ -101,14 +101,14 @@ class Backend:
 
 @pytest.mark.parametrize("nf", ["natlb", *thorough("lb")])
 def test_backends_are_checked_and_drained(lab, nf):
-    scene = scenes.natlb(lab)
-    hosts, control = scene.network.ends, Daemon(lab.cleanup, scene.network.middle).client
+    scenario = scenarios.natlb(lab)
+    hosts, control = scenario.network.ends, Daemon(lab.cleanup, scenario.network.middle).client
     first, second = (Backend(lab, hosts[name]) for name in ("server1", "server2"))
     check = {"port": 81, "path": "/ready", "interval": "50ms", "timeout": 5}
-    service = {"vip": scene.service, "port": 80, "health_check": check}
+    service = {"vip": scenario.service, "port": 80, "health_check": check}
     both = {"services": [service | {"backends": ["10.1.1.2", "10.1.2.2"]}]}
     both |= {"source": "10.1.255.1"} if nf == "natlb" else {}
-    control.deploy(nf, "lb", both, ports=scene.network.ports, routed=True)
+    control.deploy(nf, "lb", both, ports=scenario.network.ports, routed=True)
 
     def server_of(connection):
         connection.sendall(b"?")
@@ -117,7 +117,7 @@ def test_backends_are_checked_and_drained(lab, nf):
     def connect(count=24):
         connections = [socket_in(lab, hosts["client1"]) for _ in range(count)]
         for connection in connections:
-            connection.connect((scene.service, 80))
+            connection.connect((scenario.service, 80))
         return {connection: server_of(connection) for connection in connections}
 
     def wait_for(*statuses):

@@ -11,9 +11,9 @@ from scapy.layers.inet import IP
 from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Dot1Q, Ether
 
-from dataplane.targets.xdp.pins import Pins
+from dataplane.bpf.pins import Pins
 from testbed.bench import overload, slowed
-from testbed.lab import scenes, topologies
+from testbed.lab import scenarios, topologies
 from testbed.lab.daemon import Daemon
 from testbed.lab.replaying import counters_at_rest
 from tests.support.daemons import (
@@ -51,16 +51,16 @@ def on_nic(client, name, send):
 
 
 def test_updates_and_a_killed_daemon_lose_no_resident_packet(lab):
-    scene = scenes.nat(lab)
-    middle, ends = scene.network.middle, (lab, *scene.network.ends.values(), scene.service)
+    scenario = scenarios.nat(lab)
+    middle, ends = scenario.network.middle, (lab, *scenario.network.ends.values(), scenario.service)
     daemon = Daemon(lab.cleanup, middle)
     client = daemon.client
-    change = client.deploy("nat", "edge", NAT, target="xdp", ports=scene.network.ports)
+    change = client.deploy("nat", "edge", NAT, target="xdp", ports=scenario.network.ports)
     assert change.deployment.residency.xdp_mode == "generic"
     # These leave their checksums to the NIC, which XDP would corrupt.
     with transferring(*connected(*ends)):
         pass
-    scene.network.set_offloads("tx", "off")
+    scenario.network.set_offloads("tx", "off")
     with transferring(*connected(*ends, port=9002)), numbered_datagrams(*ends):
         on_nic(client, "edge", lambda: None)
         client.update("edge", NAT_CHANGE)
@@ -76,7 +76,7 @@ def test_updates_and_a_killed_daemon_lose_no_resident_packet(lab):
 
     near, far = (socket_in(lab, host, socket.AF_INET, socket.SOCK_DGRAM) for host in ends[1:3])
     far.bind(("", 7))
-    near.connect((scene.service, 7))
+    near.connect((scenario.service, 7))
 
     def echo():
         near.send(b"?")

@@ -2,12 +2,13 @@
 
 import pytest
 
-from controlplane.planning.plans import Planned
+from dataplane.planner.plan_files import Planned
 from tests.support.daemons import eventually, history, refused, running_daemon
 from tests.support.outside import lateen, lateen_error, lateen_json
 
-NF = "limiter", "--set", "per=flow", "--set", "rate=1G"
-SETTINGS = {"per": "flow", "rate": "1G"}
+NF = "limiter", "--set", "per=flow", "--set", "rate=1M", "--set", "burst=1G"
+# Nothing is dropped, and no bucket expires while an update is compiled.
+SETTINGS = {"per": "flow", "rate": "1M", "burst": "1G"}
 #: As the first version of the format has it.
 SAVED = """\
 lateen: 1
@@ -115,7 +116,9 @@ def test_a_deployment_plans_for_itself_and_tells_when_traffic_leaves_a_given_pla
         client.deploy("limiter", "edge", SETTINGS, target="nfp", cores=20)
         assert inject("skewed.pcap")["tiers"]["nic"] > 95_000
         eventually(lambda: history(client, "planned"))
-        assert "buckets (cache)" in [shelf.table for shelf in client.residency("edge").shelves]
+        assert "buckets (cache)" in [
+            table.table for table in client.residency("edge").offload_tables
+        ]
 
         counters = client.counters("edge")
         client.update("edge", plan=folder / "plan.yaml")

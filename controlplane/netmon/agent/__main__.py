@@ -14,8 +14,8 @@ from pathlib import Path
 # gRPC reads this as it is imported.
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
-from controlplane.addresses import Tls, resolve
 from controlplane.api import netmon_pb2 as pb
+from controlplane.api.addresses import Tls, resolve
 from controlplane.netmon.agent.passive import Passive
 from controlplane.netmon.agent.probing import TICKS_A_SECOND, Prober
 from controlplane.netmon.agent.uplink import Uplink

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import grpc
 
-from controlplane import transport
-from controlplane.addresses import Tls
 from controlplane.api import netmon_pb2 as pb
+from controlplane.api import transport
+from controlplane.api.addresses import Tls
 from controlplane.netmon import SERVICE
 from dataplane.errors import LateenError
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from controlplane.api import netmon_pb2 as pb
 from controlplane.kubernetes.inventory import Inventory
-from controlplane.netmon.collector import rota
+from controlplane.netmon.collector import schedule
 from controlplane.netmon.collector.diagnosis import Cause, Diagnosis, Group, groups_of
 from controlplane.netmon.collector.findings import SILENT, Finding, Findings, evidence_of
 from controlplane.netmon.collector.paths import LOSS, Delay, Path
@@ -149,7 +149,7 @@ class Monitor:
             suspects = sorted(
                 n for link in links for n in link.nodes if n != node and n in self._places
             )
-            peers = rota.peers_of(self._places[node], self._ring, now, suspects)
+            peers = schedule.peers_of(self._places[node], self._ring, now, suspects)
             members += map(self.inventory.nodes.__getitem__, peers)
         return {each.uid: each.addresses[0] for each in members if each.addresses}
 

@@ -11,15 +11,15 @@ from typing import Any
 
 import grpc
 
-from controlplane import transport
-from controlplane.addresses import Tls
 from controlplane.api import netmon_pb2 as pb
+from controlplane.api import transport
+from controlplane.api.addresses import Tls
 from controlplane.kubernetes import certificates
 from controlplane.kubernetes.api import Api
-from controlplane.kubernetes.events import Events
 from controlplane.kubernetes.inventory import Inventory
 from controlplane.netmon import SERVICE
 from controlplane.netmon.collector import web
+from controlplane.netmon.collector.events import Events
 from controlplane.netmon.collector.findings import Finding
 from controlplane.netmon.collector.monitor import Monitor
 

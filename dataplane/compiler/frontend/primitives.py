@@ -5,7 +5,7 @@ from functools import reduce
 from typing import Any
 
 from dataplane.compiler import ir
-from dataplane.compiler.anatomy import CONSTANTS
+from dataplane.compiler.footprint import CONSTANTS
 from dataplane.compiler.frontend import arithmetic, attributes, calls, conditions, loops, storage
 from dataplane.compiler.frontend.arithmetic import word
 from dataplane.compiler.frontend.scope import Scope

@@ -23,6 +23,10 @@ class Counter(State):
         before = self._counts[index]
         self._counts[index] = Count(before.packets + 1, before.bytes + packet.length)
 
+    def start_afresh(self) -> None:
+        """As a register's."""
+        self._counts.start_afresh()
+
     def __len__(self) -> int:
         return self.size
 

@@ -53,6 +53,11 @@ class Contents(Protocol):
     def add(self, keys: tuple[Any, ...], value: Any) -> bool:
         """Insert an entry that never expires."""
 
+    def put(self, keys: tuple[Any, ...], value: Any) -> bool:
+        """As `add`, or in place of the entry with these keys."""
+
+    def delete(self, key: Any) -> bool: ...
+
 
 class Entries:
     def __init__(self, kind: type[Record], size: int, sides: int) -> None:
@@ -80,6 +85,15 @@ class Entries:
 
     def add(self, keys: tuple[Any, ...], value: Any) -> bool:
         return self.insert(keys, value, 0, FOREVER) is not None
+
+    def put(self, keys: tuple[Any, ...], value: Any) -> bool:
+        self.delete(keys[0])
+        return self.add(keys, value)
+
+    def delete(self, key: Any) -> bool:
+        if slot := self.slot_with(0, key):
+            self.remove(slot)
+        return slot is not None
 
     def slot_of(self, entry: Any) -> Slot:
         slot: Slot = vars(entry)["_slot"]

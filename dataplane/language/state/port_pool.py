@@ -55,7 +55,7 @@ class PortPool(State):
         return port
 
     def claim(self, group: int, port: int) -> None:
-        """Take this very port, if it is free. That is how `on_inherit` refills a pool."""
+        """Take this very port, if it is free. That is how `on_import` refills a pool."""
         group, port = group % self.groups, u16(port)
         if self._free(group, port >> 6) >> (port & 63) & 1:
             self._flip(group, port, 1)

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Network, IPv6Network
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from dataplane.errors import LateenError
 from dataplane.language.bits import Bits, u32, u64
@@ -12,7 +12,12 @@ from dataplane.language.state.actions import Action, MatchTable
 from dataplane.language.state.base import State
 from dataplane.language.state.register import Register
 
-Value = TypeVar("Value")
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar as Defaulted
+
+    Value = Defaulted("Value", default=Action)
+else:
+    Value = TypeVar("Value")
 
 #: An IP prefix, or for other keys a value and the number of its leading bits that count.
 Prefix: TypeAlias = str | IPv4Network | IPv6Network | tuple[int, int]
@@ -106,19 +111,20 @@ class PrefixSet(State):
 
     def __init__(self, key: type[int], prefixes: Iterable[Prefix]) -> None:
         self._table = PrefixTable(key, bool)
-        self._spans = _merged(span_of(self._table._bits, prefix) for prefix in prefixes)
-        self._table._rules = dict.fromkeys(self._spans, 1)
+        #: The values that it holds, in order, in as few ranges as can be.
+        self.ranges = _merged(span_of(self._table._bits, prefix) for prefix in prefixes)
+        self._table._rules = dict.fromkeys(self.ranges, 1)
         self._shift = max(self._table._bits.width - _LEADING_BITS, 0)
-        self._bitmap = _bitmap(self._spans, 1 << self._shift) if len(self._spans) > 2 else None
+        self._bitmap = _bitmap(self.ranges, 1 << self._shift) if len(self.ranges) > 2 else None
 
     def __contains__(self, key: int) -> bool:
         if self._bitmap is not None:
             leading = self._table._bits(key) >> self._shift
             return self._bitmap[leading >> 6] >> (leading & 63) & 1 != 0
-        if len(self._spans) > _MOST_INLINED:
+        if len(self.ranges) > _MOST_INLINED:
             return self._table.lookup(key) is not None
         key, found = self._table._bits(key), False
-        for span in self._spans:
+        for span in self.ranges:
             size = span.stop - span.start
             if size & size - 1 == 0 and span.start % size == 0:
                 found |= key & self._table._bits(-size) == span.start
@@ -127,7 +133,7 @@ class PrefixSet(State):
         return found
 
     def describe(self) -> str:
-        return f"PrefixSet of {self._table._bits}, {len(self._spans)} ranges"
+        return f"PrefixSet of {self._table._bits}, {len(self.ranges)} ranges"
 
 
 def _merged(spans: Iterable[range]) -> tuple[range, ...]:

@@ -1,13 +1,16 @@
 """Registers: arrays of integers or records. Counters, meters and rule tables are built on them."""
 
 import mmap
-from array import array
-from collections.abc import Iterator, Sequence
-from typing import Generic, Self, TypeVar
+from array import ArrayType
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from dataplane.language.layout import layout_of
 from dataplane.language.records import convert, kind_of, name_of
 from dataplane.language.state.base import State, check_size
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 Value = TypeVar("Value")
 
@@ -20,7 +23,9 @@ class Register(State, Generic[Value]):
         self._layout = layout_of(kind_of(kind, "a register"))
         # A target may move the memory; reading the register afterwards still works.
         self._memory = memoryview(mmap.mmap(-1, max(size * self._layout.stride, 1)))
-        self._written = False
+        self._written = self._starts_afresh = False
+        #: In a deployment, it writes bytes at an offset between two bursts, and journals them.
+        self._store: Callable[[int, bytes], None] | None = None
 
     @classmethod
     def of(cls, kind: type[Value], values: Sequence[Value], size: int = 1) -> Self:
@@ -41,16 +46,38 @@ class Register(State, Generic[Value]):
         return value
 
     def __setitem__(self, index: int, value: Value) -> None:
-        self._layout.write(self._memory, self._offset(index), convert(self._layout.kind, value))
-        self._written = True
+        content = memoryview(bytearray(self._layout.stride))
+        self._layout.write(content, 0, convert(self._layout.kind, value))
+        self._write_bytes(self._offset(index), bytes(content))
+
+    def array(self) -> "NDArray[Any]":
+        """A read-only view of the values, of `dtype_of(kind)`. For Python outside `process`."""
+        import numpy as np
+
+        return np.frombuffer(self._memory.toreadonly(), self._layout.dtype, self.size)
+
+    def assign(self, values: "NDArray[Any] | int") -> None:
+        """Write every value at once. For Python outside `process`."""
+        import numpy as np
+
+        self._write_bytes(0, np.full(self.size, values, self._layout.dtype).tobytes())
+
+    def start_afresh(self) -> None:
+        """In `import_state`: the last version's values mean nothing now, so do not keep them."""
+        self._starts_afresh = True
 
     def describe(self) -> str:
         return f"Register of {name_of(self._layout.kind)}"
 
-    def _write_all(self, first: int, values: "array[int]") -> None:
+    def _write_all(self, first: int, values: "ArrayType[int]") -> None:
         """As writing each integer in turn, and much faster."""
-        start, last = self._offset(first), self._offset(first + len(values) - 1)
-        self._memory[start : last + self._layout.stride] = values.tobytes()
+        self._write_bytes(self._offset(first), values.tobytes())
+
+    def _write_bytes(self, offset: int, content: bytes) -> None:
+        if self._store:
+            self._store(offset, content)
+        else:
+            self._memory[offset : offset + len(content)] = content
         self._written = True
 
     def _offset(self, index: int) -> int:

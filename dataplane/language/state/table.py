@@ -1,17 +1,24 @@
 """Exact-match tables, whose entries the dataplane can insert, change and let expire."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from dataplane.errors import LateenError
 from dataplane.language.bits import Bits
+from dataplane.language.layout import layout_of
 from dataplane.language.records import Record, convert, convert_exactly, name_of
 from dataplane.language.state.actions import Action, MatchTable
 from dataplane.language.state.base import check_size
 from dataplane.language.state.entries import FOREVER, Contents, Entries, copy_of
 
 Key = TypeVar("Key")
-Value = TypeVar("Value", bound=Record)
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+    from typing_extensions import TypeVar as Defaulted
+
+    Value = Defaulted("Value", bound=Record, default=Record)
+else:
+    Value = TypeVar("Value", bound=Record)
 
 FORWARD, REVERSE = 0, 1
 
@@ -28,7 +35,7 @@ class ExactTable(MatchTable, Generic[Key, Value]):
 
     An entry that no `lookup` finds for `idle` seconds is removed before the next packet, and then
     passed to `on_expiry`. When a deployment is updated or restarts, each entry that it keeps is
-    passed to `on_inherit`.
+    passed to `on_import`, whose other name is `on_inherit`.
     """
 
     _sides = 1
@@ -41,8 +48,9 @@ class ExactTable(MatchTable, Generic[Key, Value]):
         size: int,
         idle: float | None = None,
         on_expiry: Callable[[Value], None] | None = None,
-        on_inherit: Callable[[Value], None] | None = None,
+        on_import: Callable[[Value], None] | None = None,
         default: Action | None = None,
+        on_inherit: Callable[[Value], None] | None = None,
     ) -> None:
         super().__init__(key, value, default)
         if isinstance(self._value, Bits):
@@ -52,7 +60,7 @@ class ExactTable(MatchTable, Generic[Key, Value]):
         self.size = check_size(size, "a table")
         self._idle = FOREVER if idle is None else milliseconds(idle)
         self._on_expiry = on_expiry
-        self._on_inherit = on_inherit
+        self._on_import = on_import or on_inherit
         self._blank = self._value()
         self._entries = Entries(self._value, size, self._sides)
         self._contents: Contents = self._entries
@@ -88,13 +96,40 @@ class ExactTable(MatchTable, Generic[Key, Value]):
         """A copy of each key and entry. For Python code outside `process`, such as a test."""
         return ((keys[FORWARD], convert(self._value, entry)) for keys, entry in self._contents)
 
+    def array(
+        self, where: "Callable[[NDArray[Any]], NDArray[Any]] | None" = None
+    ) -> "NDArray[Any]":
+        """A copy of the values, of `dtype_of(value)`; or of those that `where` gives a mask of."""
+        import numpy as np
+
+        layout = layout_of(self._value)
+        if in_place := getattr(self._contents, "values_in_place", None):
+            values, is_live = in_place(layout.dtype)
+        else:
+            values, is_live = np.zeros(len(self), layout.dtype), np.ones(len(self), bool)
+            for number, (_, entry) in enumerate(self._contents):
+                layout.write(values.view(np.uint8).data, number * layout.stride, entry)
+        # numpy copies opaque rows whole, and records field by field.
+        rows: NDArray[Any] = values.view(f"V{layout.stride}")
+        return np.asarray(rows[is_live & where(values) if where else is_live].view(layout.dtype))
+
+    def delete(self, key: Any) -> bool:
+        """Expire this key's entry now, if there is one. For Python code outside `process`."""
+        key = convert_exactly(self._key, key)
+        slot = self._entries.slot_with(FORWARD, key) if self._contents is self._entries else None
+        was_there = self._contents.delete(key)
+        if slot and self._on_expiry:
+            self._on_expiry(slot.entry)  # type: ignore[arg-type]
+        return was_there
+
     def describe(self) -> str:
         idle = "" if self._idle == FOREVER else f", idle {self._idle / 1000:g} s"
         return f"{type(self).__name__} from {name_of(self._key)} to {name_of(self._value)}{idle}"
 
-    def _add(self, keys: tuple[Any, ...], value: Any) -> None:
+    def _add(self, keys: tuple[Any, ...], value: Any, *, replaces: bool = False) -> None:
         stored = self._blank if value is None else self._stored(value)
-        if not self._contents.add(tuple(convert_exactly(self._key, key) for key in keys), stored):
+        write = self._contents.put if replaces else self._contents.add
+        if not write(tuple(convert_exactly(self._key, key) for key in keys), stored):
             problem = "the table is full" if len(self) == self.size else "the key is taken"
             raise LateenError(f"cannot add {keys[FORWARD]!r}: {problem}")
 
@@ -105,7 +140,7 @@ class ExactTable(MatchTable, Generic[Key, Value]):
 
     def _own_entries(self) -> Entries:
         if self._contents is not self._entries:
-            raise LateenError("outside `process`, only `add` changes a compiled NF's table")
+            raise LateenError("outside `process`, only `add`, `put` and `delete` change a table")
         return self._entries
 
     @property
@@ -152,6 +187,10 @@ class Table(ExactTable[Key, Value]):
     def add(self, key: Any, value: Value | Action | None = None) -> None:
         """Insert an entry that never expires. For Python code outside `process`."""
         self._add((key,), value)
+
+    def put(self, key: Any, value: Value | Action | None = None) -> None:
+        """As `add`, or in place of the entry with this key."""
+        self._add((key,), value, replaces=True)
 
 
 class TwoWayTable(ExactTable[Key, Value]):

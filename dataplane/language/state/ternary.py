@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from dataplane.errors import LateenError, did_you_mean
 from dataplane.language.bits import Bits, u32
@@ -13,7 +13,12 @@ from dataplane.language.state.mask_groups import MAX_CHAIN, Pattern, group_by_ma
 from dataplane.language.state.register import Register
 
 Key = TypeVar("Key", bound=Record)
-Value = TypeVar("Value")
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar as Defaulted
+
+    Value = Defaulted("Value", default=Action)
+else:
+    Value = TypeVar("Value")
 
 MAX_RULES = 1 << 20
 _MAX_GROUPS = 256

@@ -3,7 +3,9 @@
 import struct
 from typing import BinaryIO
 
+from dataplane.errors import LateenError
 from dataplane.language.packets.numbers import Link
+from dataplane.output import CAPTURES, format_of
 from dataplane.ports.batch import Frame
 from dataplane.ports.capture import formats, writer
 
@@ -44,3 +46,8 @@ def _option(code: int, value: bytes) -> bytes:
 
 def _padded(data: bytes) -> bytes:
     return data + bytes(-len(data) % 4)
+
+
+def check_annotated(path: str) -> None:
+    if format_of(path, CAPTURES) in (".pcap", ".cap"):
+        raise LateenError(f"{path}: pcap cannot hold the reasons for drops. Name it .pcapng.")

@@ -17,6 +17,7 @@ from dataplane.ports.capture import kernels
 _PROBLEMS = {
     f.PACKET_TOO_LONG: f"a packet claims to be longer than the limit of {MAX_LENGTH:,} bytes",
     f.BAD_BLOCK_LENGTH: "a block's length is too short, not a multiple of 4, or over 16 MiB",
+    f.BLANK_RECORD: "a packet's header is all zeros",
     f.LENGTHS_DIFFER: "a block's two lengths differ",
     f.UNKNOWN_INTERFACE: "a packet names an interface that the file has not described",
     f.PACKET_OVERRUNS: "a packet is longer than its block",
@@ -46,9 +47,10 @@ class Container(ABC):
     def scan(self, batch: Batch, size: int) -> None:
         """Describe the whole packets among the first `size` bytes, up to `self[POSITION]`."""
         self[f.POSITION] = self[f.COUNT] = self[f.NEEDED] = 0
-        if stop := self._scan(batch, size):
-            raise FormatError(f"{_PROBLEMS[stop]}. The file is damaged.")
+        stop = self._scan(batch, size)
         batch.count = self[f.COUNT]
+        if stop:
+            raise FormatError(f"{_PROBLEMS[stop]}. The file is damaged.")
 
     def _run(self, kernel: str, batch: Batch, size: int) -> int:
         return kernels.run(

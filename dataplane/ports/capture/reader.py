@@ -29,10 +29,14 @@ class FileBatch(Batch):
 
     container: Container
 
-    def __init__(self, size: int = CHUNK) -> None:
+    def __init__(self, size: int = CHUNK, pool: "list[FileBatch] | None" = None) -> None:
         # The shortest record, in either format, has 16 bytes.
         super().__init__(size // 16, size)
-        self.used = 0
+        self.used, self._pool = 0, pool
+
+    def free(self) -> None:
+        if self._pool is not None:
+            self._pool.append(self)
 
 
 class CaptureReader:
@@ -43,6 +47,7 @@ class CaptureReader:
         self.name = self.stream.name
         head = bytearray(f.PCAP_FILE_HEADER)
         self._unread = b""
+        self._zeros_from: int | None = None
         try:
             del head[self.stream.fill(memoryview(head)) :]
             self.container = self._recognise(bytes(head), resizes)
@@ -71,7 +76,9 @@ class CaptureReader:
                 container.scan(batch, size)
             except FormatError as error:
                 offset = self.stream.offset - size + container[f.POSITION]
-                raise CaptureError(self.name, offset, str(error)) from None
+                if not self._ends_in_zeros(view[container[f.POSITION] : size]):
+                    raise CaptureError(self.name, offset, str(error)) from None
+                self._zeros_from, size, more = offset, container[f.POSITION], False
             batch.container, batch.used = container, container[f.POSITION]
             self._unread = bytes(view[batch.used : size])
             yield batch
@@ -82,7 +89,12 @@ class CaptureReader:
         """What the user should know, once every batch has been read."""
         links = self.container.packets_by_link()
         found = [unparsed_warning(link, packets) for link, packets in links.items()]
-        if self._unread or self.stream.cut_off:
+        if self._zeros_from is not None:
+            found.append(
+                f"the file is cut off: after byte {self._zeros_from} it has only zeros. "
+                f"Its {links.total():,} whole packets were read"
+            )
+        elif self._unread or self.stream.cut_off:
             offset = self.stream.offset - len(self._unread)
             found.append(
                 f"the file is cut off (truncated) after byte {offset}: "
@@ -91,6 +103,13 @@ class CaptureReader:
         if self.container.has_fcs:
             found.append("frames end in a frame check sequence, which is not recomputed")
         return [f"{self.name}: {warning}" for warning in found if warning]
+
+    def _ends_in_zeros(self, rest: memoryview) -> bool:
+        """A capturing program that dies can leave the space that it had reserved."""
+        more = memoryview(bytearray(CHUNK))
+        while rest and bytes(rest).count(0) == len(rest):
+            rest = more[: self.stream.fill(more)]
+        return not rest
 
     def _recognise(self, head: bytes, resizes: bool) -> Container:
         for order in "<>":

@@ -15,12 +15,12 @@ from dataplane.errors import LateenError
 from dataplane.language.packets.numbers import Link
 from dataplane.language.packets.resizing import HEADROOM
 from dataplane.native.memory import Memory
+from dataplane.output import CAPTURES, format_of, whole_file
 from dataplane.ports.batch import FORWARD, Batch
 from dataplane.ports.capture import formats as f
 from dataplane.ports.capture import kernels
 from dataplane.ports.capture.containers import Pcap, Pcapng
 from dataplane.ports.capture.links import link_name
-from dataplane.ports.capture.output import whole_file
 from dataplane.ports.capture.reader import FileBatch
 
 
@@ -135,7 +135,7 @@ def write_capture(
     path: str | Path, *, one_source: bool = False, expected_size: int = 0
 ) -> Iterator[CaptureWriter]:
     """A writer for the format that the name ends in: pcapng for .pcapng, and otherwise pcap."""
-    is_pcapng = str(path).lower().removesuffix(".gz").endswith((".pcapng", ".ntar"))
+    is_pcapng = format_of(path, CAPTURES) in (".pcapng", ".ntar")
     with whole_file(path, expected_size) as file:
         writer = PcapngWriter(file) if is_pcapng else PcapWriter(file, str(path), one_source)
         yield writer

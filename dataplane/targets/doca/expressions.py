@@ -6,9 +6,9 @@ from typing import Any
 from dataplane.compiler import ir
 from dataplane.language.layout import Leaf
 from dataplane.language.state.register import Register
+from dataplane.state.arena import is_swapped, key_parts
 from dataplane.targets.doca.lowering.frames import FIELDS
 from dataplane.targets.doca.lowering.pipeline import Pipeline
-from dataplane.targets.soft.arena import is_swapped, key_parts
 from dataplane.targets.soft.codegen import code
 from dataplane.targets.soft.codegen.code import call
 

@@ -2,10 +2,10 @@
 
 from dataplane.native.intrinsics import load32, load64, wrapping_add
 from dataplane.native.marks import native
-from dataplane.targets.soft.arena import JOURNAL_LENGTH, SPARE_RECORDS
-from dataplane.targets.soft.durable.editing import geometry_at
-from dataplane.targets.soft.runtime.index import find, hash_at
-from dataplane.targets.soft.runtime.journal import commit, put32, put64
+from dataplane.state.arena import JOURNAL_LENGTH, SPARE_RECORDS
+from dataplane.state.kernels.editing import geometry_at
+from dataplane.state.kernels.index import find, hash_at
+from dataplane.state.kernels.journal import commit, put32, put64
 
 
 @native

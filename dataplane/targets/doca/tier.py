@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,18 @@ from numpy.typing import NDArray
 from dataplane.compiler import ir
 from dataplane.errors import UnsupportedError
 from dataplane.language.state.hashing import scramble
-from dataplane.native.library import Library, call_directly
+from dataplane.native.library import Caller, Library, call_directly
 from dataplane.ports.batch import Batch
-from dataplane.targets.doca import books, toolchain
+from dataplane.ports.counts import Counts, of_nic
+from dataplane.state import arena
+from dataplane.targets.doca import structs, toolchain
 from dataplane.targets.doca.lowering.pipeline import Pipeline
 from dataplane.targets.doca.source import source_of
-from dataplane.targets.flagged import FlaggedShelf
-from dataplane.targets.offloading import play_between_reviews
-from dataplane.targets.soft import arena
+from dataplane.targets.flagged import FlaggedTable
+from dataplane.targets.nic import play_between_reviews
+from dataplane.targets.site import Site
 from dataplane.targets.soft.engine import SoftEngine
-from dataplane.targets.tier import DEFAULT_NIC_ENTRIES, Caller, Manager
+from dataplane.targets.tier import Tier
 
 MODEL_INTERFACES = "p0", "p1"
 _RULES_AT_ONCE = 512
@@ -36,10 +38,10 @@ def _kernels() -> Library:
 class Driver:
     """An NF's library. Make it before the soft target's code is generated."""
 
-    def __init__(self, program: ir.Program, *, on_model: bool, has_meters: bool = False) -> None:
-        self.pipeline = Pipeline(program, has_meters=has_meters)
+    def __init__(self, pipeline: Pipeline, *, on_model: bool) -> None:
+        self.pipeline = pipeline
         self.library = toolchain.load(source_of(self.pipeline), on_model=on_model)
-        self.model = books.Controls.in_dll(self.library, "doca_model") if on_model else None
+        self.model = structs.Controls.in_dll(self.library, "doca_model") if on_model else None
 
     def address(self, name: str) -> int:
         return ctypes.cast(self.library[name], ctypes.c_void_p).value or 0
@@ -48,80 +50,98 @@ class Driver:
         return self.address(f"lateen_driver_{verb}")
 
 
-class DocaTier:
-    settling = 0, 0
+class DocaTier(Tier):
+    host: SoftEngine
 
     def __init__(
-        self,
-        driver: Driver,
-        host: SoftEngine,
-        entries: int | None,
-        call: Caller,
-        interfaces: Sequence[str] = MODEL_INTERFACES,
+        self, driver: Driver, host: SoftEngine, site: Site, entries: int, interfaces: Sequence[str]
     ) -> None:
-        self.driver, self._host, self._call, pipeline = driver, host, call, driver.pipeline
+        """Without `interfaces`, it takes replayed packets into the model."""
+        super().__init__(host, site)
+        self.driver, self._call, pipeline = driver, site.loop.call, driver.pipeline
+        self._interfaces, self._restarts, self._edits = interfaces, 0, 0
         self._arrays: dict[int, NDArray[Any]] = {}
-        self._tables = (books.Table * len(pipeline.tables))()
-        self.book = self._describe_host(DEFAULT_NIC_ENTRIES if entries is None else entries)
-        names = [ctypes.create_string_buffer(name.encode()) for name in interfaces]
+        self._tables = (structs.Table * len(pipeline.tables))()
+        self.shared = self._describe_host(entries)
+        names = [
+            ctypes.create_string_buffer(name.encode()) for name in interfaces or MODEL_INTERFACES
+        ]
         for own, name in zip(driver.model.interfaces if driver.model else (), names, strict=False):
             own.value = name.value
         self.address = call_directly(
-            driver.function("create"), *map(ctypes.addressof, (self.book, *names))
+            driver.function("create"), *map(ctypes.addressof, (self.shared, *names))
         )
         if not self.address:
-            raise UnsupportedError(self.book.problem.decode())
-        self.close = weakref.finalize(self, _destroy, driver, self.address, self.book)
+            raise UnsupportedError(self.shared.problem.decode())
+        self.close = weakref.finalize(self, _destroy, driver, self.address, self.shared)
         self.close.atexit = False
-        self.shelves: list[FlaggedShelf] = []
-        for table, book in zip(pipeline.tables, self._tables, strict=True):
-            self._describe_table(table, book)
-        self._replay = books.Replay(self.address, host.arenas[0].address + arena.SPARE)
+        self.offload_tables: list[FlaggedTable] = []
+        for table, shared in zip(pipeline.tables, self._tables, strict=True):
+            self._describe_table(table, shared)
+        self._replay = structs.Replay(self.address, host.arenas[0].address + arena.SPARE)
+        self.host_code = driver.function("process"), driver.function("advance"), self.address
 
     def begin(self) -> None:
-        words = self._host.arenas[0].view.cast("Q")
-        for table, book in zip(self.driver.pipeline.tables, self._tables, strict=True):
-            header = self._host.arena.tables[table].header
-            words[(header + arena.WATCHER_CONTEXT) // 8] = ctypes.addressof(book)
+        words = self.host.arenas[0].view.cast("Q")
+        for table, shared in zip(self.driver.pipeline.tables, self._tables, strict=True):
+            header = self.host.arena.tables[table].header
+            words[(header + arena.WATCHER_CONTEXT) // 8] = ctypes.addressof(shared)
             words[(header + arena.WATCHER) // 8] = self.driver.function("watch")
-        self.start()
+        self.resume()
 
-    def start(self) -> None:
+    def resume(self) -> None:
         """Take the ports, while no packet is under way."""
         if not call_directly(self.driver.function("start"), self.address):
-            raise UnsupportedError(f"DOCA Flow would not start: {self.book.problem.decode()}")
+            raise UnsupportedError(f"DOCA Flow would not start: {self.shared.problem.decode()}")
 
     def run(self, verb: str) -> None:
         self._call(self.driver.function(verb), self.address)
 
     def mirror(self) -> None:
-        """Anything may have been written, so every rule is worked out again."""
-        for register in self.driver.pipeline.registers:
-            register._written = False
-        self._for_all_rules("recheck")
+        """After any write, every rule is worked out again."""
+        registers, edits = self.driver.pipeline.registers, self.host.editors[0].edits
+        if edits != self._edits or any(register._written for register in registers):
+            self._edits = edits
+            for register in registers:
+                register._written = False
+            self._for_all_rules("recheck")
 
     def write_back(self) -> None:
         self._for_all_rules("collect")
 
-    def replay(self, batch: Batch, manager: Manager) -> None:
+    def pause(self) -> None:
+        """Only one process can have the ports, so the next version learns its rules anew."""
+        super().pause()
+        self.run("stop")
+
+    def review(self, counts: Callable[[], Counts]) -> None:
+        self.run("tidy")
+        if (restarts := self.shared.restarts) > self._restarts:
+            self._restarts = restarts
+            self.site.loop.emit("link", f"DOCA Flow started again: {self.shared.problem.decode()}")
+        super().review(counts)
+
+    def process(self, batch: Batch) -> None:
         """On the model."""
-        if any(register._written for register in self.driver.pipeline.registers):
-            self.mirror()
-        function, book = self.driver.address("doca_model_replay"), self._replay
-        play = functools.partial(call_directly, function, ctypes.addressof(book))
-        play_between_reviews(play, book, self._host, batch, manager)
+        self.mirror()
+        function, shared = self.driver.address("doca_model_replay"), self._replay
+        play = functools.partial(call_directly, function, ctypes.addressof(shared))
+        play_between_reviews(play, shared, self.host, batch, self.manager)
         if self.driver.model and self.driver.model.complaint:
             raise RuntimeError(
                 f"the driver misused DOCA Flow: {self.driver.model.complaint.decode()}"
             )
 
-    @property
-    def completed(self) -> int:
-        return int(self._arrays[self.book.verdicts].sum())
+    def counts(self) -> Counts:
+        if self.site.interfaces:
+            traffic = zip(self._interfaces, map(list, self.shared.traffic), strict=True)
+            return of_nic(traffic, self.drops())
+        self.completed = int(self._arrays[self.shared.verdicts].sum())
+        return super().counts()
 
     def drops(self) -> dict[str, int]:
         return dict(
-            zip(self._host.reasons, self._arrays[self.book.verdicts][1:].tolist(), strict=True)
+            zip(self.host.reasons, self._arrays[self.shared.verdicts][1:].tolist(), strict=True)
         )
 
     def _for_all_rules(self, verb: str) -> None:
@@ -134,10 +154,10 @@ class DocaTier:
         self._arrays[array.ctypes.data] = array
         return array.ctypes.data
 
-    def _describe_host(self, flows: int) -> books.Host:
-        host, start = self._host, self._host.arenas[0].address
+    def _describe_host(self, flows: int) -> structs.Host:
+        host, start = self.host, self.host.arenas[0].address
         registers = [start + host.arena.registers[each] for each in self.driver.pipeline.registers]
-        return books.Host(
+        return structs.Host(
             start,
             host.arena.journal,
             scramble(host.context.seed + 4),
@@ -150,26 +170,31 @@ class DocaTier:
             self._keep(np.zeros(len(host.reasons) + 1, np.int64)),
         )
 
-    def _describe_table(self, table: ir.Table, book: books.Table) -> None:
-        geometry, start = self._host.arena.tables[table], self._host.arenas[0].address
+    def _describe_table(self, table: ir.Table, shared: structs.Table) -> None:
+        geometry, start = self.host.arena.tables[table], self.host.arenas[0].address
         pipeline = self.driver.pipeline
-        book.driver, book.geometry = self.address, self._keep(np.array(geometry, np.int64))
-        book.count, book.entries = start + geometry.header + arena.COUNT, start + geometry.entries
+        shared.driver, shared.geometry = self.address, self._keep(np.array(geometry, np.int64))
+        shared.count, shared.entries = (
+            start + geometry.header + arena.COUNT,
+            start + geometry.entries,
+        )
         for name in ("stride", "sides", "key_words", "value", "idle"):
-            setattr(book, name, getattr(geometry, name))
-        book.seen = geometry.seen if geometry.tree else 0
-        book.is_filled, book.is_written = table in pipeline.filled, pipeline.is_written(table)
-        if book.is_filled:
-            book.capacity = min(self.book.flows, table.size)
-            book.holds, book.uses = (
+            setattr(shared, name, getattr(geometry, name))
+        shared.seen = geometry.seen if geometry.tree else 0
+        shared.is_filled, shared.is_written = table in pipeline.filled, pipeline.is_written(table)
+        if shared.is_filled:
+            shared.capacity = min(self.shared.flows, table.size)
+            shared.holds, shared.uses = (
                 self._keep(np.zeros(table.size + 1, k)) for k in (np.bool_, np.uint32)
             )
-            book.log, book.other_log = (
-                self._keep(np.zeros(books.LOG_SIZE, np.uint32)) for _ in "ab"
+            shared.log, shared.other_log = (
+                self._keep(np.zeros(structs.LOG_SIZE, np.uint32)) for _ in "ab"
             )
-            run = functools.partial(_run_on_table, self._call, self.driver, ctypes.addressof(book))
-            self.shelves.append(
-                FlaggedShelf(pipeline.paths_of_state[table], book, self._arrays, run)
+            run = functools.partial(
+                _run_on_table, self._call, self.driver, ctypes.addressof(shared)
+            )
+            self.offload_tables.append(
+                FlaggedTable(pipeline.paths_of_state[table], shared, self._arrays, run)
             )
 
 
@@ -177,6 +202,6 @@ def _run_on_table(call: Caller, driver: Driver, table: int, verb: str, *argument
     call(driver.function(verb), table, *arguments)
 
 
-def _destroy(driver: Driver, address: int, book: books.Host) -> None:
-    """The driver writes to `book` to the last."""
+def _destroy(driver: Driver, address: int, shared: structs.Host) -> None:
+    """The driver writes to `shared` to the last."""
     call_directly(driver.function("destroy"), address)

@@ -1,38 +1,20 @@
 """What the emulator has found. Every figure here is emulated."""
 
 import ctypes
-from dataclasses import dataclass
 
 import numpy as np
 
 from dataplane.planner.plan import Signs
-from dataplane.targets.nfp import books
+from dataplane.targets.nfp import structs
 from dataplane.targets.nfp.card import Card
+from dataplane.targets.tier import Reading
 
 _WORTH_SHOWING = 0.001
 
 
-@dataclass(frozen=True)
-class Reading:
-    packets: int
-    #: The most that the card and its host sustain without loss.
-    pps: float
-    #: Of those, the packets that begin no flow and are not lost.
-    established_pps: float
-    #: At that rate, from a thread's taking a packet to its sending it. None if it sent none.
-    mean_latency_seconds: float | None
-    p99_latency_seconds: float | None
-    #: Of each resource's busiest instance; for the NIC's cores, their mean.
-    utilisation: dict[str, float]
-    cache_hit_ratio: float | None
-    #: For each packet.
-    host_seconds: float
-    signs: Signs
-
-
 def read(card: Card) -> Reading | None:
     """Of a card that has drained. None if no packet has come."""
-    counts, second = card.book.counts, card.ticks_in(1)
+    counts, second = card.shared.counts, card.ticks_in(1)
     if not counts.packets:
         return None
     busy = _busy(card)
@@ -47,7 +29,7 @@ def read(card: Card) -> Reading | None:
         _percentile(counts, 0.99) / second if sent else None,
         {name: t / span for name, t in busy.items() if t > _WORTH_SHOWING * span},
         1 - cache.misses / cache.accesses if cache.accesses else None,
-        card.book.host.busy * card.layout.host_cores / second / counts.packets,
+        card.shared.host.busy * card.layout.host_cores / second / counts.packets,
         Signs(
             nic_share=counts.on_nic / counts.packets,
             new_entries=counts.inserts / counts.packets,
@@ -59,38 +41,38 @@ def read(card: Card) -> Reading | None:
 
 def restart(card: Card) -> None:
     """Of a card that has drained: its clock and counts go back to 0, and its caches stay."""
-    book = card.book
-    servers = [*card.cores, book.mac, book.pcie, book.host]
+    shared = card.shared
+    servers = [*card.cores, shared.mac, shared.pcie, shared.host]
     for memory in card.memories:
         servers += (memory.dram, *memory.engines)
         memory.accesses = memory.misses = 0
-    for part in (*servers, book.counts, card.locks):
+    for part in (*servers, shared.counts, card.locks):
         ctypes.memset(ctypes.addressof(part), 0, ctypes.sizeof(part))
-    book.now = 0
-    for queue in (book.ingress, book.host_queue):
+    shared.now = 0
+    for queue in (shared.ingress, shared.host_queue):
         card.arrays[queue.times][:] = 0
 
 
 def _busy(card: Card) -> dict[str, float]:
-    book = card.book
-    busy: dict[str, float] = {"MAC": book.mac.busy, "PCIe": book.pcie.busy}
+    shared = card.shared
+    busy: dict[str, float] = {"MAC": shared.mac.busy, "PCIe": shared.pcie.busy}
     busy["NIC cores"] = sum(core.busy for core in card.cores) / len(card.cores)
-    busy["host cores"] = book.host.busy
+    busy["host cores"] = shared.host.busy
     for name, memory in zip(card.processors.memories, card.memories, strict=True):
         busy[name] = max(engine.busy for engine in memory.engines)
     busy["DRAM"] = card.memories[-1].dram.busy
-    placed = zip(card.anatomy.items, card.layout.places, strict=True)
+    placed = zip(card.footprint.items, card.layout.places, strict=True)
     owners = [item.name for item, stores in placed for _ in stores]
-    locks = np.frombuffer(card.locks, np.dtype(books.Lock))  # type: ignore[call-overload]
+    locks = np.frombuffer(card.locks, np.dtype(structs.Lock))  # type: ignore[call-overload]
     for store in np.unique(locks["store"][locks["busy"] > 0]):
         name, longest = f"lock on {owners[store]}", locks["busy"][locks["store"] == store].max()
         busy[name] = max(busy.get(name, 0), int(longest))
     return busy
 
 
-def _percentile(counts: books.Counts, share: float) -> float:
+def _percentile(counts: structs.Counts, share: float) -> float:
     """The middle of its bin."""
     totals = np.cumsum(counts.latencies)
     place = int(np.searchsorted(totals, share * totals[-1]))
-    doublings = max(place // books.BINS_TO_DOUBLE - 1, 0)
-    return (place - books.BINS_TO_DOUBLE * doublings + 0.5) * (1 << doublings)
+    doublings = max(place // structs.BINS_TO_DOUBLE - 1, 0)
+    return (place - structs.BINS_TO_DOUBLE * doublings + 0.5) * (1 << doublings)

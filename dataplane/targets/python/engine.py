@@ -11,12 +11,14 @@ from dataplane.targets.engine import LATEST_TIME, Engine
 
 
 class PythonEngine(Engine):
+    one_worker_because = "the python target has no others"
+
     def __init__(self, nf: NetworkFunction, program: ir.Program, seed: int) -> None:
         super().__init__(nf, program, seed)
         self._packet = nf.packet_class()()
         self._drops: Counter[str] = Counter()
 
-    def process(self, batch: Batch) -> None:
+    def process_on_host(self, batch: Batch) -> None:
         spare_used = 0
         for descriptor in batch:
             self.advance(descriptor.time + batch.time_shift)
@@ -36,7 +38,7 @@ class PythonEngine(Engine):
             descriptor.captured = len(packet._data)
             ctypes.memmove(descriptor.address, bytes(packet._data), len(packet._data))
 
-    def drops(self) -> dict[str, int]:
+    def host_drops(self) -> dict[str, int]:
         return dict(self._drops)
 
     @property

@@ -1,9 +1,11 @@
 """The soft engine: compiled code, and the arena that holds its state."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dataplane.compiler import ir
+from dataplane.compiler.pipeline import compile_nf
 from dataplane.language.function import NetworkFunction
 from dataplane.language.layout import round_up
 from dataplane.language.state.entries import Contents
@@ -12,12 +14,14 @@ from dataplane.language.state.register import Register
 from dataplane.native.library import Library
 from dataplane.native.memory import Memory
 from dataplane.ports.batch import Batch
+from dataplane.state import arena
+from dataplane.state.contents import ArenaContents
+from dataplane.state.editor import Editor
+from dataplane.state.fingerprint import fingerprint
+from dataplane.state.trace import Trace
 from dataplane.targets.engine import LATEST_TIME, Engine
-from dataplane.targets.soft import arena
+from dataplane.targets.site import Site
 from dataplane.targets.soft.codegen.module import generate
-from dataplane.targets.soft.contents import ArenaContents
-from dataplane.targets.soft.fingerprint import fingerprint
-from dataplane.targets.soft.trace import Trace
 
 if TYPE_CHECKING:
     from dataplane.compiler.sharding.plan import Sharding
@@ -29,15 +33,22 @@ class SoftEngine(Engine):
         nf: NetworkFunction,
         program: ir.Program,
         seed: int,
+        site: Site | None = None,
+        *,
         sharding: "Sharding | None" = None,
     ) -> None:
         super().__init__(nf, program, seed)
-        self.arena = arena.Arena(program)
+        site, self.arena = site or Site(), arena.Arena(program)
         plan = program, self.arena, sharding
         self.library = Library(program.name, fingerprint(*plan), partial(generate, *plan))
         self._process = self.library.function("process", 4)
         stride = round_up(self.arena.size, 4096)
-        memory = self._allocate(stride * self.workers)
+        if site.state_file is None:
+            memory = Memory(stride * self.workers)
+        else:
+            from dataplane.state import durable, statefile
+
+            memory = statefile.create_arena(site.state_file, stride)
         #: One for each worker.
         self.arenas = [memory.part(stride * worker, stride) for worker in range(self.workers)]
         self._words = [part.view.cast("Q") for part in self.arenas]
@@ -47,9 +58,14 @@ class SoftEngine(Engine):
             words[arena.FIRST_ARENA // 8] = memory.address
             words[arena.ARENA_STRIDE // 8] = stride
             words[arena.WORKERS // 8] = self.workers
+        self.editors = [
+            Editor(program, self.arena, part, self.library, site.loop.call) for part in self.arenas
+        ]
         self._move_state_in()
+        if site.state_file is not None:
+            self.state = durable.DurableState(self.editors[0], site.state_file, seed)
 
-    def process(self, batch: Batch) -> None:
+    def process_on_host(self, batch: Batch) -> None:
         self.lend_spare(batch, 0)
         self._process(self.arenas[0].address, batch.table.address, batch.count, batch.time_shift)
 
@@ -57,7 +73,18 @@ class SoftEngine(Engine):
         for memory in self.arenas:
             self.library.function("advance", 2)(memory.address, min(time, LATEST_TIME))
 
-    def drops(self) -> dict[str, int]:
+    def host_code(self) -> tuple[int, int, int]:
+        process, advance = map(self.library.address, ("process", "advance"))
+        return process, advance, self.arenas[0].address
+
+    def compile_beside(self, make_nf: Callable[[], NetworkFunction]) -> Library:
+        def source() -> str:
+            program = compile_nf(make_nf())
+            return generate(program, arena.Arena(program))
+
+        return Library(make_nf.__name__, f"{make_nf.__module__}.{make_nf.__name__}", source)
+
+    def host_drops(self) -> dict[str, int]:
         counts = {
             reason: sum(words[arena.VERDICT_COUNTS // 8 + code] for words in self._words)
             for code, reason in enumerate(self.reasons, 1)
@@ -81,9 +108,6 @@ class SoftEngine(Engine):
         """Of a program with probes."""
         return Trace.from_buffer(self.arenas[0].view, self.arena.trace)
 
-    def _allocate(self, size: int) -> Memory:
-        return Memory(size)
-
     def lend_spare(self, batch: Batch, worker: int) -> None:
         if self.resizes:
             self._words[worker][arena.SPARE // 8] = batch.spare(worker)
@@ -94,19 +118,11 @@ class SoftEngine(Engine):
             for worker in range(self.workers * register._written):
                 self.view_of(register, worker)[:] = register._memory
             register._memory = self.view_of(register, 0)
-        for number, table in enumerate(self.program.tables):
-            geometry = self.arena.tables[table]
-            parts: list[Contents] = [
-                ArenaContents(table, geometry, memory, partial(self._add_staged, memory, number))
-                for memory in self.arenas
-            ]
-            contents = self._join(table, parts)
+        for table in self.program.tables:
+            contents = self._join(table, [ArenaContents(table, each) for each in self.editors])
             for keys, value in table._contents:
                 contents.add(keys, value)
             table._contents = contents
-
-    def _add_staged(self, memory: Memory, table: int) -> int:
-        return self.library.function("add", 2)(memory.address, table)
 
     def _join(self, table: ir.Table, parts: list[Contents]) -> Contents:
         return parts[0]

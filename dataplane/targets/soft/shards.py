@@ -67,6 +67,12 @@ class SplitContents:
             raise LateenError("these two keys belong to different workers. Add them in `__init__`.")
         return first.add(keys, value)
 
+    def put(self, keys: tuple[Any, ...], value: Any) -> bool:
+        return self._holder(0, keys[0]).put(keys, value)
+
+    def delete(self, key: Any) -> bool:
+        return self._holder(0, key).delete(key)
+
     def _holder(self, side: int, key: Any) -> Contents:
         return self._parts[self._sharding.owners[self._sharding.bucket_of(self._table, side, key)]]
 
@@ -88,3 +94,9 @@ class CopiedContents:
 
     def add(self, keys: tuple[Any, ...], value: Any) -> bool:
         return all(copy.add(keys, value) for copy in self._copies)
+
+    def put(self, keys: tuple[Any, ...], value: Any) -> bool:
+        return all(copy.put(keys, value) for copy in self._copies)
+
+    def delete(self, key: Any) -> bool:
+        return all(copy.delete(key) for copy in self._copies)

@@ -5,15 +5,14 @@ from functools import partial
 from typing import NamedTuple
 
 from dataplane.bpf import toolchain
-from dataplane.bpf.assembly import ANNEX_WORDS
+from dataplane.bpf.assembly import SPILL_WORDS
 from dataplane.bpf.maps import Map, PerCpu
 from dataplane.bpf.programs import Program, RefusedError
 from dataplane.compiler import ir
 from dataplane.compiler.offload import Offload
 from dataplane.language.packets.common_frames import NIC_SHORTCUTS
-from dataplane.targets.soft.arena import Arena
-from dataplane.targets.soft.fingerprint import fingerprint
-from dataplane.targets.tier import DEFAULT_NIC_ENTRIES
+from dataplane.state.arena import Arena
+from dataplane.state.fingerprint import fingerprint
 from dataplane.targets.xdp.codegen.program import ProgramWriter
 from dataplane.targets.xdp.memory import NicLayout
 
@@ -23,7 +22,7 @@ Writer = type[ProgramWriter]
 class Form(NamedTuple):
     shortcuts: int
     #: Whether what it sets aside is in a map, which is slower than the stack, and larger.
-    has_annex: bool
+    spills: bool
     loss: str = ""
 
 
@@ -39,8 +38,7 @@ _FORMS = (
 class Design:
     """Make it before the soft target's code is generated, which changes the program."""
 
-    def __init__(self, program: ir.Program, entries: int | None) -> None:
-        entries = DEFAULT_NIC_ENTRIES if entries is None else entries
+    def __init__(self, program: ir.Program, entries: int) -> None:
         arena = Arena(program)
         self.program = program
         self.offload = Offload(program)
@@ -50,11 +48,11 @@ class Design:
         self.warnings: list[str] = []
 
     def source(self, writer: Writer = ProgramWriter, form: Form = _FORMS[0]) -> str:
-        writing = writer(self.program, self.offload, self.layout, has_annex=form.has_annex)
+        writing = writer(self.program, self.offload, self.layout, spills=form.spills)
         return writing.write(NIC_SHORTCUTS[: form.shortcuts])
 
     def load(self, maps: Mapping[str, Map], writer: Writer = ProgramWriter) -> Program:
-        maps, refusal = {**maps, "annex": PerCpu.create("annex", ANNEX_WORDS)}, RefusedError()
+        maps, refusal = {**maps, "spill": PerCpu.create("spill", SPILL_WORDS)}, RefusedError()
         for form in _FORMS:
             self.warnings = [f"{form.loss}: {refusal}"] * bool(form.loss)
             identity = repr((self._identity, writer.__name__, form))

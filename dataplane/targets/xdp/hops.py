@@ -4,16 +4,16 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from dataplane.ports.live import layout
-from dataplane.targets.gate.lobby import (
+from dataplane.admission.state import (
     ASK_THE_HOST,
     INDEXES,
     MAX_HOPS,
     THIS_HOST,
+    AdmissionState,
     Hop,
     Interface,
-    Lobby,
 )
+from dataplane.ports.kernel import layout
 
 _UNKNOWN = Hop(ASK_THE_HOST, 0, 0)
 
@@ -35,7 +35,9 @@ def hop_table(routes: Iterable[Any], neighbours: Sequence[dict[int, int]]) -> di
     return table
 
 
-def publish(lobby: Lobby, interfaces: Sequence[Interface], hops: dict[int, Hop] | None) -> bool:
+def publish(
+    state: AdmissionState, interfaces: Sequence[Interface], hops: dict[int, Hop] | None
+) -> bool:
     """Without hops, the ports are a bump in the wire. Return whether there was room for them."""
     fits = len(hops or ()) <= MAX_HOPS
     # With no routes, all that arrives is taken to be for this host, and so goes there.
@@ -44,23 +46,23 @@ def publish(lobby: Lobby, interfaces: Sequence[Interface], hops: dict[int, Hop] 
     changes: list[tuple[Any, int, Any]] = [
         (register, number, value)
         for register, values in (
-            (lobby.is_routed, [hops is not None]),
-            (lobby.interfaces, ports),
-            (lobby.hop_count, [len(rows)]),
-            (lobby.hop_starts, rows),
-            (lobby.hops, rows.values()),
+            (state.is_routed, [hops is not None]),
+            (state.interfaces, ports),
+            (state.hop_count, [len(rows)]),
+            (state.hop_starts, rows),
+            (state.hops, rows.values()),
         )
         for number, value in enumerate(values)
         if register[number] != value
     ]
     changes += [
-        (lobby.ports, port.index % INDEXES, number)
+        (state.ports, port.index % INDEXES, number)
         for number, port in enumerate(interfaces)
-        if lobby.ports[port.index % INDEXES] != number
+        if state.ports[port.index % INDEXES] != number
     ]
-    if changes or lobby.epoch[0] & 1:
-        lobby.epoch[0] |= 1
+    if changes or state.epoch[0] & 1:
+        state.epoch[0] |= 1
         for register, number, value in changes:
             register[number] = value
-        lobby.epoch[0] += 1
+        state.epoch[0] += 1
     return fits

@@ -1,7 +1,7 @@
 """Where everything lies in the map that is the NIC's memory.
 
-A table's part of it is a *shelf*: a fixed number of places for entries, an index for each side, and
-a filter that can tell that the host has no entry with some key.
+A table's part of it is an *offload table*: a fixed number of places for entries, an index for each
+side, and a filter that can tell that the host has no entry with some key.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from dataplane.compiler.offload import Offload
 from dataplane.errors import LateenError
 from dataplane.language.layout import round_up
 from dataplane.language.state.register import Register
-from dataplane.targets.soft.arena import LINE, Arena
+from dataplane.state.arena import LINE, Arena
 
 #: It is odd while the host changes the mirrored registers. A frozen NIC changes no state.
 EPOCH, IS_FROZEN, SEED = range(0, 24, 8)
@@ -34,7 +34,7 @@ _LARGEST_FILTER, _MOST_BUCKET_BITS = 1 << 24, 22
 _SETTINGS_ROOM = 1 << 16
 
 
-class ShelfLayout(NamedTuple):
+class OffloadLayout(NamedTuple):
     capacity: int
     #: The word that counts the host's entries.
     host_count: int
@@ -58,10 +58,10 @@ class NicLayout:
             register: self._take(register.size, register._layout.stride)
             for register in (*offload.mirrored, *offload.counters)
         }
-        self.shelves: dict[ir.Table, ShelfLayout] = {}
+        self.offload_tables: dict[ir.Table, OffloadLayout] = {}
         for table in offload.tables:
             room = entries if table in offload.changed else max(entries, _SETTINGS_ROOM)
-            self.shelves[table] = self._place(arena, table, min(room, table.size))
+            self.offload_tables[table] = self._place(arena, table, min(room, table.size))
         self.size = round_up(max(self.size, self._reach), LINE)
         if self.size > LARGEST_BLOCK:
             raise LateenError(
@@ -76,13 +76,13 @@ class NicLayout:
         self._reach = max(self._reach, start + stride * (1 << (count - 1).bit_length()))
         return start
 
-    def _place(self, arena: Arena, table: ir.Table, capacity: int) -> ShelfLayout:
+    def _place(self, arena: Arena, table: ir.Table, capacity: int) -> OffloadLayout:
         host = arena.tables[table]
         value, words = KEYS + 8 * host.sides * host.key_words, -(-(host.idle - host.value) // 8)
         stride, bits = round_up(value + 8 * words, LINE // 2), max(capacity, 1).bit_length()
         bucket_bits = min((4 * max(capacity, 1) - 1).bit_length(), _MOST_BUCKET_BITS)
         filter_size = min(1 << (8 * host.sides * table.size - 1).bit_length(), _LARGEST_FILTER)
-        return ShelfLayout(
+        return OffloadLayout(
             capacity=capacity,
             host_count=self._take(1, 8),
             # Place 0 is never used, so that an empty lane leads to a free entry.

@@ -4,6 +4,7 @@ It is told what kind of common frame it has, and so reads the bytes without pars
 A drop here only declines: the packet goes to the host, whose ports know every case.
 """
 
+from dataplane.admission.state import THIS_HOST, AdmissionState
 from dataplane.language.bits import IPV4_MAPPED, join128, u8, u16, u32, u48, u64
 from dataplane.language.function import NetworkFunction
 from dataplane.language.likelihood import rarely
@@ -13,8 +14,7 @@ from dataplane.language.packets.numbers import EtherType, Protocol
 from dataplane.language.packets.packet import Packet
 from dataplane.language.state.register import Register
 from dataplane.language.verdicts import Verdict, drop, forward
-from dataplane.ports.live.layout import MAX_PORTS
-from dataplane.targets.gate.lobby import THIS_HOST, Lobby
+from dataplane.ports.kernel.layout import MAX_PORTS
 
 _UNTAGGED = 14
 
@@ -84,7 +84,7 @@ class Wiring(NetworkFunction):
     """It runs before the NF does, and again if that forwards the packet."""
 
     def __init__(self) -> None:
-        self.lobby, self.frame = Lobby(), Frame()
+        self.state, self.frame = AdmissionState(), Frame()
         self.is_routed, self.is_leaving = Register(bool), Register(bool)
         # These last for one packet.
         self.index, self.sender = Register(u32), Register(u48)
@@ -96,27 +96,27 @@ class Wiring(NetworkFunction):
         return forward() if is_done else drop("to the host")
 
     def arrive(self, packet: Packet) -> bool:
-        lobby = self.lobby
-        self.origin[0] = origin = lobby.port_with(self.index[0])
+        state = self.state
+        self.origin[0] = origin = state.port_with(self.index[0])
         if rarely(origin >= MAX_PORTS) or self.frame.may_lack_checksum(packet):
             return False
-        # During an update, the lobby may have the next version's kind of ports.
-        if rarely(lobby.is_routed[0] != self.is_routed[0]):
+        # During an update, the admission state may have the next version's kind of ports.
+        if rarely(state.is_routed[0] != self.is_routed[0]):
             return False
         self.sender[0] = packet.read(6, u48)
         if self.is_routed[0] and not self.is_passing_through(packet, origin % MAX_PORTS):
             return False
-        if lobby.drained[0] != lobby.handed[0]:
-            self.is_held_back[0] = lobby.is_queued(lobby.mark_of(self.frame.flow(packet)))
+        if state.drained[0] != state.handed[0]:
+            self.is_held_back[0] = state.is_queued(state.mark_of(self.frame.flow(packet)))
         return True
 
     def is_passing_through(self, packet: Packet, origin: int) -> bool:
         frame = self.frame
         return (
-            packet.read(0, u48) == self.lobby.interfaces[origin].mac
+            packet.read(0, u48) == self.state.interfaces[origin].mac
             and frame.is_routable(packet)
             and (frame.is_ipv6[0] or folded(sum_of(packet, _UNTAGGED, 5)) == 0xFFFF)
-            and self.lobby.hop_to(frame.dst(packet)).port != THIS_HOST
+            and self.state.hop_to(frame.dst(packet)).port != THIS_HOST
         )
 
     def leave(self, packet: Packet) -> bool:
@@ -124,17 +124,17 @@ class Wiring(NetworkFunction):
 
     def bridge(self, packet: Packet) -> bool:
         self.port[0] = port = self.origin[0] & 1 ^ 1
-        interface = self.lobby.interfaces[port]
+        interface = self.state.interfaces[port]
         self.way_out[0] = interface.index
         # What is addressed to its sender may have to go back.
         fits = packet.captured_length <= interface.mtu + self.frame.start[0]
         return fits and packet.read(0, u48) != self.sender[0]
 
     def route(self, packet: Packet) -> bool:
-        hop = self.lobby.hop_to(self.frame.dst(packet))
+        hop = self.state.hop_to(self.frame.dst(packet))
         if hop.port >= MAX_PORTS or not self.frame.is_routable(packet):
             return False
-        interface = self.lobby.interfaces[hop.port % MAX_PORTS]
+        interface = self.state.interfaces[hop.port % MAX_PORTS]
         self.port[0], self.way_out[0] = hop.port, interface.index
         self.frame.count_hop(packet)
         packet.write(0, u48, hop.mac)

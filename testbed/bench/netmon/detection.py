@@ -9,7 +9,7 @@ from statistics import median
 from typing import Any
 
 from testbed.bench.rows import Row
-from testbed.cluster import apiserver, faults, hunt
+from testbed.cluster import apiserver, fault_trial, faults
 from testbed.cluster.cluster import Cluster
 from testbed.cluster.faults import Fault
 from testbed.cluster.trials import loaded, trial
@@ -31,7 +31,9 @@ _CALM = {None: 240, "20M": 240, "0": 120}
 def run(quick: bool) -> Iterator[Row]:
     chance, results = random.Random(1), {fault: list[dict[str, Any]]() for fault in AIMS}
     with Lab() as lab:
-        cluster = Cluster(lab, hunt.PODS, with_api_server=apiserver.is_available() and not quick)
+        cluster = Cluster(
+            lab, fault_trial.PODS, with_api_server=apiserver.is_available() and not quick
+        )
         cases = [
             (fault, scope, load)
             for fault, (_, repeats) in AIMS.items()

@@ -12,17 +12,17 @@ from pathlib import Path
 
 import numpy as np
 
-from controlplane.nids.features import OF_FLOWS, Window
-from controlplane.nids.forest import Forest
-from controlplane.nids.judges import Judge, judge_for
-from controlplane.nids.training import train
 from dataplane import LateenError
 from nf.nids import Nids
+from nf.nids.detectors import Detector, detector_for
+from nf.nids.features import OF_FLOWS, Window
+from nf.nids.forest import Forest
+from nf.nids.training import train
 from testbed.bench.commands import LATEEN
 from testbed.bench.rows import Row
 from testbed.kafka import cluster
 from testbed.lab.namespaces import start
-from testbed.training import QUIET_MINUTE, lessons_in
+from testbed.training import QUIET_MINUTE, training_set_of
 
 #: Rows at once: a quiet window's, the fullest window's, and many.
 BATCHES = (16, 4096, 100_000)
@@ -52,8 +52,8 @@ def _scoring(batches: tuple[int, ...], rounds: int) -> Iterator[Row]:
 
 def _transports(count: int, *, with_kafka: bool) -> Iterator[Row]:
     """The detector is another process, and the Kafka cluster is librdkafka's own."""
-    lessons = lessons_in([QUIET_MINUTE.batches()])[0]
-    model, window = train(lessons), lessons.windows[len(lessons.windows) // 2][-1]
+    training_set = training_set_of([QUIET_MINUTE.batches()])[0]
+    model, window = train(training_set), training_set.windows[len(training_set.windows) // 2][-1]
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="lateen-")))
         (file := folder / "model.json").write_bytes(model.encoded())
@@ -64,9 +64,11 @@ def _transports(count: int, *, with_kafka: bool) -> Iterator[Row]:
             with ExitStack() as own:
                 command = [*LATEEN, "nids", "serve", file, "--listen", address]
                 start(command, own, stderr=subprocess.DEVNULL)
-                judges = judge_for(Nids.Config(detector=address)), model.forest
-                _await(judges[0], window)
-                far, near = _median_milliseconds([partial(j.judge, window) for j in judges], count)
+                detectors = detector_for(Nids.Config(detector=address)), model.forest
+                _await(detectors[0], window)
+                far, near = _median_milliseconds(
+                    [partial(j.detect, window) for j in detectors], count
+                )
             case, note = (
                 f"what {name} adds to a window",
                 f"it takes {near:.2f} ms in process",
@@ -74,11 +76,11 @@ def _transports(count: int, *, with_kafka: bool) -> Iterator[Row]:
             yield Row(case, far - near, PUBLISHED[name], "published", "ms", True, note=note)
 
 
-def _await(judge: Judge, window: Window) -> None:
+def _await(detect: Detector, window: Window) -> None:
     deadline = time.monotonic() + 60
     while True:
         try:
-            judge.judge(window)
+            detect.detect(window)
         except LateenError:
             if time.monotonic() > deadline:
                 raise

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from dataplane import SECOND
 from dataplane.ports.batch import Batch, Frame
 from dataplane.ports.columns import descriptor_array
-from nf.nids import host_key
+from nf.nids.nids import host_key
 from testbed.bench.data import frames_in
 
 _SRC, _DST = slice(26, 30), slice(30, 34)

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from controlplane.nids.model import METHODS, Model
-from controlplane.nids.training import train
+from nf.nids.model import METHODS, Model
+from nf.nids.training import train
 from testbed.bench.data import frames_in, shared
 from testbed.bench.nids import trials
 from testbed.bench.nids.mixtures import Mixture, Recording, attack_on, benign_part, busiest_host
 from testbed.bench.nids.trials import Score, Scores
 from testbed.bench.rows import Row, UnavailableError
-from testbed.training import lessons_in
+from testbed.training import training_set_of
 
 log = logging.getLogger("lateen")
 
@@ -41,7 +41,7 @@ def run(quick: bool) -> Iterator[Row]:
     captures, attacks = shared("captures"), shared("ddos")
     if not (captures / BACKGROUND).exists() or not (attacks / CIC_BENIGN).exists():
         raise UnavailableError("set LATEEN_SHARED to the folder that has captures/ and ddos/")
-    model = train(lessons_in([str(captures / name) for name in TRAINING])[0])
+    model = train(training_set_of([str(captures / name) for name in TRAINING])[0])
     frames = frames_in(captures / BACKGROUND)
     background, victim = Recording.of(frames), busiest_host(frames)
     floods: list[Scores] = []

@@ -1,19 +1,19 @@
 """Running a mixture through `nids`, and counting what was found and what was dropped."""
 
 from dataclasses import astuple, dataclass
+from tempfile import NamedTemporaryFile
 from typing import Self
 
 import numpy as np
 
-from controlplane.nids.features import WINDOW
-from controlplane.nids.lookout import Look, Lookout
-from controlplane.nids.model import METHODS, Model
-from controlplane.nids.patrol import Patrol
-from controlplane.nids.sentry import Sentry
-from dataplane import targets
+from dataplane.loading.configured import ConfiguredNf
 from dataplane.ports.columns import descriptor_array
-from nf.nids import Nids
+from nf.nids.features import WINDOW
+from nf.nids.model import METHODS, Model
+from nf.nids.sampler import FlowSampler, Snapshot
+from nf.nids.schedule import Observed
 from testbed.bench.nids.mixtures import Mixture
+from testbed.replay import Session
 
 
 @dataclass
@@ -51,22 +51,20 @@ Scores = dict[str, Score]
 
 def detection(model: Model, mixture: Mixture) -> Scores:
     """Nothing is dropped, so that the whole attack is there to be seen."""
-    nids = Nids(Nids.Config())
-    engine, lookout = targets.start(nids, "soft"), Lookout(nids)
     right: dict[str, set[int]] = {method: set() for method in METHODS}
     wrong: dict[str, set[int]] = {method: set() for method in METHODS}
 
-    def see(look: Look) -> None:
+    def see(snapshot: Snapshot, sampler: FlowSampler) -> None:
         for method in METHODS:
-            for finding in model.detector(method).judge(look.window):
-                is_victim = look.hosts[finding.row] == mixture.victim_key
-                (right if is_victim else wrong)[method].add(look.start // WINDOW)
-        if look.is_final:
-            lookout.learn(look, [mixture.victim_key] * (look.start // WINDOW in right["forest"]))
+            for finding in model.detector(method).detect(snapshot.window):
+                is_victim = snapshot.hosts[finding.row] == mixture.victim_key
+                (right if is_victim else wrong)[method].add(snapshot.start // WINDOW)
+        if snapshot.is_final:
+            sampler.learn(
+                snapshot, [mixture.victim_key] * (snapshot.start // WINDOW in right["forest"])
+            )
 
-    patrol = Patrol(lookout, see)
-    patrol.lead(engine.process, mixture.batch)
-    patrol.finish()
+    Session(lambda: Observed(see)).play("nids", [[mixture.batch]])
     windows = descriptor_array(mixture.batch)["time"] // WINDOW
     attacked = set(windows[mixture.is_attack].tolist())
     benign = len(set(windows.tolist()) - attacked)
@@ -81,12 +79,12 @@ def detection(model: Model, mixture: Mixture) -> Scores:
     }
 
 
-def mitigation(model: Model, mixture: Mixture, target: str = "soft") -> tuple[float, float]:
+def mitigation(model: Model, mixture: Mixture) -> tuple[float, float]:
     """The per cent of the attack that is dropped, and of the benign packets that pass."""
-    nids = Nids(Nids.Config())
-    engine, sentry = targets.start(nids, target), Sentry(nids, lambda *_: None)
-    patrol = Patrol(sentry.lookout, lambda look: sentry.act(look, model.forest.judge(look.window)))
-    patrol.lead(engine.process, mixture.batch)
+    with NamedTemporaryFile(suffix=".json") as file:
+        file.write(model.encoded())
+        file.flush()
+        Session(ConfiguredNf("nids", {"model": file.name}).build).play("nids", [[mixture.batch]])
     is_dropped, is_attack = descriptor_array(mixture.batch)["verdict"] != 0, mixture.is_attack
     dropped = 100 * np.sum(is_dropped & is_attack) / max(is_attack.sum(), 1)
     return float(dropped), float(100 * np.mean(~is_dropped[~is_attack]))

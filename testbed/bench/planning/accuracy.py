@@ -10,7 +10,7 @@ from testbed.bench.planning import chance
 from testbed.bench.planning.loads import FUNCTIONS, Load
 from testbed.bench.planning.rig import Rig
 from testbed.bench.rows import Row, error_rows
-from testbed.calibration import calibrating, specimens
+from testbed.calibration import calibrating, samples
 from testbed.calibration.calibrating import LIBRARY
 from testbed.calibration.fitting import Timing
 
@@ -29,7 +29,7 @@ def against_the_emulator(quick: bool) -> Iterator[Row]:
         for _ in range(1 if quick else _LOADS):
             rig.offer(load := chance.load(random), _PACKETS // (5 if quick else 1))
             for _ in range(_LAYOUTS):
-                layout = chance.layout(random, rig.anatomy)
+                layout = chance.layout(random, rig.footprint)
                 rates = rig.predict(layout).pps / 1e6, rig.emulate(layout).pps / 1e6
                 rows.append(Row(f"{name}, {load}", *rates, "emulator", "Mpps", kind="predicted"))
     yield from rows
@@ -42,7 +42,7 @@ def against_this_host(quick: bool) -> Iterator[Row]:
     if quick:
         known, unknown = [("mixture 2", Load(1000))], [("mixture 2", Load(2000))]
     cases, rounds = sorted([*known, *unknown]), 1 if quick else calibrating.ROUNDS
-    timings = specimens.on_soft(cases, calibrating.SOFT_NFS, rounds)
+    timings = samples.on_soft(cases, calibrating.SOFT_NFS, rounds)
     costs = calibrating.soft_costs({case: timings[case] for case in known})
     timings = {case: timings[case] for case in unknown}
     yield from (rows := [*_rows(timings, costs)])
@@ -51,7 +51,7 @@ def against_this_host(quick: bool) -> Iterator[Row]:
     yield from error_rows("new loads and new NFs", [*_rows(timings, general)], mean=15)
 
 
-def _rows(timings: Mapping[specimens.Case, Timing], costs: Costs) -> Iterator[Row]:
+def _rows(timings: Mapping[samples.Case, Timing], costs: Costs) -> Iterator[Row]:
     for (name, load), (split, tier, nanoseconds) in timings.items():
         rates = 1e-6 / split.seconds(costs, tier), 1e3 / nanoseconds
         yield Row(f"{name}, {load}", *rates, "soft, measured", "Mpps", kind="predicted")

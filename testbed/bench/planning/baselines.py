@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from dataplane.compiler.anatomy import BUCKETS
+from dataplane.compiler.footprint import BUCKETS
 from dataplane.planner.greedy import Limits, greedy
 from dataplane.planner.layout import Layout
 from dataplane.planner.moves import places_for
@@ -17,29 +17,29 @@ class Setup(NamedTuple):
 
 
 def host_only(rig: Rig) -> Iterator[Setup]:
-    layout = greedy(rig.anatomy, DEVICE, Limits())
+    layout = greedy(rig.footprint, DEVICE, Limits())
     yield Setup(
         layout._replace(host_buckets=BUCKETS, places=((),) * len(layout.places)), "first-come"
     )
 
 
 def all_in_emem(rig: Rig) -> Iterator[Setup]:
-    yield Setup(greedy(rig.anatomy, DEVICE, Limits(), memories=["emem"]), "first-come")
+    yield Setup(greedy(rig.footprint, DEVICE, Limits(), memories=["emem"]), "first-come")
 
 
 def greedy_static(rig: Rig) -> Iterator[Setup]:
     """Whole pieces of state, by their accesses for each byte, each in the fastest room left."""
-    items, rates = rig.anatomy.items, rig.workload.totals.sum(axis=1)
+    items, rates = rig.footprint.items, rig.workload.totals.sum(axis=1)
     order = sorted(range(len(items)), key=lambda n: -rates[n] / (items[n].size * items[n].stride))
     idle = [n for n in order if not rates[n]]
-    yield Setup(greedy(rig.anatomy, DEVICE, Limits(), order=order, idle=idle), "first-come")
+    yield Setup(greedy(rig.footprint, DEVICE, Limits(), order=order, idle=idle), "first-come")
 
 
 def lru_cache(rig: Rig) -> Iterator[Setup]:
     """The same, and the busiest flow table has an LRU cache: in any memory, before EMEM or not."""
     (layout, _), *_ = greedy_static(rig)
-    for item in [n for n in rig.workload.busy if rig.anatomy.items[n].is_filled][:1]:
-        for stores in places_for(item, rig.anatomy, DEVICE, layout, Limits(), Counter()):
+    for item in [n for n in rig.workload.busy if rig.footprint.items[n].is_filled][:1]:
+        for stores in places_for(item, rig.footprint, DEVICE, layout, Limits(), Counter()):
             if stores and stores[0].memory != "emem":
                 yield Setup(layout.with_place(item, stores), "lru")
 

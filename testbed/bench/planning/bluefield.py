@@ -3,16 +3,16 @@
 from collections.abc import Callable
 
 from dataplane import NetworkFunction
-from dataplane.compiler.anatomy import BUCKETS
+from dataplane.compiler.footprint import BUCKETS
 from dataplane.planner import search
-from dataplane.planner.device import DEFAULT_DEVICES, built_in
+from dataplane.planner.device import built_in
 from dataplane.planner.greedy import Limits
 from dataplane.planner.model import predict
 from dataplane.planner.workload import Workload
 from testbed.bench.rows import Row
 from testbed.planning import tenant_on
 
-_DEVICE = built_in(DEFAULT_DEVICES["doca"])
+_DEVICE = built_in("bluefield-3")
 
 
 def arm_cores(case: str, make_nf: Callable[[], NetworkFunction], workload: Workload) -> Row:

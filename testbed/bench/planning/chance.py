@@ -21,7 +21,7 @@ from dataplane import (
     u32,
     u64,
 )
-from dataplane.compiler.anatomy import Anatomy
+from dataplane.compiler.footprint import Footprint
 from dataplane.planner.greedy import Limits, greedy
 from dataplane.planner.layout import Layout, overflows
 from dataplane.planner.moves import places_for
@@ -80,14 +80,14 @@ def load(random: Random) -> Load:
     )
 
 
-def layout(random: Random, anatomy: Anatomy) -> Layout:
+def layout(random: Random, footprint: Footprint) -> Layout:
     """Any that fits. State is seldom left on the host, where the card would have little to do."""
     limits = Limits(random.randint(5, 50), random.choice((1, 2, 4, 8)))
-    chosen = greedy(anatomy, DEVICE, limits, memories=["emem"])
+    chosen = greedy(footprint, DEVICE, limits, memories=["emem"])
     chosen = chosen._replace(host_buckets=random.choice((0, 0, 0, 10, 30)))
-    for item in random.sample(range(len(anatomy.items)), len(anatomy.items)):
-        on_host, *others = places_for(item, anatomy, DEVICE, chosen, limits, Counter())
-        is_on_host = not others or random.random() < 0.1 / len(anatomy.items)
+    for item in random.sample(range(len(footprint.items)), len(footprint.items)):
+        on_host, *others = places_for(item, footprint, DEVICE, chosen, limits, Counter())
+        is_on_host = not others or random.random() < 0.1 / len(footprint.items)
         chosen = chosen.with_place(item, on_host if is_on_host else random.choice(others))
-    assert not overflows(DEVICE, [(anatomy, chosen)])
+    assert not overflows(DEVICE, [(footprint, chosen)])
     return chosen

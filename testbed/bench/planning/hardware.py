@@ -41,7 +41,7 @@ def rates_of(program: str, operations: int, cores: int) -> tuple[float, float]:
     plan = Plan.model_validate(
         {"device": DEVICE.name, "cores": cores, "placement": {OTHERS: "emem"}}
     )
-    layout = layout_of(plan, rig.anatomy, DEVICE)
+    layout = layout_of(plan, rig.footprint, DEVICE)
     return rig.predict(layout).pps, rig.emulate(layout).pps
 
 

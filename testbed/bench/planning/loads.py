@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from controlplane.recipes import Recipe
 from dataplane import NetworkFunction, TcpFlag
+from dataplane.loading.configured import ConfiguredNf
 from dataplane.ports.batch import Batch
 from dataplane.ports.columns import descriptor_array
 from testbed import frames
@@ -25,10 +25,10 @@ _SERVICES = [
 
 FUNCTIONS: dict[str, Callable[[], NetworkFunction]] = {
     "natlb": lambda: NatLbWorkload(0).make(TABLE_SIZE),
-    "firewall": lambda: Recipe("firewall", {}).build(),
-    "limiter": lambda: Recipe("limiter", {"per": "flow", "rate": "1G"}).build(),
-    "sketch": lambda: Recipe("sketch", {"width": 1 << 18}).build(),
-    "lb": lambda: Recipe("lb", {"services": _SERVICES}).build(),
+    "firewall": lambda: ConfiguredNf("firewall", {}).build(),
+    "limiter": lambda: ConfiguredNf("limiter", {"per": "flow", "rate": "1G"}).build(),
+    "sketch": lambda: ConfiguredNf("sketch", {"width": 1 << 18}).build(),
+    "lb": lambda: ConfiguredNf("lb", {"services": _SERVICES}).build(),
     "nat": lambda: NatWorkload(0).make(TABLE_SIZE),
 }
 

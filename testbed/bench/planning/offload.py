@@ -5,11 +5,11 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from dataplane.compiler.anatomy import BUCKETS
+from dataplane.compiler.footprint import BUCKETS
 from dataplane.planner.greedy import Limits
 from dataplane.planner.layout import Layout, cores_of
-from dataplane.targets.nfp import books
-from dataplane.targets.nfp.reading import Reading
+from dataplane.targets.nfp import structs
+from dataplane.targets.tier import Reading
 from testbed.bench.planning.baselines import BASELINES, Setup
 from testbed.bench.planning.bluefield import arm_cores
 from testbed.bench.planning.loads import FUNCTIONS, Load
@@ -91,7 +91,9 @@ def _under_a_flood(rig: Rig) -> Row:
     """Established flows' packets that get through, when the NIC has room for only some flows."""
     rig.offer(_FLOOD, PACKETS)
     layout = rig.plan(Limits(entries=_FLOOD_ENTRIES))
-    shed, dropped = (rig.emulate(layout, when_full=way) for way in (books.SHED, books.TAIL_DROP))
+    shed, dropped = (
+        rig.emulate(layout, when_full=way) for way in (structs.SHED, structs.TAIL_DROP)
+    )
     rates = shed.established_pps / 1e6, dropped.established_pps / 1e6
     return Row("natlb, flooded, with shedding", *rates, "tail drop", "Mpps", kind="emulated")
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from dataplane.compiler.anatomy import BUCKETS
+from dataplane.compiler.footprint import BUCKETS
 from dataplane.planner.greedy import Limits, greedy
 from dataplane.planner.layout import Layout
 from dataplane.planner.moves import places_for
@@ -45,17 +45,17 @@ def run(quick: bool) -> Iterator[Row]:
 
 
 def _candidates(rig: Rig, limits: Limits) -> Iterator[Layout]:
-    items = rig.anatomy.items
+    items = rig.footprint.items
     large = [n for n in rig.workload.busy if items[n].size * items[n].stride > 4096]
     varied = sorted(large, key=lambda n: -rig.workload.totals[n].sum())[:_VARIED]
     varied = varied[:1] if any(items[n].is_table for n in varied[:1]) else varied
     idle = [n for n in range(len(items)) if n in varied or n not in rig.workload.busy]
-    layouts = [greedy(rig.anatomy, DEVICE, limits, idle=idle)]
+    layouts = [greedy(rig.footprint, DEVICE, limits, idle=idle)]
     for item in varied:
         layouts = [
             layout.with_place(item, stores)
             for layout in layouts
-            for stores in places_for(item, rig.anatomy, DEVICE, layout, limits, Counter())
+            for stores in places_for(item, rig.footprint, DEVICE, layout, limits, Counter())
         ]
     yield layouts[0]._replace(host_buckets=BUCKETS, places=((),) * len(items))
     yield from (layout._replace(host_buckets=n) for layout in layouts for n in _HOST_BUCKETS)

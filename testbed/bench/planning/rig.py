@@ -8,28 +8,28 @@ from controlplane.residency import POLICIES
 from controlplane.residency.manager import Residency
 from dataplane import NetworkFunction
 from dataplane.compiler.pipeline import compile_nf
-from dataplane.native.library import call_directly
 from dataplane.planner import search
-from dataplane.planner.device import DEFAULT_DEVICES, built_in
+from dataplane.planner.device import DEFAULT_DEVICE, built_in
 from dataplane.planner.greedy import Limits, greedy
 from dataplane.planner.layout import Layout
 from dataplane.planner.model import Prediction, Tenant, predict
 from dataplane.planner.workload import Workload
 from dataplane.ports.batch import Batch
-from dataplane.targets.nfp import books
-from dataplane.targets.nfp.reading import Reading
+from dataplane.targets.nfp import structs
 from dataplane.targets.nfp.tier import NfpTier
+from dataplane.targets.site import Site
 from dataplane.targets.soft.profiling.engine import ProbedEngine
 from dataplane.targets.soft.profiling.profiler import Profiler
+from dataplane.targets.tier import Reading
 from testbed.bench.planning.loads import Load
 
-DEVICE = built_in(DEFAULT_DEVICES["nfp"])
+DEVICE = built_in(DEFAULT_DEVICE)
 
 
 class Rig:
     def __init__(self, nf: NetworkFunction) -> None:
         self._engine = engine = ProbedEngine(nf, compile_nf(nf), 0)
-        self.anatomy = engine.anatomy
+        self.footprint = engine.footprint
         self._state = np.frombuffer(engine.arenas[0].view, np.uint8)
         self._empty = self._state.copy()
 
@@ -42,31 +42,31 @@ class Rig:
         self._warm_up, self._timed = (_Tape(load.packets(packets, seed)) for seed in (0, 1))
         for batch in self._warm_up:
             self._engine.process(batch)
-        profiler = Profiler(self._engine, self.anatomy)
+        profiler = Profiler(self._engine, self.footprint)
         profiler.begin()
         for batch in self._timed:
             self._engine.process(batch)
         profiler.end()
-        self.workload = Workload(self.anatomy, profiler.profile())
+        self.workload = Workload(self.footprint, profiler.profile())
 
     def predict(self, layout: Layout) -> Prediction:
         return predict(DEVICE, [Tenant(self.workload, layout)])
 
     def plan(self, limits: Limits, rate: float | None = None) -> Layout:
-        tenant = Tenant(self.workload, greedy(self.anatomy, DEVICE, limits))
+        tenant = Tenant(self.workload, greedy(self.footprint, DEVICE, limits))
         return search.plan(DEVICE, [tenant], limits, rate)[0].layout
 
     def emulate(
-        self, layout: Layout, policy: str = POLICIES[0], when_full: int = books.WAIT
+        self, layout: Layout, policy: str = POLICIES[0], when_full: int = structs.WAIT
     ) -> Reading:
         self._state[:] = self._opened
-        tier = NfpTier(self._engine, self.anatomy, DEVICE, layout, call_directly)
-        tier.card.book.when_full = when_full
+        tier = NfpTier(self._engine, Site(), self.footprint, DEVICE, layout)
+        tier.card.shared.when_full = when_full
         tier.begin()
-        manager = Residency(tier.shelves, policy)
+        tier.manager = Residency(tier.offload_tables, policy)
         for tape in (self._warm_up, self._timed):
             for batch in tape:
-                tier.replay(batch, manager)
+                tier.process(batch)
             reading = tier.read(restart=True)
         assert reading is not None
         return reading

@@ -6,7 +6,7 @@ import pytest
 
 from controlplane.api import netmon_pb2 as pb
 from controlplane.kubernetes.inventory import Inventory, packed
-from controlplane.netmon.collector import metrics, rota, workloads
+from controlplane.netmon.collector import metrics, schedule, workloads
 from controlplane.netmon.collector.monitor import Monitor
 from controlplane.netmon.collector.workloads import link_between
 from testbed.cluster import objects
@@ -90,7 +90,7 @@ def test_faults_are_found_in_a_cluster_too_large_for_a_mesh(component):
     cluster.faults[component] = {"loss": 0.1}
     cluster.run(100)
     assert cluster.found() == [(component, "loss")]
-    assert max(map(len, cluster.targets.values())) == 1 + rota.STEADY + rota.VISITED
+    assert max(map(len, cluster.targets.values())) == 1 + schedule.STEADY + schedule.VISITED
 
 
 def test_a_moments_loss_clears():

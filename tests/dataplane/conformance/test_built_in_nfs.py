@@ -1,14 +1,14 @@
 import pytest
 
-from controlplane.nids.rulebook import Rulebook
-from controlplane.nids.sightings import MASKS
 from dataplane import SECOND, Packet, ip, targets
 from dataplane.language.bits import IPV4_MAPPED
 from dataplane.language.packets.common_frames import ALL_SHORTCUTS
 from dataplane.ports.batch import Batch, Frame
-from dataplane.targets.soft.arena import BURST
+from dataplane.state.arena import BURST
 from nf.nat import Nat
-from nf.nids import LIMIT, SIGNATURE, SOURCE, Nids, Rule, Traits
+from nf.nids.nids import LIMIT, SIGNATURE, SOURCE, Nids, Rule, Traits
+from nf.nids.rule_table import RuleTable
+from nf.nids.summaries import MASKS
 from nf.passthrough import Passthrough
 from testbed.two_way import TwoWay
 from tests.support import random_packets, setups
@@ -77,20 +77,23 @@ def test_the_library(name):
 def test_nids_and_its_meter():
     def add_rules(engine):
         """Once it has started, since the run's seed decides a rule's page."""
-        book, udp_only = Rulebook(engine.nf), (MASKS["protocol"], Traits(17, 0, 0, 0, 0).packed())
+        shared, udp_only = (
+            RuleTable(engine.nf),
+            (MASKS["protocol"], Traits(17, 0, 0, 0, 0).packed()),
+        )
         for rule in (
             Rule(SOURCE, IPV4_MAPPED | ip("8.8.8.8"), IPV4_MAPPED | ip("10.0.0.1"), 0, 0),
             Rule(SIGNATURE, IPV4_MAPPED | ip("203.0.113.1"), 0, *udp_only, 0, True),
             Rule(LIMIT, ip("2001:db8::1"), 0, 0, 0, SECOND),
         ):
-            book.add(rule, 1 << 62)
+            shared.add(rule, 1 << 62)
 
     fates = assert_conforms(
         lambda: Nids(Nids.Config(flows=24, records=16, timeout=2, allow=["10.0.0.2/32"])),
         random_packets.frames(5, 4000),
         on_nic=100,
         is_large=True,
-        also={"nfp": 0, "doca": 0},
+        also={"nfp": 100, "doca": 0},
         prepare=add_rules,
     )
     assert {"attack source", "attack signature", "over the limit on new flows"} <= set(fates)

@@ -1,8 +1,8 @@
 import pytest
 
-from controlplane.explanation import explain
-from controlplane.recipes import Recipe
+from controlplane.cli.explanation import explain
 from dataplane import LateenError, targets
+from dataplane.loading.configured import ConfiguredNf
 from dataplane.ports.batch import Batch, Frame
 from tests.support import random_packets, setups
 from tests.support.packets import tcp
@@ -21,9 +21,9 @@ def test_a_chain_equals_its_nfs_one_after_another():
     frames = [frame._replace(time=0) for frame in random_packets.frames(8, 2000)]
     stages = {"firewall": {"rules": setups.RULES}, "limiter": {"rate": 40}}
     stages["lb"] = {"services": setups.services(mode="gue")}
-    chained, drops = run(Recipe(",".join(stages), stages).build(), frames)
+    chained, drops = run(ConfiguredNf(",".join(stages), stages).build(), frames)
     for name, settings in stages.items():
-        frames, own = run(Recipe(name, settings).build(), frames)
+        frames, own = run(ConfiguredNf(name, settings).build(), frames)
         assert own.keys() & {"denied", "over rate"} or name == "lb"
         drops = {reason: count - own.get(reason, 0) for reason, count in drops.items()}
     assert chained == frames
@@ -32,7 +32,7 @@ def test_a_chain_equals_its_nfs_one_after_another():
 
 def test_a_reply_crosses_the_chain_backwards():
     rules = {"action": "allow", "dst": "203.0.113.80"}
-    chain = Recipe(
+    chain = ConfiguredNf(
         "firewall,natlb", {"rules": rules, "services": WEB, "source": "10.9.9.9"}
     ).build()
     client, vip = ("192.0.2.1", 5000), ("203.0.113.80", 80)
@@ -47,7 +47,9 @@ def test_a_reply_crosses_the_chain_backwards():
 
 def test_a_chain_is_one_program_that_parses_once():
     def parser_calls(name):
-        return explain(Recipe(name, {}, assume=True).build()).code.count("if packet_parse_frame(")
+        return explain(ConfiguredNf(name, {}, assume=True).build()).code.count(
+            "if packet_parse_frame("
+        )
 
     assert parser_calls("firewall,limiter,natlb") == parser_calls("natlb") > 0
 
@@ -79,9 +81,9 @@ def test_each_stage_parses_its_own_headers(tmp_path, monkeypatch):
     before, after = (
         bytes(tcp(("10.0.0.1", 1), ("10.0.0.2", 2), payload=p)) for p in (b"\1", b"\x0d")
     )
-    assert run(Recipe("a.py,b.py,a.py", {}).build(), [Frame(before)])[0][0].data == after
+    assert run(ConfiguredNf("a.py,b.py,a.py", {}).build(), [Frame(before)])[0][0].data == after
     with pytest.raises(LateenError, match="both have `one`"):
-        targets.start(Recipe("a.py,c.py", {}).build(), "python")
+        targets.start(ConfiguredNf("a.py,c.py", {}).build(), "python")
 
 
 @pytest.mark.parametrize(
@@ -92,7 +94,7 @@ def test_each_stage_parses_its_own_headers(tmp_path, monkeypatch):
     ],
 )
 def test_a_setting_needs_its_nfs_name_only_where_that_is_unclear(settings):
-    found = Recipe("Firewall, natlb", settings).settings
+    found = ConfiguredNf("Firewall, natlb", settings).settings
     assert (found["firewall.udp_timeout"], found["natlb.udp_timeout"]) == (9, 300)
 
 
@@ -111,5 +113,5 @@ def test_a_setting_needs_its_nfs_name_only_where_that_is_unclear(settings):
 )
 def test_a_mistake_in_a_chain_is_named(name, settings, message):
     with pytest.raises(LateenError) as refusal:
-        Recipe(name, settings)
+        ConfiguredNf(name, settings)
     assert message in str(refusal.value)

@@ -21,7 +21,7 @@ from dataplane import (
     u64,
 )
 from dataplane.ports.batch import Batch, Frame
-from dataplane.targets.soft.arena import SECOND_SEED, SEED
+from dataplane.state.arena import SECOND_SEED, SEED
 
 SIZE, IDLE, LONG_IDLE = 600, 50, 400
 LOOKUP, PEEK, REVERSE, INSERT, REMOVE, PROLONG = range(6)

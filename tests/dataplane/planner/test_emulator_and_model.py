@@ -13,7 +13,7 @@ from dataplane.planner.greedy import Limits
 from dataplane.planner.layout import layout_of, overflows
 from dataplane.planner.plan import Plan
 from dataplane.planner.popularity import Classes, Popularity, miss_ratios
-from dataplane.targets.nfp import books
+from dataplane.targets.nfp import structs
 from testbed.bench.planning import chance, hardware
 from testbed.bench.planning.loads import FUNCTIONS, Load
 from testbed.bench.planning.rig import DEVICE, Rig
@@ -34,7 +34,7 @@ def offered(name, load):
 
 def laid_out(rig, place="emem", **plan):
     plan = {"device": DEVICE.name, "placement": {"*": place}} | plan
-    return layout_of(Plan.model_validate(plan), rig.anatomy, DEVICE)
+    return layout_of(Plan.model_validate(plan), rig.footprint, DEVICE)
 
 
 def test_both_agree_with_the_real_card():
@@ -52,7 +52,7 @@ def test_the_model_follows_the_emulator_on_random_layouts():
     random, errors = Random(1), []
     for load in (Load(3000, 1.1, newcomers=0.01), Load(10_000, size=256)):
         rig = offered("limiter", load)
-        for layout in (chance.layout(random, rig.anatomy) for _ in range(8)):
+        for layout in (chance.layout(random, rig.footprint) for _ in range(8)):
             errors.append(abs(rig.predict(layout).pps / rig.emulate(layout).pps - 1))
     assert np.mean(errors) < 0.05
 
@@ -89,7 +89,9 @@ def test_a_card_completes_only_the_flows_that_it_holds():
 def test_shedding_keeps_the_host_for_established_flows():
     rig = offered("limiter", Load(4000, newcomers=0.3))
     layout = laid_out(rig, {"memory": "emem", "entries": 3000})
-    shed, dropped = (rig.emulate(layout, when_full=way) for way in (books.SHED, books.TAIL_DROP))
+    shed, dropped = (
+        rig.emulate(layout, when_full=way) for way in (structs.SHED, structs.TAIL_DROP)
+    )
     assert shed.established_pps == pytest.approx(0.7 * shed.pps, rel=0.02)
     assert dropped.established_pps < 0.95 * shed.established_pps
 
@@ -118,7 +120,7 @@ def test_code_that_does_not_fit_is_refused():
     rig = rig_of("limiter")
     small = DEVICE.flow_processors.model_copy(update={"code_store": 100})
     (problem,) = overflows(
-        DEVICE.model_copy(update={"flow_processors": small}), [(rig.anatomy, laid_out(rig))]
+        DEVICE.model_copy(update={"flow_processors": small}), [(rig.footprint, laid_out(rig))]
     )
     assert problem.startswith("the code store overflows by")
 
@@ -142,7 +144,7 @@ def test_nfs_that_share_a_card_get_cores_by_their_need():
     tenants = [model.Tenant(rig.workload, laid_out(rig), share, str(share)) for share in (0.8, 0.2)]
     busy, quiet = search.plan(DEVICE, tenants, Limits(cores=20))
     assert busy.layout.cores >= 15 and busy.layout.cores + quiet.layout.cores == 20
-    assert not overflows(DEVICE, [(rig.anatomy, busy.layout), (rig.anatomy, quiet.layout)])
+    assert not overflows(DEVICE, [(rig.footprint, busy.layout), (rig.footprint, quiet.layout)])
 
 
 def test_popularity_finds_no_favourites_in_uniform_traffic():

@@ -44,6 +44,13 @@ def scan_pcap(scanner: int, data: int, size: int, descriptors: int) -> int:
         if captured > MAX_LENGTH:
             stop = f.PACKET_TOO_LONG
             break
+        if load64(record, 0) | load64(record, 8) == 0:
+            # One such header is an empty packet of 1970. Two are space that was never written.
+            if position + 2 * header > size:
+                break
+            if load64(record, header) | load64(record, header + 8) == 0:
+                stop = f.BLANK_RECORD
+                break
         if position + header + captured > size:
             break
         time = get32(record, 0, swapped) * SECOND + get32(record, 4, swapped) * tick

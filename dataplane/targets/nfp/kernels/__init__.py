@@ -6,7 +6,7 @@ from dataplane.native.library import Library
 
 _EXPORTS = {
     "arrivals": "observe drain replay",
-    "shelves": "watch install evict survey turn_log",
+    "tables": "watch install evict survey turn_log",
 }
 _SOURCE = "".join(
     f"from {__name__}.{module} import {', '.join(names.split())}\n"

@@ -4,7 +4,8 @@ from dataplane.native.arithmetic import add, larger, smaller
 from dataplane.native.intrinsics import call, load64, remainder, store64
 from dataplane.native.marks import inline, native
 from dataplane.ports.batch import DESCRIPTOR_SIZE
-from dataplane.targets.nfp.books import CARD, COUNTS, ISLAND, NEVER, QUEUE, THREAD, THREAD_BITS
+from dataplane.state.arena import NOW
+from dataplane.state.trace import TRACE
 from dataplane.targets.nfp.kernels.scripts import write_script
 from dataplane.targets.nfp.kernels.servers import (
     earliest,
@@ -14,8 +15,7 @@ from dataplane.targets.nfp.kernels.servers import (
     serve,
 )
 from dataplane.targets.nfp.kernels.threads import begin, move_packet, next_event, waiting_at
-from dataplane.targets.soft.arena import NOW
-from dataplane.targets.soft.trace import TRACE
+from dataplane.targets.nfp.structs import CARD, COUNTS, ISLAND, NEVER, QUEUE, THREAD, THREAD_BITS
 
 #: In a replay, the residency policy may have its turn after each so many packets.
 _BETWEEN_REVIEWS = 8

@@ -9,7 +9,8 @@ from dataplane.native.intrinsics import (
     store64,
 )
 from dataplane.native.marks import inline, native
-from dataplane.targets.nfp.books import (
+from dataplane.targets.nfp.kernels.servers import serve, thread_at
+from dataplane.targets.nfp.structs import (
     CARD,
     FETCH,
     LINE_SHIFT,
@@ -23,7 +24,6 @@ from dataplane.targets.nfp.books import (
     THREAD,
     WAYS,
 )
-from dataplane.targets.nfp.kernels.servers import serve, thread_at
 
 
 @inline

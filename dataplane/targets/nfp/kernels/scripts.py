@@ -1,11 +1,15 @@
 """From a packet's trace to what a thread must do for it, up to where the host takes over."""
 
-from dataplane.compiler import anatomy
-from dataplane.compiler.anatomy import LINE
+from dataplane.compiler import footprint
+from dataplane.compiler.footprint import LINE
 from dataplane.native.arithmetic import add
 from dataplane.native.intrinsics import load8, load32, load64, store32, store64
 from dataplane.native.marks import inline, native
-from dataplane.targets.nfp.books import (
+from dataplane.state.arena import COUNT
+from dataplane.state.trace import MOST_STEPS, STEP_BITS, STEP_MASK, TRACE
+from dataplane.targets.nfp.kernels.memories import scatter
+from dataplane.targets.nfp.kernels.tables import log, store_at
+from dataplane.targets.nfp.structs import (
     CARD,
     COUNTS,
     FETCH,
@@ -24,14 +28,15 @@ from dataplane.targets.nfp.books import (
     THREAD,
     UNLOCK,
 )
-from dataplane.targets.nfp.kernels.memories import scatter
-from dataplane.targets.nfp.kernels.shelves import log, store_at
-from dataplane.targets.soft.arena import COUNT
-from dataplane.targets.soft.trace import MOST_STEPS, STEP_BITS, STEP_MASK, TRACE
 
-_FRAME, _WORK, _READ, _FETCH_ADD = anatomy.FRAME, anatomy.WORK, anatomy.READ, anatomy.FETCH_ADD
-_UPDATE, _FOUND, _REFRESHED = anatomy.UPDATE, anatomy.FOUND, anatomy.REFRESHED
-_ABSENT, _INSERT = anatomy.ABSENT, anatomy.INSERT
+_FRAME, _WORK, _READ, _FETCH_ADD = (
+    footprint.FRAME,
+    footprint.WORK,
+    footprint.READ,
+    footprint.FETCH_ADD,
+)
+_UPDATE, _FOUND, _REFRESHED = footprint.UPDATE, footprint.FOUND, footprint.REFRESHED
+_ABSENT, _INSERT = footprint.ABSENT, footprint.INSERT
 #: No step needs more operations: an entry has at most some hundred lines.
 _ROOM = MOST_OPERATIONS - 512
 

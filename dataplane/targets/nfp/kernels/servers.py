@@ -3,7 +3,15 @@
 from dataplane.native.arithmetic import add, larger, smaller
 from dataplane.native.intrinsics import load64, remainder, store64
 from dataplane.native.marks import inline
-from dataplane.targets.nfp.books import BYTE_PARTS, CARD, NEVER, QUEUE, SERVER, THREAD, THREAD_BITS
+from dataplane.targets.nfp.structs import (
+    BYTE_PARTS,
+    CARD,
+    NEVER,
+    QUEUE,
+    SERVER,
+    THREAD,
+    THREAD_BITS,
+)
 
 
 @inline

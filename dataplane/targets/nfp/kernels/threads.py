@@ -3,7 +3,18 @@
 from dataplane.native.arithmetic import add, larger, smaller
 from dataplane.native.intrinsics import bit_length, load64, move_memory, remainder, store64
 from dataplane.native.marks import inline, native
-from dataplane.targets.nfp.books import (
+from dataplane.targets.nfp.kernels.memories import access, kind_of, scatter, store_number
+from dataplane.targets.nfp.kernels.servers import (
+    earliest,
+    join,
+    left_at,
+    link_ticks,
+    serve,
+    sleep,
+    thread_at,
+    wake_at,
+)
+from dataplane.targets.nfp.structs import (
     BINS_TO_DOUBLE,
     CARD,
     COUNTS,
@@ -23,17 +34,6 @@ from dataplane.targets.nfp.books import (
     THREAD_BITS,
     UNLOCK,
     WAIT,
-)
-from dataplane.targets.nfp.kernels.memories import access, kind_of, scatter, store_number
-from dataplane.targets.nfp.kernels.servers import (
-    earliest,
-    join,
-    left_at,
-    link_ticks,
-    serve,
-    sleep,
-    thread_at,
-    wake_at,
 )
 
 

@@ -7,7 +7,7 @@ or wrapping operation on the same bits.
 from dataplane.compiler import ir
 from dataplane.language.layout import Leaf
 from dataplane.language.state.register import Register
-from dataplane.targets.soft.arena import is_swapped, key_parts
+from dataplane.state.arena import is_swapped, key_parts
 from dataplane.targets.soft.codegen.code import Names, call
 from dataplane.targets.soft.codegen.symbols import Symbols
 

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 from dataplane.compiler import ir
 from dataplane.compiler.access import node_kinds
 from dataplane.language.state.base import State
+from dataplane.state.arena import Arena
 from dataplane.targets.soft import frame
-from dataplane.targets.soft.arena import Arena
 from dataplane.targets.soft.codegen.code import Code, Names, call
 
 if TYPE_CHECKING:
     from dataplane.compiler.sharding.plan import Sharding
 
-_RUNTIME = "dataplane.targets.soft.runtime"
+_RUNTIME, _STATE = "dataplane.targets.soft.runtime", "dataplane.state.kernels"
 IMPORTS = {
     "dataplane.native.arithmetic": "larger larger_unsigned smaller smaller_unsigned",
     "dataplane.native.intrinsics": (
@@ -22,26 +22,27 @@ IMPORTS = {
     ),
     "dataplane.native.marks": "Words cold inline native outline",
     "dataplane.targets.engine": "LATEST_TIME",
-    "dataplane.targets.soft.arena": "COUNT NEXT_EXPIRY NOW SEED SLOTS_USED Geometry",
+    "dataplane.state.arena": "COUNT NEXT_EXPIRY NOW SEED SLOTS_USED Geometry",
     "dataplane.targets.soft.frame": " ".join(
         (*(name.upper() for name in ir.Inputs._fields), "AT_LEAST DESCRIPTOR")
     ),
     f"{_RUNTIME}.bursts": "burst_loop",
-    f"{_RUNTIME}.crew": "arena_for arena_with crew_loops",
-    f"{_RUNTIME}.deadlines": "note_next_expiry",
-    f"{_RUNTIME}.entries": "insert is_live pop_expired refresh remove set_idle stage",
+    f"{_RUNTIME}.workers": "arena_for arena_with worker_loops",
+    f"{_STATE}.deadlines": "note_next_expiry",
+    f"{_STATE}.entries": "insert is_live pop_expired refresh remove set_idle stage",
     f"{_RUNTIME}.hints": (
         "anticipate frame_kind hinted note_frame_kind resolve search was_anticipated"
     ),
-    f"{_RUNTIME}.index": "mix",
-    f"{_RUNTIME}.journal": "commit put",
+    f"{_STATE}.index": "mix",
+    f"{_STATE}.journal": "commit put",
     f"{_RUNTIME}.probes": "begin_trace end_trace note note_entry note_first",
     f"{_RUNTIME}.packets": "begin length_on_arrival note_new_size read resize sum_words write",
 }
 _OWN_NAMES = (
     "p s int range tuple entry idle digest descriptor result table FRAME_WORDS process add "
     "handle handle_any expire look_ahead look_ahead_any look_further resolve_all "
-    "advance needs needs_any steer share in_turn total inherit slot JOURNAL TRACE handle_traced"
+    "advance needs needs_any steer share in_turn total import_entries slot "
+    "JOURNAL TRACE handle_traced"
 )
 
 

@@ -8,5 +8,5 @@ from dataplane.targets.soft.engine import SoftEngine
 
 class ProbedEngine(SoftEngine):
     def __init__(self, nf: NetworkFunction, program: ir.Program, seed: int) -> None:
-        self.anatomy = add_probes(program, nf)
+        self.footprint = add_probes(program, nf)
         super().__init__(nf, program, seed)

@@ -1,10 +1,12 @@
 """Recording one packet's trace."""
 
-from dataplane.compiler.anatomy import ABSENT, CHANGE, INSERT, LINE, UPDATE, WORK
+from dataplane.compiler.footprint import ABSENT, CHANGE, INSERT, LINE, UPDATE, WORK
 from dataplane.native.arithmetic import add, smaller, stir
 from dataplane.native.intrinsics import load64, shift_right, store64
 from dataplane.native.marks import inline, native
-from dataplane.targets.soft.profiling.books import (
+from dataplane.state.trace import STEP_BITS, STEP_MASK, TRACE
+from dataplane.targets.soft.profiling.structs import (
+    INTERVAL,
     IS_INSERT,
     IS_UPDATE,
     LINE_SHIFT,
@@ -15,10 +17,8 @@ from dataplane.targets.soft.profiling.books import (
     PATH_STEPS,
     PATHS,
     RECORD,
-    SPELL,
     WATCHED,
 )
-from dataplane.targets.soft.trace import STEP_BITS, STEP_MASK, TRACE
 
 _TRIES = 16
 
@@ -47,7 +47,7 @@ def record(r: int, trace: int) -> int:
     _count_path(r, trace, digest | 1)
     add(r, RECORD.buckets + 8 * bucket, 1)
     add(r, RECORD.sizes + 8 * smaller(load64(trace, TRACE.wire), LONGEST_FRAME), 1)
-    add(r, RECORD.for_host + 8 * (packet // SPELL), is_for_host)
+    add(r, RECORD.for_host + 8 * (packet // INTERVAL), is_for_host)
     store64(r, RECORD.packets, packet + 1)
     return 0
 

@@ -5,18 +5,18 @@ import functools
 
 import numpy as np
 
-from dataplane.compiler.anatomy import LINE, Anatomy, Item
+from dataplane.compiler.footprint import LINE, Footprint, Item
 from dataplane.native.library import Library
 from dataplane.planner.popularity import Array, Popularity
 from dataplane.planner.profile import Profile, Usage
+from dataplane.state.trace import PROFILER
 from dataplane.targets.soft.engine import SoftEngine
-from dataplane.targets.soft.profiling import books
-from dataplane.targets.soft.trace import PROFILER
+from dataplane.targets.soft.profiling import structs
 
 #: Rarer paths are stood for by a sample of them.
 _MOST_PATHS = 256
-_MOST_SIZES, _MOST_SPELLS, _HOTTEST = 32, 128, 8
-_HOT_SPELLS, _FEWEST_UPDATES = 16, 8192
+_MOST_SIZES, _MOST_INTERVALS, _HOTTEST = 32, 128, 8
+_HOT_INTERVALS, _FEWEST_UPDATES = 16, 8192
 
 
 @functools.cache
@@ -27,13 +27,15 @@ def _library() -> Library:
 class Profiler:
     """It sees the first two million packets from `begin`. Call that, and `end`, between bursts."""
 
-    def __init__(self, engine: SoftEngine, anatomy: Anatomy) -> None:
-        self._engine, self._anatomy, self._record = engine, anatomy, books.Record()
-        self._steps = np.array([step[:2] for step in anatomy.steps], np.int64)
-        self._path_steps = np.zeros(books.PATH_STEPS, np.int64)
-        self._watched = (books.Watched * len(anatomy.items))()
-        self._logs = [np.zeros(books.LOG_SIZE * (_extent(i) > 1), np.int64) for i in anatomy.items]
-        for item, watched, log in zip(anatomy.items, self._watched, self._logs, strict=True):
+    def __init__(self, engine: SoftEngine, footprint: Footprint) -> None:
+        self._engine, self._footprint, self._record = engine, footprint, structs.Record()
+        self._steps = np.array([step[:2] for step in footprint.steps], np.int64)
+        self._path_steps = np.zeros(structs.PATH_STEPS, np.int64)
+        self._watched = (structs.Watched * len(footprint.items))()
+        self._logs = [
+            np.zeros(structs.LOG_SIZE * (_extent(i) > 1), np.int64) for i in footprint.items
+        ]
+        for item, watched, log in zip(footprint.items, self._watched, self._logs, strict=True):
             watched.stride = LINE if item.is_table else item.stride
             watched.log = log.ctypes.data * bool(log.size)
         record = self._record
@@ -53,20 +55,22 @@ class Profiler:
 
     @property
     def is_full(self) -> bool:
-        return self.packets == books.MOST_PACKETS
+        return self.packets == structs.MOST_PACKETS
 
     def profile(self) -> Profile:
         """Of at least one packet."""
         record, packets = self._record, self.packets
-        whole = np.array(record.for_host[: packets // books.SPELL] or [0]) / books.SPELL
-        spells = [part.mean() for part in np.array_split(whole, min(len(whole), _MOST_SPELLS))]
-        usage = [*map(self._usage, self._anatomy.items, self._watched, self._logs)]
+        whole = np.array(record.for_host[: packets // structs.INTERVAL] or [0]) / structs.INTERVAL
+        intervals = [
+            part.mean() for part in np.array_split(whole, min(len(whole), _MOST_INTERVALS))
+        ]
+        usage = [*map(self._usage, self._footprint.items, self._watched, self._logs)]
         buckets = np.array(record.buckets) / packets
-        return Profile(packets, self._sizes(), self._paths(), usage, buckets, np.array(spells))
+        return Profile(packets, self._sizes(), self._paths(), usage, buckets, np.array(intervals))
 
     def _sizes(self) -> dict[int, float]:
         """As quantiles, each with its mean."""
-        sizes = np.repeat(np.arange(books.LONGEST_FRAME + 1), self._record.sizes)
+        sizes = np.repeat(np.arange(structs.LONGEST_FRAME + 1), self._record.sizes)
         shares: dict[int, float] = {}
         for part in np.array_split(sizes, min(len(sizes), _MOST_SIZES)):
             size = round(part.mean())
@@ -85,17 +89,17 @@ class Profiler:
             if count
         ]
 
-    def _usage(self, item: Item, watched: books.Watched, log: Array) -> Usage:
+    def _usage(self, item: Item, watched: structs.Watched, log: Array) -> Usage:
         log = log[: watched.logged]
-        is_update, is_insert = (log & flag != 0 for flag in (books.IS_UPDATE, books.IS_INSERT))
-        lines = log[~is_update & ~is_insert] >> books.LINE_SHIFT
+        is_update, is_insert = (log & flag != 0 for flag in (structs.IS_UPDATE, structs.IS_INSERT))
+        lines = log[~is_update & ~is_insert] >> structs.LINE_SHIFT
         population = len(item.state) if item.is_table else _extent(item)  # type: ignore[arg-type]
         if not item.is_table and len(lines):
             # A register's lines that many accesses have not met are taken to be out of use.
             counts = np.bincount(lines)
             seen, unseen = np.count_nonzero(counts), np.count_nonzero(counts == 1) / len(lines)
             population = min(population, int(seen / max(1 - unseen, 1e-3)) + 1)
-        firsts = np.isin(log[is_insert] >> books.LINE_SHIFT, lines).sum() / max(len(lines), 1)
+        firsts = np.isin(log[is_insert] >> structs.LINE_SHIFT, lines).sum() / max(len(lines), 1)
         return Usage(
             Popularity.of(lines, population),
             watched.touches / self.packets,
@@ -111,13 +115,15 @@ def _extent(item: Item) -> int:
 
 
 def _hottest(updates: Array) -> list[list[tuple[float, int]]]:
-    """For each spell in turn."""
-    spells = np.array_split(updates, max(min(len(updates) // _FEWEST_UPDATES, _HOT_SPELLS), 1))
-    return [_hottest_in(spell) for spell in spells]
+    """For each interval in turn."""
+    intervals = np.array_split(
+        updates, max(min(len(updates) // _FEWEST_UPDATES, _HOT_INTERVALS), 1)
+    )
+    return [_hottest_in(interval) for interval in intervals]
 
 
 def _hottest_in(updates: Array) -> list[tuple[float, int]]:
-    lines, buckets = updates >> books.LINE_SHIFT, updates & books.IS_UPDATE - 1
+    lines, buckets = updates >> structs.LINE_SHIFT, updates & structs.IS_UPDATE - 1
     names, counts = np.unique(lines, return_counts=True)
     found = []
     for place in np.argsort(-counts)[:_HOTTEST]:

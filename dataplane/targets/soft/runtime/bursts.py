@@ -14,8 +14,7 @@ from dataplane.native.intrinsics import (
 )
 from dataplane.native.marks import cold, inline, native, outline
 from dataplane.ports.batch import ADDRESS, DESCRIPTOR_SIZE, TIME, VERDICT
-from dataplane.targets.engine import LATEST_TIME
-from dataplane.targets.soft.arena import (
+from dataplane.state.arena import (
     BURST,
     BURST_END,
     NEXT_BURST,
@@ -27,7 +26,8 @@ from dataplane.targets.soft.arena import (
     TIME_SHIFT,
     VERDICT_COUNTS,
 )
-from dataplane.targets.soft.runtime.journal import commit
+from dataplane.state.kernels.journal import commit
+from dataplane.targets.engine import LATEST_TIME
 
 MAX_ROUNDS = 4
 

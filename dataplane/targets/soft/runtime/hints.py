@@ -15,7 +15,7 @@ from dataplane.native.intrinsics import (
     wrapping_subtract,
 )
 from dataplane.native.marks import inline
-from dataplane.targets.soft.arena import (
+from dataplane.state.arena import (
     BURST,
     FOUND,
     FRAME_KINDS,
@@ -30,8 +30,8 @@ from dataplane.targets.soft.arena import (
     WATCHER,
     Geometry,
 )
-from dataplane.targets.soft.runtime.entries import notify
-from dataplane.targets.soft.runtime.index import (
+from dataplane.state.kernels.entries import notify
+from dataplane.state.kernels.index import (
     candidates,
     find,
     hash_at,

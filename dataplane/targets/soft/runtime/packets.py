@@ -16,7 +16,7 @@ from dataplane.native.intrinsics import (
 )
 from dataplane.native.marks import Words, inline, outline
 from dataplane.ports.batch import ADDRESS, CAPTURED, LINK, WIRE
-from dataplane.targets.soft.arena import SPARE
+from dataplane.state.arena import SPARE
 from dataplane.targets.soft.frame import (
     AT_LEAST,
     CAPTURED_LENGTH,

@@ -1,6 +1,6 @@
 """Writing a packet's trace, at offset `at` of the arena, and showing it to its observers."""
 
-from dataplane.compiler.anatomy import BUCKETS
+from dataplane.compiler.footprint import BUCKETS
 from dataplane.native.arithmetic import stir
 from dataplane.native.intrinsics import (
     call,
@@ -10,9 +10,9 @@ from dataplane.native.intrinsics import (
     store64,
 )
 from dataplane.native.marks import inline, outline
-from dataplane.targets.soft.arena import Geometry
+from dataplane.state.arena import Geometry
+from dataplane.state.trace import MOST_STEPS, OBSERVERS, STEP_BITS, TRACE
 from dataplane.targets.soft.runtime.packets import length_on_arrival
-from dataplane.targets.soft.trace import MOST_STEPS, OBSERVERS, STEP_BITS, TRACE
 
 
 @inline

@@ -3,11 +3,11 @@
 from typing import Any, NamedTuple
 
 from dataplane.bpf.assembly import Assembly, Value
+from dataplane.bpf.codegen.lowering import Frame, Lowering
 from dataplane.compiler import ir
 from dataplane.compiler.offload import Offload
 from dataplane.language.state.register import Register
-from dataplane.targets.xdp.codegen.lowering import Frame, Lowering
-from dataplane.targets.xdp.codegen.shelves import ShelfUse, is_frozen
+from dataplane.targets.xdp.codegen.tables import TableUse, is_frozen
 from dataplane.targets.xdp.memory import NicLayout
 
 
@@ -38,9 +38,11 @@ class Attempt(Lowering):
         self.to_host = asm.label()
         self._offload, self._had_entry, self._now = offload, had_entry, now
         self._additions: list[_Addition] = []
-        self._shelves = {
-            table: ShelfUse(asm, table, shelf, self.to_host, is_mutable=table in offload.mutable)
-            for table, shelf in layout.shelves.items()
+        self._offload_tables = {
+            table: TableUse(
+                asm, table, offloaded, self.to_host, is_mutable=table in offload.mutable
+            )
+            for table, offloaded in layout.offload_tables.items()
         }
 
     def commit(self) -> None:
@@ -49,16 +51,16 @@ class Attempt(Lowering):
             is_due = asm.test("ne", asm.load(addition.position, shared=True))
             asm.leave_if(asm.both(is_due, is_frozen(asm)), self.to_host)
         onward, unlocking = asm.label(), asm.label()
-        for shelf in self._shelves.values():
-            shelf.secure(unlocking)
+        for offloaded in self._offload_tables.values():
+            offloaded.secure(unlocking)
         asm.jump(onward)
         asm.start(unlocking)
-        for shelf in self._shelves.values():
-            shelf.abandon()
+        for offloaded in self._offload_tables.values():
+            offloaded.abandon()
         asm.jump(self.to_host)
         asm.start(onward)
-        for shelf in self._shelves.values():
-            shelf.commit()
+        for offloaded in self._offload_tables.values():
+            offloaded.commit()
         for register, index, amounts in self._additions:
             with asm.when(asm.test("ne", asm.load(index, shared=True))):
                 position = asm.confined(
@@ -77,11 +79,11 @@ class Attempt(Lowering):
                 key, now = [*map(self.value, node.key)], self._now if node.refresh else None
                 self.assign(
                     node.targets[0],
-                    self._shelves[node.state].look_up(node.side, key, now, self._had_entry),
+                    self._offload_tables[node.state].look_up(node.side, key, now, self._had_entry),
                 )
             case ir.WriteEntry():
                 for leaf, value in zip(node.leaves, node.values, strict=True):
-                    self._shelves[node.state].write(leaf, self.value(value))
+                    self._offload_tables[node.state].write(leaf, self.value(value))
             case ir.WriteRegister():
                 self._add_later(node)
             case _:
@@ -92,11 +94,11 @@ class Attempt(Lowering):
             return 0
         match node:
             case ir.ReadEntry():
-                return self._shelves[node.state].read(node.leaf)
+                return self._offload_tables[node.state].read(node.leaf)
             case ir.ReadKey():
-                return self._shelves[node.state].key_leaf(node.side, node.leaf)
+                return self._offload_tables[node.state].key_leaf(node.side, node.leaf)
             case ir.CountEntries():
-                return self._shelves[node.state].count()
+                return self._offload_tables[node.state].count()
             case ir.ReadRegister() if node.state in self._offload.counters:
                 return 0
         return super().value(node)

@@ -1,8 +1,14 @@
-"""The programs for live ports: an NF's, and the gate's."""
+"""The programs for live ports: an NF's, and admission control's."""
 
 from collections.abc import Mapping
 
+from dataplane.admission.control import state_layout
+from dataplane.admission.program import REASONS, NicAdmission
+from dataplane.bpf import tail_calls
 from dataplane.bpf.assembly import Assembly, Helper, Value
+from dataplane.bpf.codegen import frames
+from dataplane.bpf.codegen.frames import XdpFrame
+from dataplane.bpf.codegen.lowering import Lowering
 from dataplane.bpf.programs import Action
 from dataplane.compiler import ir
 from dataplane.compiler.offload import Offload
@@ -11,15 +17,10 @@ from dataplane.language.hooks import reason_number
 from dataplane.language.packets.common_frames import Shortcut
 from dataplane.language.packets.numbers import Protocol
 from dataplane.language.verdicts import TO_CONTROLLER
-from dataplane.ports.live.layout import MAX_PORTS
-from dataplane.targets.gate.gate import REASONS, NicGate
-from dataplane.targets.gate.host import lobby_layout
-from dataplane.targets.xdp import stations
-from dataplane.targets.xdp.codegen import frames
-from dataplane.targets.xdp.codegen.frames import XdpFrame
-from dataplane.targets.xdp.codegen.lowering import Lowering
+from dataplane.ports.kernel.layout import MAX_PORTS
 from dataplane.targets.xdp.codegen.program import ProgramWriter
 from dataplane.targets.xdp.memory import NicLayout
+from dataplane.targets.xdp.stats import NOWHERE, SHED, VERDICTS, WAY_SIZE, WAYS
 from dataplane.targets.xdp.wiring import Wiring
 
 _PASS, _DROP = int(Action.PASS), int(Action.DROP)
@@ -31,9 +32,9 @@ class BumpWriter(ProgramWriter):
     is_routed = False
 
     def __init__(
-        self, program: ir.Program, offload: Offload, layout: NicLayout, *, has_annex: bool
+        self, program: ir.Program, offload: Offload, layout: NicLayout, *, spills: bool
     ) -> None:
-        super().__init__(program, offload, layout, has_annex=has_annex)
+        super().__init__(program, offload, layout, spills=spills)
         self._wiring = compile_nf(Wiring())
         self._own = _own_variables(self.asm, self._wiring)
         self._is_held_back = self.asm.room("is held back", zeroed=True)
@@ -53,7 +54,7 @@ class BumpWriter(ProgramWriter):
         return _clock(self.asm, Helper.KTIME_GET_COARSE_NS) if self.has_idle_times else 0
 
     def epochs(self) -> list[str]:
-        return [*super().epochs(), _in_lobby(self.asm, "epoch")]
+        return [*super().epochs(), _in_admission(self.asm, "epoch")]
 
     def arrive(self, shortcut: Shortcut, to_host: str) -> None:
         self._run_wiring(shortcut, 0, to_host)
@@ -70,21 +71,21 @@ class BumpWriter(ProgramWriter):
 
     def hand_over(self) -> None:
         asm, note = self.asm, self.asm.own_words("note", _PASS)
-        asm.store(asm.load(self.had_entry, shared=True), note, stations.HAS_ENTRY)
-        asm.store(asm.load(self._is_held_back, shared=True), note, stations.IS_HELD_BACK)
-        asm.go_on_to("stations", stations.GATE)
+        asm.store(asm.load(self.had_entry, shared=True), note, tail_calls.HAS_ENTRY)
+        asm.store(asm.load(self._is_held_back, shared=True), note, tail_calls.IS_HELD_BACK)
+        asm.go_on_to("tail_calls", tail_calls.ADMISSION)
         asm.finish(_PASS)
 
     def finish(self, verdict: Value) -> None:
         asm, reasons = self.asm, self.program.reasons
         size, origin = self.frame.captured_length, asm.load(self._own["origin"])
-        tally = asm.own_words("tally", _DROP)
+        stats = asm.own_words("stats", _DROP)
         with asm.when(asm.expect(asm.test("ne", verdict), False)):
-            _count_way(asm, tally, origin, stations.NOWHERE, size)
+            _count_way(asm, stats, origin, NOWHERE, size)
             code = asm.confined(verdict, len(reasons) + 1)
-            asm.add_to(asm.at(tally, stations.VERDICTS), asm.op("shl", code, 3), 1)
+            asm.add_to(asm.at(stats, VERDICTS), asm.op("shl", code, 3), 1)
             _finish_observed(asm, _DROP, verdict, reasons)
-        _count_way(asm, tally, origin, asm.load(self._own["port"]), size)
+        _count_way(asm, stats, origin, asm.load(self._own["port"]), size)
         action = asm.helper(Helper.REDIRECT, asm.load(self._own["way_out"]), 0)
         _finish_observed(asm, action, 0, [])
 
@@ -109,69 +110,78 @@ class RouterWriter(BumpWriter):
     is_routed = True
 
 
-class _GateLowering(Lowering):
+class _AdmissionLowering(Lowering):
     def value(self, node: ir.Expr) -> Value:
-        if isinstance(node, ir.ReadRegister) and node.state is self.program.states["lobby.tickets"]:
-            return self.asm.op("add", self.asm.add_atomically(_in_lobby(self.asm, "handed"), 1), 1)
+        if (
+            isinstance(node, ir.ReadRegister)
+            and node.state is self.program.states["state.next_sequence"]
+        ):
+            return self.asm.op(
+                "add", self.asm.add_atomically(_in_admission(self.asm, "handed"), 1), 1
+            )
         return super().value(node)
 
 
-def gate_source() -> str:
-    asm, program = Assembly(), compile_nf(NicGate())
+def admission_source() -> str:
+    asm, program = Assembly(), compile_nf(NicAdmission())
     own, note = _own_variables(asm, program), asm.own_words("note", _PASS)
     asm.store(asm.load(asm.CONTEXT, frames.INGRESS_INDEX, 4), own["index"])
-    asm.store(asm.load(note, stations.HAS_ENTRY), own["has_entry"])
-    asm.store(asm.load(note, stations.IS_HELD_BACK), own["is_held_back"])
+    asm.store(asm.load(note, tail_calls.HAS_ENTRY), own["has_entry"])
+    asm.store(asm.load(note, tail_calls.IS_HELD_BACK), own["is_held_back"])
     now = _clock(asm, Helper.KTIME_GET_COARSE_NS)
-    frame = frames.CopiedFrame(asm, lambda: now, asm.at(note, stations.SCRATCH), stations.GLIMPSE)
-    lowering = _GateLowering(asm, program, frame, _places(asm, program, own))
-    lowering.keep_cells_in(asm.at(note, stations.CELLS), stations.MOST_CELLS)
+    frame = frames.CopiedFrame(
+        asm, lambda: now, asm.at(note, tail_calls.SCRATCH), tail_calls.HEAD_SIZE
+    )
+    lowering = _AdmissionLowering(asm, program, frame, _places(asm, program, own))
+    lowering.keep_cells_in(asm.at(note, tail_calls.CELLS), tail_calls.MOST_CELLS)
     lowering.result_of(program.parse)
     verdict = lowering.result_of(program.run)
     with asm.when(asm.test("eq", verdict)):
         asm.finish(_PASS)
-    tally = asm.own_words("tally", _DROP)
+    stats = asm.own_words("stats", _DROP)
     origin = asm.op("urem", asm.load(own["port"]), MAX_PORTS)
-    _count_way(asm, tally, origin, stations.NOWHERE, frame.length)
+    _count_way(asm, stats, origin, NOWHERE, frame.length)
     for number, reason in enumerate(REASONS):
         with asm.when(asm.test("eq", verdict, program.reasons.index(reason) + 1)):
-            asm.add_to(tally, stations.SHED + 8 * number, 1)
+            asm.add_to(stats, SHED + 8 * number, 1)
     _finish_observed(asm, _DROP, verdict, program.reasons)
     return asm.text()
 
 
 def _finish_observed(asm: Assembly, action: Value, verdict: Value, reasons: list[str]) -> None:
-    is_observed = asm.test("ne", asm.load(asm.symbol("told"), stations.IS_OBSERVED))
+    is_observed = asm.test("ne", asm.load(asm.symbol("told"), tail_calls.IS_OBSERVED))
     with asm.when(asm.expect(is_observed, False)):
         note = asm.own_words("note", _DROP)
-        asm.store(action, note, stations.ACTION)
-        for field in (stations.REASON, stations.LENGTH):
+        asm.store(action, note, tail_calls.ACTION)
+        for field in (tail_calls.REASON, tail_calls.LENGTH):
             asm.store(0, note, field)
         for code, reason in enumerate(reasons, 1):
             with asm.when(asm.test("eq", verdict, code)):
-                asm.store(reason_number(reason), note, stations.REASON)
-        asm.go_on_to("stations", stations.HOOKS)
+                asm.store(reason_number(reason), note, tail_calls.REASON)
+        asm.go_on_to("tail_calls", tail_calls.HOOKS)
     asm.finish(action)
 
 
-def _count_way(asm: Assembly, tally: str, origin: Value, port: Value, size: Value) -> None:
-    way = asm.confined(asm.op("add", asm.op("mul", port, MAX_PORTS), origin), stations.WAYS)
-    counts = asm.at(tally, asm.op("mul", way, stations.WAY_SIZE))
+def _count_way(asm: Assembly, stats: str, origin: Value, port: Value, size: Value) -> None:
+    way = asm.confined(asm.op("add", asm.op("mul", port, MAX_PORTS), origin), WAYS)
+    counts = asm.at(stats, asm.op("mul", way, WAY_SIZE))
     asm.add_to(counts, 0, 1)
     asm.add_to(counts, 8, size)
 
 
 def _clock(asm: Assembly, helper: Helper) -> Value:
-    """The lobby's clock is set only to run in virtual time."""
+    """The admission state's clock is set only to run in virtual time."""
     now = asm.variable()
-    asm.store(asm.load(_in_lobby(asm, "clock")), now)
+    asm.store(asm.load(_in_admission(asm, "clock")), now)
     with asm.when(asm.expect(asm.test("eq", asm.load(now)), True)):
-        asm.store(asm.op("add", asm.helper(helper), asm.load(_in_lobby(asm, "clock_offset"))), now)
+        asm.store(
+            asm.op("add", asm.helper(helper), asm.load(_in_admission(asm, "clock_offset"))), now
+        )
     return asm.load(now)
 
 
-def _in_lobby(asm: Assembly, register: str) -> str:
-    return asm.symbol("lobby", lobby_layout().offsets[f"lobby.{register}"])
+def _in_admission(asm: Assembly, register: str) -> str:
+    return asm.symbol("admission", state_layout().offsets[f"state.{register}"])
 
 
 def _own_variables(asm: Assembly, program: ir.Program) -> dict[str, str]:
@@ -180,6 +190,6 @@ def _own_variables(asm: Assembly, program: ir.Program) -> dict[str, str]:
 
 def _places(asm: Assembly, program: ir.Program, own: Mapping[str, Value]) -> dict[object, Value]:
     return {
-        state: own[path] if path in own else _in_lobby(asm, path.removeprefix("lobby."))
+        state: own[path] if path in own else _in_admission(asm, path.removeprefix("state."))
         for path, state in program.states.items()
     }

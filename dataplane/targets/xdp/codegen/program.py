@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from dataplane.bpf.assembly import Assembly, Value
+from dataplane.bpf.codegen.frames import XdpFrame
 from dataplane.bpf.programs import Action
 from dataplane.compiler import ir
 from dataplane.compiler.access import expiring_tables
@@ -11,7 +12,6 @@ from dataplane.compiler.variants import variant_for
 from dataplane.language.packets.common_frames import Shortcut
 from dataplane.targets.xdp import memory
 from dataplane.targets.xdp.codegen.attempt import Attempt
-from dataplane.targets.xdp.codegen.frames import XdpFrame
 from dataplane.targets.xdp.memory import NicLayout
 
 
@@ -19,15 +19,15 @@ class ProgramWriter:
     """For a replay, which tells it each packet's time and length. A subclass adds ports."""
 
     def __init__(
-        self, program: ir.Program, offload: Offload, layout: NicLayout, *, has_annex: bool
+        self, program: ir.Program, offload: Offload, layout: NicLayout, *, spills: bool
     ) -> None:
         self.program, self._offload, self._layout = program, offload, layout
         self.asm = asm = Assembly()
-        if has_annex:
-            asm.open_annex("annex", int(Action.PASS))
+        if spills:
+            asm.open_spill("spill", int(Action.PASS))
         self.memory = asm.symbol("memory")
         self.had_entry = asm.room("had an entry", zeroed=True)
-        self.has_idle_times = not set(expiring_tables(program)).isdisjoint(layout.shelves)
+        self.has_idle_times = not set(expiring_tables(program)).isdisjoint(layout.offload_tables)
         self._to_host = asm.label()
 
     def write(self, shortcuts: Collection[Shortcut]) -> str:

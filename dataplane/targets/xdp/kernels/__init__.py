@@ -1,6 +1,6 @@
 """The host's side of the NIC's memory, in compiled code that suits every NF.
 
-`h` is the address of a `Shelf`, and `n` that of the `Nic`.
+`h` is the address of an `OffloadTable`, and `n` that of the `Nic`.
 """
 
 import functools

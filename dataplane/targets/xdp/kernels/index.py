@@ -1,4 +1,4 @@
-"""A shelf's indexes and its filter. The host alone writes them."""
+"""An offload table's indexes and its filter. The host alone writes them."""
 
 from dataplane.native.intrinsics import (
     divide,
@@ -9,7 +9,6 @@ from dataplane.native.intrinsics import (
     wrapping_multiply,
 )
 from dataplane.native.marks import inline, native
-from dataplane.targets.xdp.books import SHELF
 from dataplane.targets.xdp.memory import (
     BUCKET,
     FILTER_SHIFT,
@@ -18,31 +17,32 @@ from dataplane.targets.xdp.memory import (
     SEED,
     TAG_SHIFT,
 )
+from dataplane.targets.xdp.structs import TABLE
 
 
 @inline
 def entry_at(h: int, place: int) -> int:
-    return load64(h, SHELF.entries) + load64(h, SHELF.stride) * place
+    return load64(h, TABLE.entries) + load64(h, TABLE.stride) * place
 
 
 @inline
 def host_entry(h: int, slot: int) -> int:
-    return load64(h, SHELF.host_entries) + load64(h, SHELF.host_stride) * slot
+    return load64(h, TABLE.host_entries) + load64(h, TABLE.host_stride) * slot
 
 
 @inline
 def slot_of(h: int, on_host: int) -> int:
-    return divide(on_host - load64(h, SHELF.host_entries), load64(h, SHELF.host_stride))
+    return divide(on_host - load64(h, TABLE.host_entries), load64(h, TABLE.host_stride))
 
 
 @inline
 def place_of(h: int, slot: int) -> int:
-    return load32(load64(h, SHELF.places), 4 * slot)
+    return load32(load64(h, TABLE.places), 4 * slot)
 
 
 @native
 def digest_of(h: int, keys: int, side: int) -> int:
-    digest, count = load64(load64(h, SHELF.memory), SEED), load64(h, SHELF.key_words)
+    digest, count = load64(load64(h, TABLE.memory), SEED), load64(h, TABLE.key_words)
     for word in range(side * count, (side + 1) * count):
         digest = wrapping_multiply(digest ^ load64(keys, 8 * word), HASH_FACTOR)
         digest ^= shift_right(digest, 32)
@@ -51,8 +51,8 @@ def digest_of(h: int, keys: int, side: int) -> int:
 
 @inline
 def filter_cell(h: int, keys: int, side: int) -> int:
-    cell = shift_right(digest_of(h, keys, side), FILTER_SHIFT) & load64(h, SHELF.filter_mask)
-    return load64(h, SHELF.filter) + cell
+    cell = shift_right(digest_of(h, keys, side), FILTER_SHIFT) & load64(h, TABLE.filter_mask)
+    return load64(h, TABLE.filter) + cell
 
 
 @native
@@ -63,7 +63,7 @@ def link(h: int, keys: int, side: int, place: int) -> bool:
     for lane in range(bucket + 4 * LANES - 4, bucket - 4, -4):
         if load32(lane, 0) == 0:
             free = lane
-        elif load32(lane, 0) ^ tag <= load64(h, SHELF.place_mask):
+        elif load32(lane, 0) ^ tag <= load64(h, TABLE.place_mask):
             return False
     if free == 0 or tag == 0:
         return False
@@ -82,6 +82,6 @@ def unlink(h: int, keys: int, side: int, place: int) -> None:
 @inline
 def _home(h: int, keys: int, side: int) -> tuple[int, int]:
     digest = digest_of(h, keys, side)
-    index = load64(h, SHELF.first_index) + side * load64(h, SHELF.index_size)
-    tag = digest >> TAG_SHIFT & (0xFFFFFFFF ^ load64(h, SHELF.place_mask))
-    return index + BUCKET * shift_right(digest, load64(h, SHELF.bucket_shift)), tag
+    index = load64(h, TABLE.first_index) + side * load64(h, TABLE.index_size)
+    tag = digest >> TAG_SHIFT & (0xFFFFFFFF ^ load64(h, TABLE.place_mask))
+    return index + BUCKET * shift_right(digest, load64(h, TABLE.bucket_shift)), tag

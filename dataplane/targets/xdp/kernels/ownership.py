@@ -13,11 +13,11 @@ from dataplane.native.intrinsics import (
     synchronise,
 )
 from dataplane.native.marks import inline, native
-from dataplane.targets.soft.arena import COUNT, JOURNAL_LENGTH, NOW
-from dataplane.targets.soft.runtime.journal import commit, put32
-from dataplane.targets.xdp.books import NIC, SHELF
+from dataplane.state.arena import COUNT, JOURNAL_LENGTH, NOW
+from dataplane.state.kernels.journal import commit, put32
 from dataplane.targets.xdp.kernels.index import entry_at, host_entry, unlink
 from dataplane.targets.xdp.memory import HOST_SLOT, KEYS, SEEN, WITH_HOST
+from dataplane.targets.xdp.structs import NIC, TABLE
 
 #: A filter's cell that has reached this stays there.
 SATURATED = 255
@@ -25,7 +25,7 @@ SATURATED = 255
 
 @inline
 def push(h: int, items: int, count: int, item: int) -> None:
-    """Add to one of the shelf's lists, given the offsets of its address and its length."""
+    """Add to one of the offload table's lists, given the offsets of its address and its length."""
     store32(load64(h, items), 4 * load64(h, count), item)
     store64(h, count, load64(h, count) + 1)
 
@@ -40,35 +40,35 @@ def borrow(h: int, place: int) -> None:
     version = load64(entry, 0) & -2
     while exchange(entry, version, version + 1) != version:
         version = load64(entry, 0) & -2
-    s, journal, on_host = load64(h, SHELF.arena), load64(h, SHELF.journal), host_entry(h, slot)
+    s, journal, on_host = load64(h, TABLE.arena), load64(h, TABLE.journal), host_entry(h, slot)
     is_between_packets = load64(s, JOURNAL_LENGTH) == 0
-    value, target = entry + load64(h, SHELF.value), on_host + load64(h, SHELF.host_value)
-    for offset in range(0, load64(h, SHELF.value_size), 4):
+    value, target = entry + load64(h, TABLE.value), on_host + load64(h, TABLE.host_value)
+    for offset in range(0, load64(h, TABLE.value_size), 4):
         put32(s, journal, target + offset, load32(value, offset))
     if is_between_packets:
         commit(s, journal)
     copy_time(h, entry, on_host)
     store32(entry, HOST_SLOT, slot | WITH_HOST)
-    push(h, SHELF.borrowed, SHELF.borrowed_count, place)
-    store64(load64(h, SHELF.nic), NIC.is_unsettled, 1)
+    push(h, TABLE.borrowed, TABLE.borrowed_count, place)
+    store64(load64(h, TABLE.nic), NIC.is_unsettled, 1)
 
 
 @inline
 def copy_time(h: int, entry: int, on_host: int) -> None:
-    field = load64(h, SHELF.host_seen)
+    field = load64(h, TABLE.host_seen)
     if field:
-        seen = smaller(load64(entry, SEEN), load64(load64(h, SHELF.arena), NOW))
+        seen = smaller(load64(entry, SEEN), load64(load64(h, TABLE.arena), NOW))
         store64(on_host, field, larger(load64(on_host, field), seen))
 
 
 @native
 def lend(h: int, place: int, slot: int) -> None:
     """Give the NIC an entry whose version is odd."""
-    entry, value = entry_at(h, place), host_entry(h, slot) + load64(h, SHELF.host_value)
-    move_memory(entry + load64(h, SHELF.value), value, load64(h, SHELF.value_size))
+    entry, value = entry_at(h, place), host_entry(h, slot) + load64(h, TABLE.host_value)
+    move_memory(entry + load64(h, TABLE.value), value, load64(h, TABLE.value_size))
     store32(entry, HOST_SLOT, slot)
     version = (load64(entry, 0) | 1) + 1
-    store64(load64(h, SHELF.copied), 8 * place, version)
+    store64(load64(h, TABLE.copied), 8 * place, version)
     synchronise()
     store64(entry, 0, version)
 
@@ -77,17 +77,17 @@ def lend(h: int, place: int, slot: int) -> None:
 def take_back(h: int, place: int) -> None:
     borrow(h, place)
     entry = entry_at(h, place)
-    store32(load64(h, SHELF.places), 4 * (load32(entry, HOST_SLOT) ^ WITH_HOST), 0)
+    store32(load64(h, TABLE.places), 4 * (load32(entry, HOST_SLOT) ^ WITH_HOST), 0)
     vacate(h, place)
 
 
 @native
 def vacate(h: int, place: int) -> None:
     entry = entry_at(h, place)
-    for side in range(load64(h, SHELF.sides)):
+    for side in range(load64(h, TABLE.sides)):
         unlink(h, entry + KEYS, side, place)
     store32(entry, HOST_SLOT, 0)
-    push(h, SHELF.free, SHELF.free_count, place)
+    push(h, TABLE.free, TABLE.free_count, place)
 
 
 @inline
@@ -101,20 +101,20 @@ def settle(n: int) -> int:
     """Between packets: let the NIC see all that the host has done."""
     if load64(n, NIC.is_unsettled):
         store64(n, NIC.is_unsettled, 0)
-        for number in range(load64(n, NIC.shelf_count)):
-            _settle(load64(n, NIC.shelves) + SHELF.size * number)
+        for number in range(load64(n, NIC.table_count)):
+            _settle(load64(n, NIC.offload_tables) + TABLE.size * number)
     return 0
 
 
 @inline
 def _settle(h: int) -> None:
-    for number in range(load64(h, SHELF.borrowed_count)):
-        place = load32(load64(h, SHELF.borrowed), 4 * number)
+    for number in range(load64(h, TABLE.borrowed_count)):
+        place = load32(load64(h, TABLE.borrowed), 4 * number)
         slot = load32(entry_at(h, place), HOST_SLOT)
         if slot:
             lend(h, place, slot ^ WITH_HOST)
-    for number in range(load64(h, SHELF.deferred_count)):
-        count_down(load64(h, SHELF.deferred + 8 * number))
-    store64(load64(h, SHELF.host_count), 0, load64(load64(h, SHELF.header), COUNT))
-    store64(h, SHELF.borrowed_count, 0)
-    store64(h, SHELF.deferred_count, 0)
+    for number in range(load64(h, TABLE.deferred_count)):
+        count_down(load64(h, TABLE.deferred + 8 * number))
+    store64(load64(h, TABLE.host_count), 0, load64(load64(h, TABLE.header), COUNT))
+    store64(h, TABLE.borrowed_count, 0)
+    store64(h, TABLE.deferred_count, 0)

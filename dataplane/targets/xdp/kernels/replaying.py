@@ -7,11 +7,11 @@ from dataplane.language.packets.numbers import Link
 from dataplane.native.intrinsics import call, load16, load32, load64, store16, store64
 from dataplane.native.marks import inline, native
 from dataplane.ports import batch
-from dataplane.targets.soft.arena import NOW
+from dataplane.state.arena import NOW
 from dataplane.targets.soft.runtime.packets import length_on_arrival
-from dataplane.targets.xdp.books import NIC
 from dataplane.targets.xdp.kernels.ownership import settle
 from dataplane.targets.xdp.memory import LENGTH, TIME, VERDICT
+from dataplane.targets.xdp.structs import NIC
 
 _ETHERNET, _PASS = int(Link.ETHERNET), int(Action.PASS)
 _SHORTEST = min(shortcut.size for shortcut in NIC_SHORTCUTS)

@@ -1,1 +1,0 @@
-"""Hooks on interfaces and deployments: attaching them, reading them, and their samples."""

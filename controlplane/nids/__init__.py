@@ -1,1 +1,0 @@
-"""Flow records, and the DDoS defence that is built on them."""

@@ -1,1 +1,0 @@
-"""Device files and plans on disk, and what a user is told of them."""

@@ -1,0 +1,1 @@
+"""The one runtime that serves replays and deployments."""

@@ -1,0 +1,1 @@
+"""Admission control: shedding packets before they reach an overloaded host tier."""

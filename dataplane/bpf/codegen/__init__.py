@@ -1,0 +1,1 @@
+"""The IR as BPF, for NFs and hooks alike."""

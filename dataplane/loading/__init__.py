@@ -1,0 +1,1 @@
+"""Finding an NF, reading its settings, and making an instance of it."""

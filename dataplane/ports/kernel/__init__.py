@@ -1,0 +1,1 @@
+"""Linux interfaces as ports, through packet sockets."""

@@ -1,1 +1,0 @@
-"""Linux interfaces as ports."""

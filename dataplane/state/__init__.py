@@ -1,0 +1,1 @@
+"""An NF's state in memory and on disk, and its handover between versions."""

@@ -1,0 +1,1 @@
+"""Hash tables, their deadlines and the journal, in compiled code."""

@@ -1,1 +1,0 @@
-"""Overload: the gate that packets pass on their way to the host tier."""
