@@ -42,7 +42,8 @@ class Banning(lateen.Controller[Autoban]):
 
     def start(self, state: int | None) -> None:
         self.bans, file = state or 0, self.nf.config.friends
-        self.friends = set(map(lateen.address, Path(file).read_text().split() if file else ()))
+        text = Path(file).read_text("utf-8-sig") if file else ""
+        self.friends = set(map(lateen.address, text.split()))
 
     def tick(self, now: int) -> None:
         self.runtime.sync()

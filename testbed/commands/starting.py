@@ -25,7 +25,7 @@ def new(
 
     folder, module = Path(name).parent, re.sub(r"[-\s]+", "_", Path(name).name.removesuffix(".py"))
     if not re.fullmatch(r"[A-Za-z]\w{0,62}", module, re.ASCII) or keyword.iskeyword(module):
-        raise LateenError(f"an NF's name has letters, digits and underscores, unlike `{name}`")
+        raise LateenError(f"`{name}` cannot name a Python module. Try a name such as port_guard.")
     if not (folder / f"{module}.py").exists() and importlib.util.find_spec(module):
         raise LateenError(f"Python has a module `{module}` already. Choose another name.")
     title = "".join(word[:1].upper() + word[1:] for word in module.split("_"))
