@@ -34,6 +34,8 @@ class StateHandover:
         self._new_file: Path | None = scratch / STATE_FILE
         if self._former_file.exists() and not self.file.exists():
             self._former_file.rename(self.file)
+        # Loaded now, and not while packets wait.
+        self._pinning = [kind for kind in choice.installed().values() if kind.is_pinned]
         #: What the last version left running on its NIC.
         self.leftover: Leftover | None = None
         self._imported: StateImport | None = None
@@ -65,8 +67,7 @@ class StateHandover:
     ) -> tuple[list[str], Holdings]:
         """Return what was not kept, and the NIC's `holdings` by their new slots."""
         state, stages, former = store.state, stages_of(engine.nf), self._read(check=not is_whole)
-        pinning = (kind for kind in choice.installed().values() if kind.is_pinned)
-        self.leftover = next(filter(None, (kind.leftover(self._home) for kind in pinning)), None)
+        self.leftover = next(filter(None, (k.leftover(self._home) for k in self._pinning)), None)
         resident, pinned = holdings
         if self.leftover and former:
             resident = self.leftover.recover(former, self.clock.now()) | resident

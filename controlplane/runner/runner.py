@@ -36,7 +36,7 @@ from dataplane.targets.choice import advice_to_add_nic
 from dataplane.targets.site import Site
 
 Result = TypeVar("Result")
-#: Seconds between looks at a port that has no descriptor to wait on.
+#: Seconds between polls of a port that has no descriptor to wait on.
 _POLLING = 0.001
 
 

@@ -123,7 +123,7 @@ def _by_signature(
     while weights.sum() >= max(_OVERDUE, (1 - _NEARLY_ALL) * whole):
         mask, value = _signature(seen, weights)
         if room <= 0:
-            # The attack keeps changing its looks.
+            # The attack keeps changing its signature.
             mask, value = MASKS["protocol"], value & MASKS["protocol"]
         has_lookalikes = mask == MASKS["protocol"] or (case.peers.traits & mask == value).any()
         kind = LIMIT if must_limit or has_lookalikes else SIGNATURE

@@ -49,7 +49,7 @@ class TrainingSet:
     """The looks at benign traffic. Past a limit, it keeps an even sample of the windows."""
 
     def __init__(self) -> None:
-        #: The looks of each window.
+        #: The snapshots of each window.
         self.windows: list[list[Window]] = []
         self.count = self.seconds = 0
         self._current: list[Window] = []

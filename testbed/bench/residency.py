@@ -77,16 +77,16 @@ def zipf(exponent: float, count: int, phases: int = 4) -> Load:
     """Each phase ranks the flows afresh. Within it some are replaced, and there are two scans."""
     random, length = np.random.default_rng(1), PHASE * count // 100
     popularity = np.cumsum(np.arange(1.0, count + 1) ** -exponent)
-    living, unborn, parts = np.arange(count), count, []
+    active, next_id, parts = np.arange(count), count, []
     for _ in range(phases):
-        living, heirs = random.permutation(living), unborn + np.arange(count)
-        deaths = random.integers(int(length / _CHURN), size=count)
+        active, replacements = random.permutation(active), next_id + np.arange(count)
+        ends = random.integers(int(length / _CHURN), size=count)
         ranks = np.searchsorted(popularity, random.random(length) * popularity[-1])
-        flows = np.where(np.arange(length) < deaths[ranks], living[ranks], heirs[ranks])
-        living, unborn = np.where(deaths < length, heirs, living), unborn + count
+        flows = np.where(np.arange(length) < ends[ranks], active[ranks], replacements[ranks])
+        active, next_id = np.where(ends < length, replacements, active), next_id + count
         for start in (length // 4, 3 * length // 4):
             scan = np.arange(start, start + int(_SCANS * length), 2)
-            flows[scan], unborn = unborn + np.arange(len(scan)), unborn + len(scan)
+            flows[scan], next_id = next_id + np.arange(len(scan)), next_id + len(scan)
         parts.append(flows)
     flows = np.concatenate(parts)
     return Load(f"Zipf {exponent}", count // 100, flows, lambda: batches_of(flows))

@@ -222,7 +222,7 @@ def test_a_sketchs_ranking_follows_an_update(client):
         return [row["packets"] for row in rows]
 
     flows = [udp(("10.0.0.1", port), ("10.0.0.2", 53)) for port in range(1, 5)]
-    client.deploy("sketch", settings={"width": 64, "top": 4})
+    client.deploy("sketch", "sketch", {"width": 64, "top": 4})
     client.inject("sketch", [flow for count, flow in enumerate(flows, 1) for _ in range(count)])
     client.update("sketch", {"top": 2})
     assert ranking() == [4, 3]

@@ -61,7 +61,9 @@ def test_a_tail_of_zeros_is_no_packets(folder, content):
 
 @pytest.mark.parametrize("ending", [signal.SIGHUP, signal.SIGTERM, signal.SIGINT, signal.SIGQUIT])
 def test_a_signal_leaves_no_partial_file(folder, ending):
-    with subprocess.Popen([LATEEN, *REPLAY, "-", "-o", "out.pcap"], stdin=subprocess.PIPE) as child:
+    # A shell starts its background jobs with some of these ignored.
+    command = ["env", "--default-signal", LATEEN, *REPLAY, "-", "-o", "out.pcap"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as child:
         child.stdin.write(CAPTURE)
         child.stdin.flush()
         eventually(lambda: list(folder.glob(".*.partial")))
