@@ -26,8 +26,8 @@ class Program(NamedTuple):
 
     process: int
     advance: int
-    #: Called between bursts, with the time, the oldest waiting frame's age and the frames taken.
-    #: It returns how many to take next.
+    #: Called between bursts, with the time, the oldest waiting frame's age, the frames taken, and
+    #: whether frames have stopped arriving. It returns how many to take next.
     review: int
     arena: int
     spare_word: int

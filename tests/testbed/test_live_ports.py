@@ -207,6 +207,14 @@ def test_a_full_ring_is_counted(lab):
     assert counters.packets == 40_000
     assert counters.drops == {"receive queue full": 40_000 - counters.forwarded}
 
+    # A burst that is over is no overload, even if the host works it off more slowly than it came.
+    client.overload("nf", {"slowdown_us": 100})
+    os.kill(pid, signal.SIGSTOP)
+    for _ in range(3000):
+        inside.send(frame)
+    os.kill(pid, signal.SIGCONT)
+    assert counters_at_rest(client, "nf").forwarded == counters.forwarded + 3000
+
 
 def test_routed_ports_follow_the_kernels_routes_and_neighbours(lab):
     need_program("ping")

@@ -30,7 +30,7 @@ _LONGEST_DELAY = 4 * SECOND
 
 
 @native
-def review(d: int, now: int, oldest: int, taken: int) -> int:
+def review(d: int, now: int, oldest: int, taken: int, is_draining: int) -> int:
     """Between bursts, with the age of the oldest waiting frame, and the frames taken last time.
 
     Return the most frames to take next. A long burst would make the queue's length lurch.
@@ -50,7 +50,7 @@ def review(d: int, now: int, oldest: int, taken: int) -> int:
     limit = load32(load64(d, CONTEXT.target), 0) * (ESTABLISHED if level else 1)
     if not load64(d, CONTEXT.is_enabled):
         _enter(d, now, level, _CALM)
-    elif level < _ESTABLISHED_FLOWS and _is_standing(d, now, delay, limit):
+    elif level < _ESTABLISHED_FLOWS and _is_standing(d, now, delay, limit) and not is_draining:
         _enter(d, now, level, level + 1)
     elif level and delay < limit and now - _last_shed(d, level) > RECOVERY:
         _enter(d, now, level, level - 1)

@@ -18,10 +18,12 @@ from dataplane.native.intrinsics import (
 from dataplane.native.marks import inline, native
 from dataplane.ports.kernel.layout import LOOP, PORT
 from dataplane.ports.kernel.native.context import libc, port_at
-from dataplane.ports.kernel.native.receiving import oldest_arrival, serve
+from dataplane.ports.kernel.native.receiving import newest_arrival, oldest_arrival, serve
 
 # Waking takes longer than this, so after a packet the loop looks for the next one for so long.
 _SPIN_NANOSECONDS = 50_000
+# A queue that no frame has joined for so long is draining, however old its frames grow.
+_SILENCE = SECOND // 100
 # How late an entry may expire while no packets come.
 _SLEEP_MILLISECONDS = 100
 
@@ -79,7 +81,14 @@ def _review(m: int, ports: int, now: int, taken: int) -> int:
         arrival = oldest_arrival(port_at(m, number))
         if arrival:
             longest = larger(larger(longest, 1), _read_clock(m, CLOCK_REALTIME) - arrival)
-    return call(load64(m, LOOP.review), load64(m, LOOP.arena), now, longest, taken, 0, 0)
+    is_draining = 0
+    if longest > _SILENCE:
+        newest = 0
+        for number in range(ports):
+            newest = larger(newest, newest_arrival(port_at(m, number)))
+        if _read_clock(m, CLOCK_REALTIME) - newest > _SILENCE:
+            is_draining = 1
+    return call(load64(m, LOOP.review), load64(m, LOOP.arena), now, longest, taken, is_draining, 0)
 
 
 @inline

@@ -65,7 +65,22 @@ def _slot_at(port: int, distance: int) -> int:
 @inline
 def oldest_arrival(port: int) -> int:
     """When the first waiting frame came, by the time of day, or 0."""
-    slot = _slot_at(port, 0)
+    return _arrival(_slot_at(port, 0))
+
+
+@inline
+def newest_arrival(port: int) -> int:
+    """Likewise of the last. Waiting frames lie together, so a binary search finds it."""
+    distance, step = 0, FRAMES >> 1
+    while step:
+        if load32(_slot_at(port, distance + step), _STATUS) & _IS_OURS:
+            distance += step
+        step >>= 1
+    return _arrival(_slot_at(port, distance))
+
+
+@inline
+def _arrival(slot: int) -> int:
     if load32(slot, _STATUS) & _IS_OURS == 0:
         return 0
     synchronise()
