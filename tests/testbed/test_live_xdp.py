@@ -79,8 +79,10 @@ def test_updates_and_a_killed_daemon_lose_no_resident_packet(lab):
     near.connect((scenario.service, 7))
 
     def echo():
-        near.send(b"?")
-        far.sendto(*far.recvfrom(1))
+        # As TCP does, both ends confirm their neighbour. ARP is no resident flow.
+        near.send(b"?", socket.MSG_CONFIRM)
+        asked, sender = far.recvfrom(1)
+        far.sendto(asked, socket.MSG_CONFIRM, sender)
         assert near.recv(1) == b"?"
 
     eventually(lambda: echo() or all(e["where"] == "nic" for e in sessions_to(client, 7)))
