@@ -219,7 +219,7 @@ def test_apply_is_idempotent(client, tmp_path):
 def test_a_sketchs_ranking_follows_an_update(client):
     def ranking():
         (rows,) = client.report("sketch").values()
-        return [row["packets"] for row in rows]
+        return [row["packets (estimated)"] for row in rows]
 
     flows = [udp(("10.0.0.1", port), ("10.0.0.2", 53)) for port in range(1, 5)]
     client.deploy("sketch", "sketch", {"width": 64, "top": 4})
