@@ -26,7 +26,7 @@ from dataplane.targets.site import Site
 
 if TYPE_CHECKING:
     from controlplane.residency.manager import Holdings, Residency
-    from dataplane.admission.control import AdmissionControl
+    from dataplane.admission.control import AdmissionControl, Established
     from dataplane.hooks.tap import HookTap
 
 #: Seconds between periodic tasks: without ports, with them, and in overload.
@@ -45,6 +45,8 @@ class Handover:
     #: What each stage's controller returned as it stopped.
     controllers: dict[str, bytes] = field(default_factory=dict)
     holdings: "Holdings" = field(default_factory=lambda: ({}, {}))
+    #: Without them, the backlog of the pause could be shed as new flows.
+    established: "Established | None" = None
     #: The episodes of overload so far.
     overload: Any = None
 
@@ -99,6 +101,8 @@ class Runtime:
 
     def forward(self) -> None:
         if admission := self.admission:
+            if self._handover.established:
+                admission.take_in(self._handover.established)
             admission.guard()
             admission.state.clock_offset[0] = self._clock_offset
             if self.tier:
@@ -124,6 +128,7 @@ class Runtime:
         handover.controllers = self._stopped = self.controllers.stop()
         if self.admission:
             self.admission.stand_down()
+            handover.established = self.admission.established()
         if self.tier and self.residency:
             self.tier.pause()
             handover.holdings = self.residency.holdings()

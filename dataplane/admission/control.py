@@ -7,6 +7,9 @@ import secrets
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from dataplane.admission import kernels
 from dataplane.admission.program import REASONS, HostAdmission
 from dataplane.admission.state import Level, TrafficClass
@@ -26,6 +29,14 @@ class StateLayout(NamedTuple):
     #: By each register's path from admission control.
     offsets: dict[str, int]
     reasons: list[str]
+
+
+class Established(NamedTuple):
+    """The Bloom filter of established flows: its salt, and its words that are not zero."""
+
+    salt: int
+    places: NDArray[Any]
+    words: NDArray[Any]
 
 
 @functools.cache
@@ -77,6 +88,20 @@ class AdmissionControl:
     def stand_down(self) -> None:
         """Shed nothing until overload is next detected."""
         self.state.level[0] = Level.CALM
+
+    def established(self) -> Established:
+        places = np.flatnonzero(words := self._filter())
+        return Established(self.state.salt[0], places, words[places])
+
+    def take_in(self, established: Established) -> None:
+        """Before `guard`. Under XDP the last version may have had this very memory."""
+        if established.salt != self.state.salt[0]:
+            self.state.salt[0], words = established.salt, self._filter()
+            words[:] = 0
+            words[established.places] = established.words
+
+    def _filter(self) -> NDArray[np.uint64]:
+        return np.frombuffer(self.state._known._memory, np.uint64)
 
     def set_policy(
         self, *, is_enabled: bool, target: int, classes: Sequence[TrafficClass], drag: int = 0

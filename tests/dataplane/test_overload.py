@@ -114,3 +114,12 @@ def test_established_flows_outlast_a_real_flood_which_tail_drop_lets_in(target, 
     assert play(target, streams)[1][0].mean() >= 0.99
     if target == "soft":
         assert play(target, streams, {"shed": False})[1][0].mean() < 0.9
+
+
+def test_the_next_version_knows_which_flows_are_established():
+    old, new = (play("soft", [steady(0.5, 0, 0.5, flows)])[0] for flows in (500, 5))
+    new.admission.state.salt[0] = 2
+    new.admission.take_in(old.admission.established())
+    assert new.admission.state.salt[0] == 1
+    assert (new.admission.state._known.array() == old.admission.state._known.array()).all()
+    assert np.count_nonzero(new.admission.state._known.array()) > 900
