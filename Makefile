@@ -1,17 +1,18 @@
 PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
 # The programs that tests and benchmarks compare Lateen with.
-PEERS := tshark tcpreplay libdpdk-dev pkg-config gcc clang nftables chromium \
-	curl iperf3 iputils-ping ethtool prometheus openssl systemd \
-	etcd-server vde2 vdeplug meson gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+PEERS := tshark tcpreplay libdpdk-dev dpdk-dev openvswitch-switch-dpdk pkg-config \
+	gcc clang nftables chromium curl iperf3 iputils-ping ethtool prometheus openssl systemd \
+	nfdump tayga keepalived logrotate rsyslog etcd-server vde2 vdeplug meson gcc-aarch64-linux-gnu libc6-dev-arm64-cross \
+	iproute2 kmod busybox-static qemu-system-x86 $(if $(LATEEN_THOROUGH),qemu-system-arm qemu-user mmdebstrap)
 # Those that Debian lacks.
-CONDA_PEERS := grpcurl kubernetes-server kubernetes-client
+CONDA_PEERS := grpcurl kubernetes-server kubernetes-client kubernetes-helm
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 # Debian's packages are installed while Python's are.
 MAKEFLAGS += --jobs=2 --output-sync=none
 
-.PHONY: demo test test-all lint peers api clean
+.PHONY: demo test test-all lint peers api manifests clean
 
 demo: .venv/installed
 	$(BIN)/lateen generate -o sample.pcap --packets 1M --flows 10k --replies 0.4 \
@@ -30,7 +31,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-peers: build/tools/bin/kube-apiserver
+peers: build/tools/bin/helm build/p4runtime-shell/installed
 	@if ! command -v apt-get >/dev/null; then \
 		echo "Tests that need these are skipped unless they are installed: $(PEERS)"; \
 	elif ! dpkg -s $(PEERS) >/dev/null 2>&1; then \
@@ -38,10 +39,16 @@ peers: build/tools/bin/kube-apiserver
 		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(PEERS); \
 	fi
 
-build/tools/bin/kube-apiserver:
+build/tools/bin/helm:
 	@if command -v micromamba >/dev/null; then \
 		micromamba create --quiet --yes --prefix $(CURDIR)/build/tools -c conda-forge $(CONDA_PEERS); \
 	else echo "Without micromamba, tests that need these are skipped unless they are installed: $(CONDA_PEERS)"; fi
+
+# It needs an older protobuf than Lateen does.
+build/p4runtime-shell/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile p4runtime-shell==0.0.6
+	touch $@
 
 API_OUT ?= .
 api:
@@ -50,6 +57,10 @@ api:
 		controlplane/api/control.proto controlplane/api/netmon.proto
 	$(BIN)/python -m grpc_tools.protoc -Inf/nids/remote=proto/lateen/v1 \
 		--python_out=$(API_OUT) --pyi_out=$(API_OUT) nf/nids/remote/detector.proto
+
+MANIFESTS_OUT ?= packaging/kubernetes/lateen.yaml
+manifests:
+	PATH="$$PATH:build/tools/bin" helm template lateen packaging/helm --namespace lateen --include-crds > $(MANIFESTS_OUT)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -16,6 +16,10 @@ class NotFoundError(LateenError):
     """A request names something that does not exist."""
 
 
+class NoRoomError(LateenError):
+    """A change of live settings does not fit the code or the state that is running."""
+
+
 def size_text(count: float) -> str:
     for unit in ("B", "KiB", "MiB"):
         if count < 1024:

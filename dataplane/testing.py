@@ -7,6 +7,7 @@ assert result.packet[IP].src == "203.0.113.1"
 
 import functools
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -19,8 +20,10 @@ from dataplane.errors import LateenError
 from dataplane.language.bits import SECOND
 from dataplane.language.function import NetworkFunction
 from dataplane.language.packets.numbers import Link
+from dataplane.language.port_map import PortMap, current_ports, made_for, roles_of
 from dataplane.loading.configured import ConfiguredNf
 from dataplane.ports.batch import Batch, Frame
+from dataplane.ports.departures import port_for, senders_of
 from dataplane.targets.choice import REFERENCE
 
 __all__ = ["Harness", "Result"]
@@ -51,6 +54,19 @@ class Result:
     #: What was forwarded, as bytes and in the form in which it was sent. None for a drop.
     data: bytes | None
     packet: Any
+    #: The port that it left by.
+    port: int | None = None
+    #: The further packets that the NF made of it, which left before it or were dropped.
+    copies: tuple["Result", ...] = ()
+
+    @property
+    def by_port(self) -> dict[int | None, list[Any]]:
+        """The packet and its copies, as they left by each port."""
+        left: dict[int | None, list[Any]] = {}
+        for each in (*self.copies, self):
+            if each.forwarded:
+                left.setdefault(each.port, []).append(each.packet)
+        return left
 
     @property
     def forwarded(self) -> bool:
@@ -74,20 +90,32 @@ class Harness(Generic[Function]):
     ) -> None:
         """`function` is a class, or a name, chain or path as on the command line."""
         if isinstance(function, type) and issubclass(function, NetworkFunction):
-            self.nf: Function = function(function.Config(**settings))
+            with made_for(ports := current_ports().with_roles(roles_of(function))):
+                self.nf: Function = function(function.Config(**settings))
+            self.nf._port_map = ports
         else:
             self.nf = ConfiguredNf(function, settings).build()  # type: ignore[assignment]
-        self._engine = targets.start(self.nf, target, seed)
+        self._engine = targets.start(self.nf, target, seed, is_brief=True)
         self._time = 0
         #: When scapy made the last packet that had no time of its own, and the clock then.
         self._unstamped = 0, 0
+
+    @classmethod
+    def on_ports(
+        cls, roles: Iterable[str | int], function: Any, /, **arguments: Any
+    ) -> "Harness[Any]":
+        """With these ports, by role or number, where there are otherwise 1 and 2."""
+        with made_for(PortMap([*map(str, roles)], is_closed=True)):
+            return cls(function, **arguments)
 
     def wait(self, seconds: float) -> None:
         """Let time pass. Entries that are due expire before the next packet."""
         self._time += round(seconds * SECOND)
 
-    def send(self, packet: Any, wire_length: int | None = None) -> Result:
-        """Process a scapy packet, or an Ethernet frame's bytes.
+    def send(
+        self, packet: Any, wire_length: int | None = None, *, port: str | int | None = None
+    ) -> Result:
+        """Process a scapy packet, or an Ethernet frame's bytes, from a port or else the first.
 
         The clock moves on to the packet's `time`, if it was given one or read from a capture.
         """
@@ -95,12 +123,20 @@ class Harness(Generic[Function]):
         if link is None:
             raise LateenError(f"a packet begins with one of {', '.join(_LINKS)}")
         self._follow(getattr(packet, "time", None))
-        batch = Batch.of([Frame(bytes(packet), self._time, link, wire_length)])
+        ports = self._engine.ports
+        ingress = ports.first if port is None else ports.require(port)
+        batch = Batch.of([Frame(bytes(packet), self._time, link, wire_length, ingress)])
+        (sender,), (own,) = senders_of(batch), batch
         self._engine.process(batch)
-        (descriptor,) = batch
-        if descriptor.verdict:
-            return Result(self._engine.reasons[descriptor.verdict - 1], None, None)
-        return Result(None, descriptor.data, _dissect(type(packet), link, descriptor.data))
+
+        def result_of(data: bytes, way: int, verdict: int, *copies: Result) -> Result:
+            if verdict:
+                return Result(self._engine.reasons[verdict - 1], None, None, None, copies)
+            left_by = port_for(ports, way, ingress, data, sender)
+            return Result(None, data, _dissect(type(packet), link, data), left_by, copies)
+
+        copies = (result_of(each.data, each.way, each.verdict) for each in batch.copies_of(own))
+        return result_of(own.data, own.way, own.verdict, *copies)
 
     @property
     def drops(self) -> dict[str, int]:

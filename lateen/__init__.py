@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from dataplane.targets.target import Target as Target
     from dataplane.testing import Harness as Harness
     from lateen import client as client
+    from lateen import p4 as p4
     from lateen import ports as ports
     from lateen import targets as targets
     from lateen import testing as testing
@@ -31,7 +32,7 @@ else:
         "plan": "testbed.planning",
         "replay": "testbed.replay",
     }
-    _MODULES = ("client", "gnn", "native", "ports", "rpc", "targets", "testing")
+    _MODULES = ("client", "gnn", "native", "p4", "ports", "rpc", "targets", "testing")
 
     def __getattr__(name: str) -> object:
         if name in _MODULES:

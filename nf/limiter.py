@@ -1,6 +1,6 @@
 """A rate limiter: one token bucket for each source or flow."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -57,7 +57,9 @@ class Limiter(NetworkFunction):
         # By then a bucket is full again, and so no different from a new one.
         refill = self.rate.burst / config.rate + 1
         key = Address if config.per == "source" else Flow
-        self.buckets = Table(key, TokenBucket, size=config.buckets, idle=refill)
+        # A source has one bucket at most, so only flows can crowd others out.
+        holder: Any = sender if config.per == "flow" else None
+        self.buckets = Table(key, TokenBucket, size=config.buckets, idle=refill, holder=holder)
 
     def process(self, packet: Packet) -> Verdict:
         if not packet.ip.valid:
@@ -72,3 +74,7 @@ class Limiter(NetworkFunction):
         if self.config.per == "flow":
             return packet.flow
         return packet.ip.src & (self.ipv4_mask if packet.ipv4.valid else self.ipv6_mask)
+
+
+def sender(flow: Flow, bucket: TokenBucket) -> int:
+    return flow.src

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataplane import Link, Protocol
-from dataplane.ports.batch import Batch
+from dataplane.ports.batch import FIRST_PORT, Batch
 from dataplane.ports.columns import descriptor_array
 
 Column = NDArray[Any]
@@ -54,8 +54,14 @@ def build(flows: Flows, sizes: Column, times: Column, tcp_flags: Column | int) -
     descriptors["address"] = batch.data.address + stride * np.arange(count)
     descriptors["captured"] = descriptors["wire"] = sizes
     descriptors["time"], descriptors["link"] = times, Link.ETHERNET
+    descriptors["ingress"] = FIRST_PORT
 
-    frames, is_tcp = frame_array(batch), flows.protocol == Protocol.TCP
+    write_headers(frame_array(batch), flows, sizes, tcp_flags)
+    return batch
+
+
+def write_headers(frames: Column, flows: Flows, sizes: Column, tcp_flags: Column | int) -> None:
+    is_tcp = flows.protocol == Protocol.TCP
     frames[:, :16] = np.frombuffer(_ROUTER_MAC + _CLIENT_MAC + b"\x08\x00\x45\x00", np.uint8)
     ip_length, segment = sizes - IP_START, sizes - TRANSPORT_START
     addresses = flows.src + flows.dst
@@ -74,7 +80,6 @@ def build(flows: Flows, sizes: Column, times: Column, tcp_flags: Column | int) -
         (50, 2, np.where(is_tcp, -(transport_sum + control) % 0xFFFF, 0)),
     ):
         field(frames, offset, size)[:] = value
-    return batch
 
 
 def frame_array(batch: Batch) -> Column:

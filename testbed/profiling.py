@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from controlplane.runtime.playback import batches_of
+from controlplane.runtime.playback import Source, batches_of
 from dataplane import NetworkFunction, Port, Settings, TcpFlag
 from dataplane.compiler.pipeline import compile_nf
 from dataplane.planner.workload import Workload
@@ -51,7 +51,7 @@ class Numbers(Settings):
 
 
 def workload_of(
-    nf: NetworkFunction, sources: Iterable[str | Iterable[Batch]] | Numbers, seed: int = 0
+    nf: NetworkFunction, sources: Iterable[Source] | Numbers, seed: int = 0
 ) -> Workload | None:
     """None without packets. The NF is used up. Of long captures, the start stands for all."""
     engine = ProbedEngine(nf, compile_nf(nf), seed)

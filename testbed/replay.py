@@ -1,7 +1,8 @@
 """A replay: the runtime on recorded packets, and the watchers and files around it."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import asdict, dataclass, field
@@ -11,25 +12,35 @@ from typing import TYPE_CHECKING, Any
 
 from controlplane.cli import emulation
 from controlplane.residency import POLICIES, policy_named
-from controlplane.runtime.playback import Process, Source, Summary, play
+from controlplane.runtime.fullness import own_tables
+from controlplane.runtime.holding import Holder
+from controlplane.runtime.playback import Passage, Process, Source, Summary, play
 from controlplane.runtime.runtime import Runtime
+from controlplane.runtime.tracing import Tracer
 from dataplane import LateenError, NetworkFunction, Report
 from dataplane.loading.configured import ConfiguredNf, Named
+from dataplane.native.environment import environment
 from dataplane.output import CAPTURES, format_of, whole_file
+from dataplane.ports.batch import Batch, Frame
 from dataplane.ports.capture import kernels
 from dataplane.ports.capture.annotated import check_annotated
+from dataplane.ports.counts import PACKETS, drops_in
 from dataplane.targets.choice import TargetChoice, advice_to_add_nic
+from dataplane.targets.site import Site
 from testbed.files import check_files
+from testbed.port_files import PortFiles
 from testbed.two_way import MAX_FLOWS, TwoWay
 
 if TYPE_CHECKING:
     from dataplane.targets.tier import Reading
-    from dataplane.targets.tracing import Trace
+    from dataplane.trace import Trace
 
 File = str | os.PathLike[str]
 #: Given the bytes to read, it gives what to tell how many have been.
 Progress = Callable[[int | None], AbstractContextManager[Callable[[int], None]]]
 MAX_EVENTS = 1024
+#: Captures of up to so many bytes are through before the optimiser would be.
+BRIEF = 8 << 20
 
 
 def no_progress(size: int | None) -> AbstractContextManager[Callable[[int], None]]:
@@ -44,6 +55,9 @@ class Replayed:
     forwarded: int
     dropped: int
     drops: dict[str, int]
+    ports: dict[str, int]
+    copies: int
+    dropped_copies: dict[str, int]
     tiers: dict[str, int]
     seconds: float
     warnings: list[str]
@@ -69,14 +83,26 @@ def replay(
     workers: int = 1,
     seed: int = 0,
     trace: Sequence[int] = (),
+    inputs: Mapping[Any, File | Sequence[File]] | None = None,
+    outputs: Mapping[Any, File] | None = None,
 ) -> Replayed:
-    """Run captures through an NF: a name, chain, path or class. `options` are the target's."""
-    outputs = Outputs(os.fspath(output) if output else None, traced=trace)
+    """Run captures through an NF: a name, chain, path or class. `options` are the target's.
+
+    `inputs` and `outputs` have captures by their ports' roles or numbers.
+    """
+    pairs = (
+        [(port, path) for port, files in (each or {}).items() for path in paths_of(files)]
+        for each in (inputs, outputs)
+    )
+    written = Outputs(
+        os.fspath(output) if output else None, traced=trace, by_port=PortFiles.of(*pairs)
+    )
     choice = TargetChoice.of(target, options or {}, Path(plan) if plan else None)
-    configured = ConfiguredNf(nf, settings or {})
-    size = outputs.check(captures := paths_of(capture), configured, plan)
-    session = Session(configured.build, choice, seed, workers, two_way=two_way)
-    return session.play(str(nf), captures, outputs, size).result()
+    configured = ConfiguredNf(nf, settings or {}, ports=written.by_port.port_map())
+    size = written.check(captures := paths_of(capture), configured, plan)
+    session = Session(configured.build, choice, seed, workers, two_way=two_way, size=size)
+    sources = written.by_port.sources(configured.ports, captures)
+    return session.play(str(nf), sources, written, size).result()
 
 
 def paths_of(files: File | Sequence[File] | None) -> list[str]:
@@ -92,15 +118,18 @@ class Outputs:
     dropped: str | None = None
     page: str | None = None
     traced: Sequence[int] = ()
+    by_port: PortFiles = field(default_factory=PortFiles)
 
     @property
     def files(self) -> list[str]:
-        return [file for file in (self.forwarded, self.dropped, self.page) if file]
+        of_ports = (file for _, file in self.by_port.outputs)
+        return [file for file in (self.forwarded, self.dropped, self.page, *of_ports) if file]
 
     def check(self, captures: Sequence[str], nf: ConfiguredNf, *read: File | None) -> int | None:
         """Return the captures' size, if it is known."""
         named = [*nf.sources, *(file.path for file in nf.files), *paths_of([*filter(None, read)])]
-        size = check_files(captures, self.files, named)
+        size = check_files(self.by_port.captures(captures), self.files, named)
+        self.by_port.files_by_port(nf.ports)
         format_of(self.forwarded or "", CAPTURES)
         format_of(self.page or "", (".html", ".htm"))
         check_annotated(self.dropped or "")
@@ -141,7 +170,9 @@ class Session:
         *,
         two_way: bool = False,
         policy: str | None = None,
+        size: int | None = None,
     ) -> None:
+        """`size` is that of the captures to come, if it is known."""
         choice = choice or TargetChoice.of(None)
         if policy and not choice.kind.has_nic:
             raise LateenError(f"--policy is for a NIC tier. {advice_to_add_nic()}")
@@ -153,11 +184,15 @@ class Session:
         self._warnings: dict[str, None] = {}
         self.runtime = runtime = Runtime(make_nf(), self._note)
         self._wrapper = TwoWay(runtime.nf) if two_way else None
-        with ThreadPoolExecutor(1) as background:
-            # On a first run, the reader is compiled while the NF is.
+        # Read once, and not by each thread.
+        environment()
+        with ThreadPoolExecutor(2) as background:
+            # On the very first run, numba compiles Lateen's own code while the NF is checked.
             background.submit(kernels.library)
+            background.submit(choice.kind.warm_up)
             runtime.compile(choice, self._wrapper)
-            runtime.load(seed, 1 if two_way else workers)
+            site = Site(is_brief=size is not None and size <= BRIEF)
+            runtime.load(seed, 1 if two_way else workers, site)
         self.engine, self._prefix = runtime.engine, "nf." if two_way else ""
         if self.engine.workers < workers:
             reason = (
@@ -174,9 +209,14 @@ class Session:
         outputs: Outputs | None = None,
         size: int | None = None,
         progress: Progress = no_progress,
+        watch: Process | None = None,
     ) -> Outcome:
         """Without sources, it plays a sample. The watchers need numpy, so each loads on demand."""
         runtime, engine, outputs = self.runtime, self.engine, outputs or Outputs()
+        has_ports = bool(outputs.by_port) or engine.program.has_ways
+        #: A controller's frames, each with the number of packets before it, and its port.
+        self._sent: deque[tuple[int, int, Frame]] = deque(maxlen=None if has_ports else 0)
+        runtime.on_send = self._send
         runtime.begin(self._policy)
         if size is not None:
             self._plan_for(sources or [_sample()])
@@ -186,37 +226,54 @@ class Session:
             if path.startswith(self._prefix)
         }
         process: Process = runtime.process
-        tracer = timeline = dropped = None
+        tracer = timeline = dropped = outlets = None
         with ExitStack() as files:
             if outputs.traced:
-                from testbed.watching.traces import Tracer
-
-                tracer = Tracer(runtime.run, engine, runtime.nf, outputs.traced, states)
-                process = partial(runtime.controllers.process, tracer.process)
+                tracer = Tracer(
+                    runtime.run, partial(runtime.trace, prefix=self._prefix), outputs.traced
+                )
+                process = partial(runtime.process, run=tracer.process)
             if outputs.page:
                 from testbed.watching.timeline import Timeline
 
                 page = files.enter_context(whole_file(outputs.page))
                 timeline = Timeline(process, engine, states)
                 process = timeline.process
+            passage: Passage = partial(Holder(engine, runtime.run).finished, process)
+            if watch:
+                passage = partial(_watched, passage, watch)
             if outputs.dropped:
                 from testbed.watching.dropped import DroppedWriter
 
                 file = files.enter_context(whole_file(outputs.dropped))
-                dropped = DroppedWriter(process, engine.reasons, file)
-                process = dropped.process
+                dropped = DroppedWriter(passage, engine.reasons, file)
+                passage = dropped.passage
+            if has_ports:
+                from testbed.outlets import Outlets
+
+                by_port = outputs.by_port.files_by_port(engine.ports)
+                outlets = Outlets(passage, engine.ports, by_port, files, self._sent)
+                passage = outlets.passage
             summary = play(
                 engine,
                 sources or [_sample()],
                 outputs.forwarded,
-                process,
+                passage=passage,
                 expected_size=size or 0,
                 progress=files.enter_context(progress(size or None)),
             )
-            runtime.controllers.stop()
+            runtime.finish()
+            if outlets:
+                outlets.finish(summary, engine.reasons)
+            self._count_sent(summary)
             outcome = Outcome(summary, engine.workers, runtime.report(), self._events)
             outcome.traces = tracer.traces if tracer else {}
             self._describe_tier(outcome)
+            summary.warnings += (
+                f"`{name}` or its pool was full: {count:,} entries gave way to new ones"
+                for name, table in own_tables(states).items()
+                if (count := table._contents.evictions)
+            )
             self._warn(summary, tracer.waiting if tracer else [])
             if dropped:
                 dropped.finish()
@@ -226,6 +283,14 @@ class Session:
                 played = ", ".join(map(str, sources)) or "A generated sample"
                 page.write(render(title, played, summary, timeline, outcome.report))
         return outcome
+
+    def _send(self, frame: bytes, port: int) -> None:
+        self._sent.append((self.runtime.packets, port, Frame(frame, self.engine.now)))
+
+    def _count_sent(self, summary: Summary) -> None:
+        counted = self.runtime.other_counts
+        summary.packets += counted[PACKETS]
+        summary.drops = dict((Counter(summary.drops) + Counter(drops_in(counted))).most_common())
 
     def _note(self, kind: str, message: str, is_warning: bool = False) -> None:
         if len(self._events) < MAX_EVENTS:
@@ -267,10 +332,23 @@ class Session:
             summary.warnings.append(
                 f"--two-way follows {MAX_FLOWS:,} flows; other replies were left alone"
             )
+        if records := self.runtime.records:
+            summary.warnings += (
+                f"{lost:,} records of `{name.removeprefix(self._prefix)}` are lost: "
+                "their queue was full, or the controller would not take them"
+                for name in records.queues
+                if (lost := records.lost(name) + records.waiting(name))
+            )
         if untraced:
             summary.warnings.append(
                 f"there is no packet {min(untraced):,} to trace: there were {summary.packets:,}"
             )
+
+
+def _watched(passage: Passage, watch: Process, batches: Iterable[Batch]) -> Iterator[Batch]:
+    for batch in passage(batches):
+        watch(batch)
+        yield batch
 
 
 def _sample() -> Source:

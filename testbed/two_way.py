@@ -37,7 +37,7 @@ class TwoWay(NetworkFunction):
     _inner_path = "nf."
 
     def __init__(self, nf: NetworkFunction) -> None:
-        self.nf = nf
+        self.nf, self._port_map, self._has_egress = nf, nf._port_map, nf._has_egress
         self.replies = Table(Flow, Reply, size=MAX_FLOWS, idle=IDLE)
         self.reply_fragments = Table(Fragmented, Ends, size=1 << 16, idle=30)
         #: Packets whose replies cannot be readdressed, because a table was full.
@@ -49,6 +49,12 @@ class TwoWay(NetworkFunction):
 
     def packet_class(self) -> type[Packet]:
         return self.nf.packet_class()
+
+    def _egress_stage(self, packet: Packet) -> Verdict:
+        return self.nf._egress_stage(packet)
+
+    def _parse_copy(self, packet: Packet) -> None:
+        self.nf._parse_copy(packet)
 
     def process(self, packet: Packet) -> Verdict:
         arrived, length = packet.flow, packet.length

@@ -18,7 +18,7 @@ from dataplane.native.library import call_directly
 from dataplane.ports.batch import Batch
 from dataplane.ports.columns import descriptor_array
 from dataplane.ports.counts import Counts, drops_in
-from dataplane.ports.kernel.layout import BURST, FRAMES
+from dataplane.ports.forwarding.layout import BURST, FRAMES
 from dataplane.targets.site import Site
 from dataplane.targets.soft.engine import SoftEngine
 from dataplane.targets.xdp import hops, stats
@@ -43,7 +43,7 @@ class VirtualNode:
         policy: OverloadPolicy,
         nic_entries: int | None = None,
     ) -> None:
-        program = compile_nf(nf)
+        program = compile_nf(nf, durable=True)
         design = None if nic_entries is None else Design(program, nic_entries)
         self.host = SoftEngine(nf, program, 0)
         self.nic = self.residency = None
@@ -61,6 +61,7 @@ class VirtualNode:
         hops.publish(self.admission.state, _PORTS, None)
         self._cost, self._burst = SECOND / capacity, Batch(BURST, 0)
         self._taken = self._now = self._reviewed = self._overflows = 0
+        self._waits: deque[int] = deque(maxlen=2000)
         #: The time of each change in admission control's level, and the new level.
         self.levels: list[tuple[int, int]] = [(0, 0)]
 
@@ -111,6 +112,7 @@ class VirtualNode:
         """The host takes a burst."""
         oldest = max(self._now - self._times[self._queue[0]], 1) if self._queue else 0
         most = min(most, self._review(oldest))
+        self._waits.append(oldest)
         numbers = [self._queue.popleft() for _ in range(min(len(self._queue), most))]
         self._burst.count = self._taken = len(numbers)
         burst = descriptor_array(self._burst)
@@ -129,6 +131,10 @@ class VirtualNode:
         """With an empty queue."""
         self._review(0)
         self.pass_time(until)
+
+    @property
+    def longest_recent_wait(self) -> int:
+        return max(self._waits)
 
     def drops(self) -> dict[str, int]:
         sources: list[Any] = [

@@ -16,10 +16,6 @@ from tests.support import sources
 from tests.support.daemons import GATEWAY, running_daemon
 from tests.support.manual import PAGES, blocks
 from tests.support.outside import ROOT, lateen
-from tests.support.thorough import thorough
-
-# These pages compile NFs that other tests cover, once more with the example settings.
-REPLAYS = ["firewall.md", "flows.md", "lb.md", "nat.md", "natlb.md", "replay.md"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -31,15 +27,13 @@ def test_links_lead_somewhere(page):
         assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-@pytest.mark.parametrize("name", ["firewall", "lb", "limiter", "nat", "natlb", "sketch"])
+@pytest.mark.parametrize("name", ["firewall", "lb", "limiter", "nat", "nat64", "natlb", "sketch"])
 def test_example_settings_make_an_nf(name):
     settings = configuration.read_file(ROOT / f"examples/{name}.yaml")
     assert Harness(name, **settings).send(bytes(60)).forwarded
 
 
-@pytest.mark.parametrize(
-    "name", [*(page.name for page in PAGES if page.name not in REPLAYS), *thorough(*REPLAYS)]
-)
+@pytest.mark.parametrize("name", [page.name for page in PAGES])
 def test_commands_run(name, tmp_path, monkeypatch):
     (page,) = [page for page in PAGES if page.name == name]
     lateen("examples", cwd=tmp_path)

@@ -60,13 +60,21 @@ def default_address() -> str:
     return f"unix:{SYSTEM_SOCKET if os.geteuid() == 0 else own}"
 
 
+def socket_path(address: str) -> Path | None:
+    """None unless it is a Unix socket's."""
+    text = address.strip()
+    if not (text.lower().startswith(("unix:", "/", "./", "../", "~")) or text.endswith(".sock")):
+        return None
+    path = Path(re.sub(r"(?i)^unix:(//(?=/))?", "", text)).expanduser().absolute()
+    if len(os.fsencode(path)) > _LONGEST_SOCKET_PATH:
+        raise LateenError(f"{path}: a socket's path has at most {_LONGEST_SOCKET_PATH} bytes")
+    return path
+
+
 def resolve(address: str, tls: Tls | None, why_tls: str = _WHY_TLS) -> Path | str:
     """A Unix socket's path, or HOST:PORT."""
     text = address.strip()
-    if text.lower().startswith(("unix:", "/", "./", "../", "~")) or text.endswith(".sock"):
-        path = Path(re.sub(r"(?i)^unix:(//(?=/))?", "", text)).expanduser().absolute()
-        if len(os.fsencode(path)) > _LONGEST_SOCKET_PATH:
-            raise LateenError(f"{path}: a socket's path has at most {_LONGEST_SOCKET_PATH} bytes")
+    if path := socket_path(text):
         return path
     try:
         host, port = host_and_port(re.sub(r"(?i)^tcp:(//)?(?=.*:)", "", text))

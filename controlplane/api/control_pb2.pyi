@@ -22,7 +22,7 @@ NIC: Place
 PINNED: Place
 
 class Spec(_message.Message):
-    __slots__ = ("function", "settings_json", "target", "wiring", "nic_entries", "xdp_mode", "plan_json", "cores", "hardware_meters", "data", "options_json")
+    __slots__ = ("function", "settings_json", "target", "wiring", "nic_entries", "xdp_mode", "plan_json", "cores", "hardware_meters", "data", "options_json", "workers")
     class DataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -41,6 +41,7 @@ class Spec(_message.Message):
     HARDWARE_METERS_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_JSON_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
     function: Function
     settings_json: str
     target: str
@@ -52,7 +53,8 @@ class Spec(_message.Message):
     hardware_meters: bool
     data: _containers.ScalarMap[str, bytes]
     options_json: str
-    def __init__(self, function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., cores: _Optional[int] = ..., hardware_meters: _Optional[bool] = ..., data: _Optional[_Mapping[str, bytes]] = ..., options_json: _Optional[str] = ...) -> None: ...
+    workers: int
+    def __init__(self, function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., cores: _Optional[int] = ..., hardware_meters: _Optional[bool] = ..., data: _Optional[_Mapping[str, bytes]] = ..., options_json: _Optional[str] = ..., workers: _Optional[int] = ...) -> None: ...
 
 class Function(_message.Message):
     __slots__ = ("name", "files")
@@ -96,7 +98,7 @@ class DeployRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ..., can_attach: _Optional[bool] = ...) -> None: ...
 
 class UpdateRequest(_message.Message):
-    __slots__ = ("name", "function", "settings_json", "patch_json", "target", "wiring", "discard_state", "nic_entries", "xdp_mode", "plan_json", "cores", "hardware_meters", "data", "options_json", "can_attach")
+    __slots__ = ("name", "function", "settings_json", "patch_json", "target", "wiring", "discard_state", "nic_entries", "xdp_mode", "plan_json", "cores", "hardware_meters", "data", "options_json", "can_attach", "workers", "if_revision")
     class DataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -119,6 +121,8 @@ class UpdateRequest(_message.Message):
     DATA_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_JSON_FIELD_NUMBER: _ClassVar[int]
     CAN_ATTACH_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    IF_REVISION_FIELD_NUMBER: _ClassVar[int]
     name: str
     function: Function
     settings_json: str
@@ -134,7 +138,9 @@ class UpdateRequest(_message.Message):
     data: _containers.ScalarMap[str, bytes]
     options_json: str
     can_attach: bool
-    def __init__(self, name: _Optional[str] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., patch_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., discard_state: _Optional[bool] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., cores: _Optional[int] = ..., hardware_meters: _Optional[bool] = ..., data: _Optional[_Mapping[str, bytes]] = ..., options_json: _Optional[str] = ..., can_attach: _Optional[bool] = ...) -> None: ...
+    workers: int
+    if_revision: int
+    def __init__(self, name: _Optional[str] = ..., function: _Optional[_Union[Function, _Mapping]] = ..., settings_json: _Optional[str] = ..., patch_json: _Optional[str] = ..., target: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ..., discard_state: _Optional[bool] = ..., nic_entries: _Optional[int] = ..., xdp_mode: _Optional[str] = ..., plan_json: _Optional[str] = ..., cores: _Optional[int] = ..., hardware_meters: _Optional[bool] = ..., data: _Optional[_Mapping[str, bytes]] = ..., options_json: _Optional[str] = ..., can_attach: _Optional[bool] = ..., workers: _Optional[int] = ..., if_revision: _Optional[int] = ...) -> None: ...
 
 class Change(_message.Message):
     __slots__ = ("deployment", "changed", "warnings", "pause_seconds", "wanted_files")
@@ -213,17 +219,19 @@ class GetDeploymentRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ...) -> None: ...
 
 class Deployment(_message.Message):
-    __slots__ = ("name", "nf", "target", "routed", "settings_json", "phase", "problem", "device_id", "revision", "restarts", "pid", "memory_bytes", "resizes", "counters", "tables", "ports", "backends", "residency", "overload", "defence", "controller_json", "metrics")
+    __slots__ = ("name", "nf", "target", "routed", "settings_json", "phase", "problem", "device_id", "revision", "restarts", "pid", "memory_bytes", "resizes", "counters", "tables", "ports", "backends", "residency", "overload", "defence", "controller_json", "metrics", "workers", "standby", "standbys")
     class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         PHASE_UNSPECIFIED: _ClassVar[Deployment.Phase]
         STARTING: _ClassVar[Deployment.Phase]
         RUNNING: _ClassVar[Deployment.Phase]
         FAILED: _ClassVar[Deployment.Phase]
+        STANDBY: _ClassVar[Deployment.Phase]
     PHASE_UNSPECIFIED: Deployment.Phase
     STARTING: Deployment.Phase
     RUNNING: Deployment.Phase
     FAILED: Deployment.Phase
+    STANDBY: Deployment.Phase
     NAME_FIELD_NUMBER: _ClassVar[int]
     NF_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
@@ -246,6 +254,9 @@ class Deployment(_message.Message):
     DEFENCE_FIELD_NUMBER: _ClassVar[int]
     CONTROLLER_JSON_FIELD_NUMBER: _ClassVar[int]
     METRICS_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    STANDBY_FIELD_NUMBER: _ClassVar[int]
+    STANDBYS_FIELD_NUMBER: _ClassVar[int]
     name: str
     nf: str
     target: str
@@ -268,7 +279,143 @@ class Deployment(_message.Message):
     defence: Defence
     controller_json: str
     metrics: _containers.RepeatedCompositeFieldContainer[Metric]
-    def __init__(self, name: _Optional[str] = ..., nf: _Optional[str] = ..., target: _Optional[str] = ..., routed: _Optional[bool] = ..., settings_json: _Optional[str] = ..., phase: _Optional[_Union[Deployment.Phase, str]] = ..., problem: _Optional[str] = ..., device_id: _Optional[int] = ..., revision: _Optional[int] = ..., restarts: _Optional[int] = ..., pid: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., resizes: _Optional[bool] = ..., counters: _Optional[_Union[Counters, _Mapping]] = ..., tables: _Optional[_Iterable[_Union[Table, _Mapping]]] = ..., ports: _Optional[_Iterable[_Union[PortStatus, _Mapping]]] = ..., backends: _Optional[_Iterable[_Union[Backend, _Mapping]]] = ..., residency: _Optional[_Union[Residency, _Mapping]] = ..., overload: _Optional[_Union[Overload, _Mapping]] = ..., defence: _Optional[_Union[Defence, _Mapping]] = ..., controller_json: _Optional[str] = ..., metrics: _Optional[_Iterable[_Union[Metric, _Mapping]]] = ...) -> None: ...
+    workers: int
+    standby: Standby
+    standbys: int
+    def __init__(self, name: _Optional[str] = ..., nf: _Optional[str] = ..., target: _Optional[str] = ..., routed: _Optional[bool] = ..., settings_json: _Optional[str] = ..., phase: _Optional[_Union[Deployment.Phase, str]] = ..., problem: _Optional[str] = ..., device_id: _Optional[int] = ..., revision: _Optional[int] = ..., restarts: _Optional[int] = ..., pid: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., resizes: _Optional[bool] = ..., counters: _Optional[_Union[Counters, _Mapping]] = ..., tables: _Optional[_Iterable[_Union[Table, _Mapping]]] = ..., ports: _Optional[_Iterable[_Union[PortStatus, _Mapping]]] = ..., backends: _Optional[_Iterable[_Union[Backend, _Mapping]]] = ..., residency: _Optional[_Union[Residency, _Mapping]] = ..., overload: _Optional[_Union[Overload, _Mapping]] = ..., defence: _Optional[_Union[Defence, _Mapping]] = ..., controller_json: _Optional[str] = ..., metrics: _Optional[_Iterable[_Union[Metric, _Mapping]]] = ..., workers: _Optional[int] = ..., standby: _Optional[_Union[Standby, _Mapping]] = ..., standbys: _Optional[int] = ...) -> None: ...
+
+class Standby(_message.Message):
+    __slots__ = ("of", "lag_seconds", "is_ready", "problem")
+    OF_FIELD_NUMBER: _ClassVar[int]
+    LAG_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    IS_READY_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    of: str
+    lag_seconds: float
+    is_ready: bool
+    problem: str
+    def __init__(self, of: _Optional[str] = ..., lag_seconds: _Optional[float] = ..., is_ready: _Optional[bool] = ..., problem: _Optional[str] = ...) -> None: ...
+
+class Source(_message.Message):
+    __slots__ = ("address", "tls_cert", "tls_key", "tls_ca", "wiring")
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    TLS_CERT_FIELD_NUMBER: _ClassVar[int]
+    TLS_KEY_FIELD_NUMBER: _ClassVar[int]
+    TLS_CA_FIELD_NUMBER: _ClassVar[int]
+    WIRING_FIELD_NUMBER: _ClassVar[int]
+    address: str
+    tls_cert: str
+    tls_key: str
+    tls_ca: str
+    wiring: Wiring
+    def __init__(self, address: _Optional[str] = ..., tls_cert: _Optional[str] = ..., tls_key: _Optional[str] = ..., tls_ca: _Optional[str] = ..., wiring: _Optional[_Union[Wiring, _Mapping]] = ...) -> None: ...
+
+class StandbyRequest(_message.Message):
+    __slots__ = ("name", "source", "force")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    FORCE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    source: Source
+    force: bool
+    def __init__(self, name: _Optional[str] = ..., source: _Optional[_Union[Source, _Mapping]] = ..., force: _Optional[bool] = ...) -> None: ...
+
+class PromoteRequest(_message.Message):
+    __slots__ = ("name",)
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class FollowRequest(_message.Message):
+    __slots__ = ("name", "spec_only", "daemon")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SPEC_ONLY_FIELD_NUMBER: _ClassVar[int]
+    DAEMON_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    spec_only: bool
+    daemon: str
+    def __init__(self, name: _Optional[str] = ..., spec_only: _Optional[bool] = ..., daemon: _Optional[str] = ...) -> None: ...
+
+class Replica(_message.Message):
+    __slots__ = ("spec", "revision", "arena_size", "description", "runs", "content", "files", "sent_ns", "complete_as_of_ns")
+    class File(_message.Message):
+        __slots__ = ("name", "offset", "content", "is_removed")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        OFFSET_FIELD_NUMBER: _ClassVar[int]
+        CONTENT_FIELD_NUMBER: _ClassVar[int]
+        IS_REMOVED_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        offset: int
+        content: bytes
+        is_removed: bool
+        def __init__(self, name: _Optional[str] = ..., offset: _Optional[int] = ..., content: _Optional[bytes] = ..., is_removed: _Optional[bool] = ...) -> None: ...
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    ARENA_SIZE_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    SENT_NS_FIELD_NUMBER: _ClassVar[int]
+    COMPLETE_AS_OF_NS_FIELD_NUMBER: _ClassVar[int]
+    spec: Spec
+    revision: int
+    arena_size: int
+    description: bytes
+    runs: bytes
+    content: bytes
+    files: _containers.RepeatedCompositeFieldContainer[Replica.File]
+    sent_ns: int
+    complete_as_of_ns: int
+    def __init__(self, spec: _Optional[_Union[Spec, _Mapping]] = ..., revision: _Optional[int] = ..., arena_size: _Optional[int] = ..., description: _Optional[bytes] = ..., runs: _Optional[bytes] = ..., content: _Optional[bytes] = ..., files: _Optional[_Iterable[_Union[Replica.File, _Mapping]]] = ..., sent_ns: _Optional[int] = ..., complete_as_of_ns: _Optional[int] = ...) -> None: ...
+
+class WatchRecordsRequest(_message.Message):
+    __slots__ = ("deployment", "queue", "packed")
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    PACKED_FIELD_NUMBER: _ClassVar[int]
+    deployment: str
+    queue: str
+    packed: bool
+    def __init__(self, deployment: _Optional[str] = ..., queue: _Optional[str] = ..., packed: _Optional[bool] = ...) -> None: ...
+
+class Records(_message.Message):
+    __slots__ = ("queue", "fields", "entries", "packed", "missed")
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    FIELDS_FIELD_NUMBER: _ClassVar[int]
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    PACKED_FIELD_NUMBER: _ClassVar[int]
+    MISSED_FIELD_NUMBER: _ClassVar[int]
+    queue: str
+    fields: _containers.RepeatedCompositeFieldContainer[Field]
+    entries: _containers.RepeatedCompositeFieldContainer[Entry]
+    packed: bytes
+    missed: int
+    def __init__(self, queue: _Optional[str] = ..., fields: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., entries: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., packed: _Optional[bytes] = ..., missed: _Optional[int] = ...) -> None: ...
+
+class TracePacketsRequest(_message.Message):
+    __slots__ = ("deployment", "host", "port", "protocol", "dropped", "count", "seconds")
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    PORT_FIELD_NUMBER: _ClassVar[int]
+    PROTOCOL_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    deployment: str
+    host: str
+    port: int
+    protocol: int
+    dropped: bool
+    count: int
+    seconds: float
+    def __init__(self, deployment: _Optional[str] = ..., host: _Optional[str] = ..., port: _Optional[int] = ..., protocol: _Optional[int] = ..., dropped: _Optional[bool] = ..., count: _Optional[int] = ..., seconds: _Optional[float] = ...) -> None: ...
+
+class TracedPacket(_message.Message):
+    __slots__ = ("trace_json",)
+    TRACE_JSON_FIELD_NUMBER: _ClassVar[int]
+    trace_json: str
+    def __init__(self, trace_json: _Optional[str] = ...) -> None: ...
 
 class Metric(_message.Message):
     __slots__ = ("name", "help", "value", "labels")
@@ -312,8 +459,15 @@ class GetCountersRequest(_message.Message):
     def __init__(self, deployment: _Optional[str] = ...) -> None: ...
 
 class Counters(_message.Message):
-    __slots__ = ("packets", "forwarded", "dropped", "drops", "lost_packet_ins", "on_nic")
+    __slots__ = ("packets", "forwarded", "dropped", "drops", "lost_packet_ins", "on_nic", "lost_digests", "copies", "dropped_copies")
     class DropsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class DroppedCopiesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -326,16 +480,22 @@ class Counters(_message.Message):
     DROPS_FIELD_NUMBER: _ClassVar[int]
     LOST_PACKET_INS_FIELD_NUMBER: _ClassVar[int]
     ON_NIC_FIELD_NUMBER: _ClassVar[int]
+    LOST_DIGESTS_FIELD_NUMBER: _ClassVar[int]
+    COPIES_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_COPIES_FIELD_NUMBER: _ClassVar[int]
     packets: int
     forwarded: int
     dropped: int
     drops: _containers.ScalarMap[str, int]
     lost_packet_ins: int
     on_nic: int
-    def __init__(self, packets: _Optional[int] = ..., forwarded: _Optional[int] = ..., dropped: _Optional[int] = ..., drops: _Optional[_Mapping[str, int]] = ..., lost_packet_ins: _Optional[int] = ..., on_nic: _Optional[int] = ...) -> None: ...
+    lost_digests: int
+    copies: int
+    dropped_copies: _containers.ScalarMap[str, int]
+    def __init__(self, packets: _Optional[int] = ..., forwarded: _Optional[int] = ..., dropped: _Optional[int] = ..., drops: _Optional[_Mapping[str, int]] = ..., lost_packet_ins: _Optional[int] = ..., on_nic: _Optional[int] = ..., lost_digests: _Optional[int] = ..., copies: _Optional[int] = ..., dropped_copies: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class PortStatus(_message.Message):
-    __slots__ = ("role", "interface", "link", "received", "received_bytes", "sent", "sent_bytes", "left_to_kernel")
+    __slots__ = ("role", "interface", "link", "received", "received_bytes", "sent", "sent_bytes", "left_to_kernel", "number")
     ROLE_FIELD_NUMBER: _ClassVar[int]
     INTERFACE_FIELD_NUMBER: _ClassVar[int]
     LINK_FIELD_NUMBER: _ClassVar[int]
@@ -344,6 +504,7 @@ class PortStatus(_message.Message):
     SENT_FIELD_NUMBER: _ClassVar[int]
     SENT_BYTES_FIELD_NUMBER: _ClassVar[int]
     LEFT_TO_KERNEL_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
     role: str
     interface: str
     link: str
@@ -352,7 +513,8 @@ class PortStatus(_message.Message):
     sent: int
     sent_bytes: int
     left_to_kernel: int
-    def __init__(self, role: _Optional[str] = ..., interface: _Optional[str] = ..., link: _Optional[str] = ..., received: _Optional[int] = ..., received_bytes: _Optional[int] = ..., sent: _Optional[int] = ..., sent_bytes: _Optional[int] = ..., left_to_kernel: _Optional[int] = ...) -> None: ...
+    number: int
+    def __init__(self, role: _Optional[str] = ..., interface: _Optional[str] = ..., link: _Optional[str] = ..., received: _Optional[int] = ..., received_bytes: _Optional[int] = ..., sent: _Optional[int] = ..., sent_bytes: _Optional[int] = ..., left_to_kernel: _Optional[int] = ..., number: _Optional[int] = ...) -> None: ...
 
 class Backend(_message.Message):
     __slots__ = ("service", "address", "status")
@@ -365,20 +527,22 @@ class Backend(_message.Message):
     def __init__(self, service: _Optional[str] = ..., address: _Optional[str] = ..., status: _Optional[str] = ...) -> None: ...
 
 class Table(_message.Message):
-    __slots__ = ("name", "kind", "entries", "capacity", "fields", "actions")
+    __slots__ = ("name", "kind", "entries", "capacity", "fields", "actions", "is_internal")
     NAME_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     ENTRIES_FIELD_NUMBER: _ClassVar[int]
     CAPACITY_FIELD_NUMBER: _ClassVar[int]
     FIELDS_FIELD_NUMBER: _ClassVar[int]
     ACTIONS_FIELD_NUMBER: _ClassVar[int]
+    IS_INTERNAL_FIELD_NUMBER: _ClassVar[int]
     name: str
     kind: str
     entries: int
     capacity: int
     fields: _containers.RepeatedCompositeFieldContainer[Field]
     actions: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., entries: _Optional[int] = ..., capacity: _Optional[int] = ..., fields: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., actions: _Optional[_Iterable[str]] = ...) -> None: ...
+    is_internal: bool
+    def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., entries: _Optional[int] = ..., capacity: _Optional[int] = ..., fields: _Optional[_Iterable[_Union[Field, _Mapping]]] = ..., actions: _Optional[_Iterable[str]] = ..., is_internal: _Optional[bool] = ...) -> None: ...
 
 class Field(_message.Message):
     __slots__ = ("name", "bits", "is_key")
@@ -416,32 +580,66 @@ class Report(_message.Message):
     def __init__(self, tables_json: _Optional[str] = ...) -> None: ...
 
 class ReadEntriesRequest(_message.Message):
-    __slots__ = ("deployment", "table", "page_size", "page_token", "keys", "packed")
+    __slots__ = ("deployment", "table", "page_size", "page_token", "keys", "packed", "with_ages")
     DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
     TABLE_FIELD_NUMBER: _ClassVar[int]
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     KEYS_FIELD_NUMBER: _ClassVar[int]
     PACKED_FIELD_NUMBER: _ClassVar[int]
+    WITH_AGES_FIELD_NUMBER: _ClassVar[int]
     deployment: str
     table: str
     page_size: int
     page_token: str
     keys: _containers.RepeatedCompositeFieldContainer[Entry]
     packed: bool
-    def __init__(self, deployment: _Optional[str] = ..., table: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., keys: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., packed: _Optional[bool] = ...) -> None: ...
+    with_ages: bool
+    def __init__(self, deployment: _Optional[str] = ..., table: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., keys: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., packed: _Optional[bool] = ..., with_ages: _Optional[bool] = ...) -> None: ...
 
 class ReadEntriesResponse(_message.Message):
-    __slots__ = ("entries", "packed", "next_page_token", "places")
+    __slots__ = ("entries", "packed", "next_page_token", "places", "ages")
     ENTRIES_FIELD_NUMBER: _ClassVar[int]
     PACKED_FIELD_NUMBER: _ClassVar[int]
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     PLACES_FIELD_NUMBER: _ClassVar[int]
+    AGES_FIELD_NUMBER: _ClassVar[int]
     entries: _containers.RepeatedCompositeFieldContainer[Entry]
     packed: bytes
     next_page_token: str
     places: _containers.RepeatedScalarFieldContainer[Place]
-    def __init__(self, entries: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., packed: _Optional[bytes] = ..., next_page_token: _Optional[str] = ..., places: _Optional[_Iterable[_Union[Place, str]]] = ...) -> None: ...
+    ages: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, entries: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., packed: _Optional[bytes] = ..., next_page_token: _Optional[str] = ..., places: _Optional[_Iterable[_Union[Place, str]]] = ..., ages: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class FlushEntriesRequest(_message.Message):
+    __slots__ = ("deployment", "table", "filter")
+    class FilterEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
+    TABLE_FIELD_NUMBER: _ClassVar[int]
+    FILTER_FIELD_NUMBER: _ClassVar[int]
+    deployment: str
+    table: str
+    filter: _containers.ScalarMap[str, str]
+    def __init__(self, deployment: _Optional[str] = ..., table: _Optional[str] = ..., filter: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class FlushEntriesResponse(_message.Message):
+    __slots__ = ("flushed",)
+    class FlushedEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    FLUSHED_FIELD_NUMBER: _ClassVar[int]
+    flushed: _containers.ScalarMap[str, int]
+    def __init__(self, flushed: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class WriteEntriesRequest(_message.Message):
     __slots__ = ("deployment", "table", "operation", "entries", "packed", "list_failures")
@@ -489,7 +687,7 @@ class WriteEntriesResponse(_message.Message):
     def __init__(self, written: _Optional[int] = ..., failures: _Optional[_Iterable[_Union[WriteEntriesResponse.Failure, _Mapping]]] = ...) -> None: ...
 
 class InjectRequest(_message.Message):
-    __slots__ = ("deployment", "frames", "times_ns", "previous_time_ns", "link_types", "wire_lengths", "verdicts_only")
+    __slots__ = ("deployment", "frames", "times_ns", "previous_time_ns", "link_types", "wire_lengths", "verdicts_only", "trace", "ports")
     DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
     FRAMES_FIELD_NUMBER: _ClassVar[int]
     TIMES_NS_FIELD_NUMBER: _ClassVar[int]
@@ -497,6 +695,8 @@ class InjectRequest(_message.Message):
     LINK_TYPES_FIELD_NUMBER: _ClassVar[int]
     WIRE_LENGTHS_FIELD_NUMBER: _ClassVar[int]
     VERDICTS_ONLY_FIELD_NUMBER: _ClassVar[int]
+    TRACE_FIELD_NUMBER: _ClassVar[int]
+    PORTS_FIELD_NUMBER: _ClassVar[int]
     deployment: str
     frames: _containers.RepeatedScalarFieldContainer[bytes]
     times_ns: _containers.RepeatedScalarFieldContainer[int]
@@ -504,21 +704,43 @@ class InjectRequest(_message.Message):
     link_types: _containers.RepeatedScalarFieldContainer[int]
     wire_lengths: _containers.RepeatedScalarFieldContainer[int]
     verdicts_only: bool
-    def __init__(self, deployment: _Optional[str] = ..., frames: _Optional[_Iterable[bytes]] = ..., times_ns: _Optional[_Iterable[int]] = ..., previous_time_ns: _Optional[int] = ..., link_types: _Optional[_Iterable[int]] = ..., wire_lengths: _Optional[_Iterable[int]] = ..., verdicts_only: _Optional[bool] = ...) -> None: ...
+    trace: _containers.RepeatedScalarFieldContainer[int]
+    ports: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, deployment: _Optional[str] = ..., frames: _Optional[_Iterable[bytes]] = ..., times_ns: _Optional[_Iterable[int]] = ..., previous_time_ns: _Optional[int] = ..., link_types: _Optional[_Iterable[int]] = ..., wire_lengths: _Optional[_Iterable[int]] = ..., verdicts_only: _Optional[bool] = ..., trace: _Optional[_Iterable[int]] = ..., ports: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class InjectResponse(_message.Message):
-    __slots__ = ("verdicts", "reasons", "frames", "wire_lengths", "on_nic")
+    __slots__ = ("verdicts", "reasons", "frames", "wire_lengths", "on_nic", "traces_json", "ways", "copies")
     VERDICTS_FIELD_NUMBER: _ClassVar[int]
     REASONS_FIELD_NUMBER: _ClassVar[int]
     FRAMES_FIELD_NUMBER: _ClassVar[int]
     WIRE_LENGTHS_FIELD_NUMBER: _ClassVar[int]
     ON_NIC_FIELD_NUMBER: _ClassVar[int]
+    TRACES_JSON_FIELD_NUMBER: _ClassVar[int]
+    WAYS_FIELD_NUMBER: _ClassVar[int]
+    COPIES_FIELD_NUMBER: _ClassVar[int]
     verdicts: _containers.RepeatedScalarFieldContainer[int]
     reasons: _containers.RepeatedScalarFieldContainer[str]
     frames: _containers.RepeatedScalarFieldContainer[bytes]
     wire_lengths: _containers.RepeatedScalarFieldContainer[int]
     on_nic: int
-    def __init__(self, verdicts: _Optional[_Iterable[int]] = ..., reasons: _Optional[_Iterable[str]] = ..., frames: _Optional[_Iterable[bytes]] = ..., wire_lengths: _Optional[_Iterable[int]] = ..., on_nic: _Optional[int] = ...) -> None: ...
+    traces_json: _containers.RepeatedScalarFieldContainer[str]
+    ways: _containers.RepeatedScalarFieldContainer[int]
+    copies: _containers.RepeatedCompositeFieldContainer[InjectedCopy]
+    def __init__(self, verdicts: _Optional[_Iterable[int]] = ..., reasons: _Optional[_Iterable[str]] = ..., frames: _Optional[_Iterable[bytes]] = ..., wire_lengths: _Optional[_Iterable[int]] = ..., on_nic: _Optional[int] = ..., traces_json: _Optional[_Iterable[str]] = ..., ways: _Optional[_Iterable[int]] = ..., copies: _Optional[_Iterable[_Union[InjectedCopy, _Mapping]]] = ...) -> None: ...
+
+class InjectedCopy(_message.Message):
+    __slots__ = ("of", "frame", "wire_length", "way", "verdict")
+    OF_FIELD_NUMBER: _ClassVar[int]
+    FRAME_FIELD_NUMBER: _ClassVar[int]
+    WIRE_LENGTH_FIELD_NUMBER: _ClassVar[int]
+    WAY_FIELD_NUMBER: _ClassVar[int]
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    of: int
+    frame: bytes
+    wire_length: int
+    way: int
+    verdict: int
+    def __init__(self, of: _Optional[int] = ..., frame: _Optional[bytes] = ..., wire_length: _Optional[int] = ..., way: _Optional[int] = ..., verdict: _Optional[int] = ...) -> None: ...
 
 class WatchEventsRequest(_message.Message):
     __slots__ = ("deployment", "past", "no_wait")
@@ -531,20 +753,22 @@ class WatchEventsRequest(_message.Message):
     def __init__(self, deployment: _Optional[str] = ..., past: _Optional[bool] = ..., no_wait: _Optional[bool] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("sequence", "time", "deployment", "kind", "message", "missed")
+    __slots__ = ("sequence", "time", "deployment", "kind", "message", "missed", "caller")
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
     DEPLOYMENT_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     MISSED_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
     sequence: int
     time: _timestamp_pb2.Timestamp
     deployment: str
     kind: str
     message: str
     missed: int
-    def __init__(self, sequence: _Optional[int] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., deployment: _Optional[str] = ..., kind: _Optional[str] = ..., message: _Optional[str] = ..., missed: _Optional[int] = ...) -> None: ...
+    caller: str
+    def __init__(self, sequence: _Optional[int] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., deployment: _Optional[str] = ..., kind: _Optional[str] = ..., message: _Optional[str] = ..., missed: _Optional[int] = ..., caller: _Optional[str] = ...) -> None: ...
 
 class GetResidencyRequest(_message.Message):
     __slots__ = ("deployment",)
@@ -553,7 +777,7 @@ class GetResidencyRequest(_message.Message):
     def __init__(self, deployment: _Optional[str] = ...) -> None: ...
 
 class Residency(_message.Message):
-    __slots__ = ("policy", "shelves", "xdp_mode", "drift", "emulation")
+    __slots__ = ("policy", "shelves", "xdp_mode", "drift", "emulation", "xdp_mode_reason")
     class Shelf(_message.Message):
         __slots__ = ("table", "capacity", "resident", "pinned", "installs", "evictions", "failed_installs")
         TABLE_FIELD_NUMBER: _ClassVar[int]
@@ -576,12 +800,14 @@ class Residency(_message.Message):
     XDP_MODE_FIELD_NUMBER: _ClassVar[int]
     DRIFT_FIELD_NUMBER: _ClassVar[int]
     EMULATION_FIELD_NUMBER: _ClassVar[int]
+    XDP_MODE_REASON_FIELD_NUMBER: _ClassVar[int]
     policy: str
     shelves: _containers.RepeatedCompositeFieldContainer[Residency.Shelf]
     xdp_mode: str
     drift: str
     emulation: Emulation
-    def __init__(self, policy: _Optional[str] = ..., shelves: _Optional[_Iterable[_Union[Residency.Shelf, _Mapping]]] = ..., xdp_mode: _Optional[str] = ..., drift: _Optional[str] = ..., emulation: _Optional[_Union[Emulation, _Mapping]] = ...) -> None: ...
+    xdp_mode_reason: str
+    def __init__(self, policy: _Optional[str] = ..., shelves: _Optional[_Iterable[_Union[Residency.Shelf, _Mapping]]] = ..., xdp_mode: _Optional[str] = ..., drift: _Optional[str] = ..., emulation: _Optional[_Union[Emulation, _Mapping]] = ..., xdp_mode_reason: _Optional[str] = ...) -> None: ...
 
 class Emulation(_message.Message):
     __slots__ = ("packets", "pps", "mean_latency_seconds", "p99_latency_seconds", "utilisation")

@@ -33,9 +33,19 @@ def channel_to(place: Path | str, tls: Tls | None, *more: tuple[str, int]) -> gr
     options = (*_CLIENT_OPTIONS, *more)
     if isinstance(place, Path):
         return grpc.insecure_channel(grpc_target(place), options)
+    return grpc.secure_channel(place, _credentials(tls), options)
+
+
+def async_channel_to(place: Path | str, tls: Tls | None) -> grpc.aio.Channel:
+    if isinstance(place, Path):
+        return grpc.aio.insecure_channel(grpc_target(place), _CLIENT_OPTIONS)
+    return grpc.aio.secure_channel(place, _credentials(tls), _CLIENT_OPTIONS)
+
+
+def _credentials(tls: Tls | None) -> grpc.ChannelCredentials:
     assert tls is not None
     cert, key, ca = tls.read()
-    return grpc.secure_channel(place, grpc.ssl_channel_credentials(ca, key, cert), options)
+    return grpc.ssl_channel_credentials(ca, key, cert)
 
 
 def listen(server: grpc.Server | grpc.aio.Server, place: Path | str, tls: Tls | None) -> None:

@@ -5,10 +5,14 @@ from typing import Annotated
 
 import typer
 
-from controlplane.cli import display, options
+from controlplane.cli import deploying, display, options
 
 #: It shows that a folder's files are a build's, and so may be replaced.
 _MARK = ".lateen-build"
+_COPYING = (
+    "Copy them into the other machine's cache, as its daemon's user: "
+    "/var/cache/lateen under systemd, or else ~/.cache/lateen."
+)
 
 
 def build(
@@ -16,28 +20,53 @@ def build(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where to write.")],
     config_file: options.ConfigFile = None,
     assignments: options.Assignments = None,
+    entries: options.Entries = None,
     target: options.Target = None,
+    nic_entries: options.NicEntries = None,
     hardware_meters: options.HardwareMeters = False,
     more: options.TargetOptions = None,
+    cpu: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FAMILY",
+            help="Compile a deployment for another machine: arm64, x86-64-v2 or x86-64-v3.",
+        ),
+    ] = None,
+    ports: deploying.Ports = None,
+    routed: deploying.Routed = False,
+    workers: deploying.Workers = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write an NF's generated code."""
+    """Write an NF's generated code, or compile it for another machine."""
     from dataplane import LateenError
-    from dataplane.loading import configuration
+    from dataplane.language.port_map import PortMap
     from dataplane.loading.configured import ConfiguredNf
     from dataplane.targets.choice import TargetChoice
 
-    choice = TargetChoice.of(target, options.of_target(more, hardware_meters=hardware_meters))
-    nf = ConfiguredNf(name, configuration.gather(config_file, assignments or [])).build()
-    if not (files := choice.compile(nf).files()):
-        raise LateenError(
-            f"the {choice.name} target has no code of its own. Choose another --target."
-        )
-    _save(files, output)
-    names = next(iter(files)) if len(files) == 1 else f"{len(files)} files"
-    text = f"Wrote {names} to {output}. {choice.kind.build_advice}".strip()
-    result = {"target": choice.name, "folder": str(output), "files": list(files)}
-    display.print_result(dict(result) if as_json else text)
+    wiring = deploying.read_ports(ports or [])
+    given = options.of_target(more, hardware_meters=hardware_meters, nic_entries=nic_entries)
+    choice = TargetChoice.of(target, given, is_routed=routed)
+    settings = options.settings(config_file, assignments, entries)
+    port_map = PortMap([*wiring], is_live=bool(wiring), is_routed=routed)
+    configured = ConfiguredNf(name, settings, ports=port_map)
+    if cpu is None:
+        if not (files := choice.compile(configured.build()).files()):
+            raise LateenError(
+                f"the {choice.name} target has no code of its own. Choose another --target."
+            )
+        _save(files, output)
+        written, advice = list(files), choice.kind.build_advice
+    else:
+        from controlplane.runtime.ahead_of_time import compile_for
+
+        _save({}, output)
+        compile_for(cpu, output, configured, choice, choice.loop_for(wiring.values()), workers or 1)
+        written, advice = sorted(path.name for path in output.glob("*.lateen")), _COPYING
+    names = written[0] if len(written) == 1 else f"{len(written)} files"
+    result = {"target": choice.name, "folder": str(output), "files": written}
+    display.print_result(
+        dict(result) if as_json else f"Wrote {names} to {output}. {advice}".strip()
+    )
 
 
 def _save(files: dict[str, str], folder: Path) -> None:

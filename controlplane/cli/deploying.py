@@ -19,7 +19,7 @@ Ports = Annotated[
     typer.Option(
         "--port",
         metavar="ROLE=INTERFACE",
-        help="Or ROLE=KIND:ADDRESS. Two make a bump in the wire.",
+        help="Or ROLE=dpdk:DEVICE, or ROLE=KIND:ADDRESS. Two make a bump in the wire.",
     ),
 ]
 Routed = Annotated[
@@ -27,7 +27,11 @@ Routed = Annotated[
 ]
 XdpMode = Annotated[
     str | None,
-    typer.Option(metavar="MODE", help="native or generic. By default, native where it works."),
+    typer.Option(metavar="MODE", help="native, tc or generic. By default, the best that works."),
+]
+Workers = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, max=32, help="Threads, each with a queue of each port."),
 ]
 DiscardState = Annotated[
     bool, typer.Option("--discard-state", help="Go on even if some entries cannot be kept.")
@@ -43,9 +47,11 @@ def deploy(
     ] = None,
     config_file: options.ConfigFile = None,
     assignments: options.Assignments = None,
+    entries: options.Entries = None,
     target: options.Target = None,
     ports: Ports = None,
     routed: Routed = False,
+    workers: Workers = None,
     nic_entries: options.NicEntries = None,
     cores: options.NicCores = None,
     plan: options.PlanFile = None,
@@ -55,13 +61,12 @@ def deploy(
     as_json: options.Json = False,
 ) -> None:
     """Start an NF in the daemon. Without ports, it takes only injected packets."""
-    from dataplane.loading import configuration
 
-    settings = configuration.gather(config_file, assignments or [])
+    settings = options.settings(config_file, assignments, entries)
     if name is None:
         name = options.default_name(nf)
     with connect() as client, display.waiting(f"Compiling {nf}"):
-        wiring = _read_ports(ports or [])
+        wiring = read_ports(ports or [])
         change = client.deploy(
             nf,
             name,
@@ -75,8 +80,9 @@ def deploy(
             cores=cores,
             hardware_meters=hardware_meters,
             options=options.of_target(more),
+            workers=workers or 1,
         )
-    _show("deployed", change, as_json)
+    show_change("deployed", change, as_json)
 
 
 @remote.command
@@ -91,12 +97,14 @@ def update(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="One setting; the others stay."),
     ] = None,
+    entries: options.Entries = None,
     nf: Annotated[
         str | None, typer.Option("--nf", metavar="NF", help="A new version of its code.")
     ] = None,
     target: options.Target = None,
     ports: Ports = None,
     routed: Routed = False,
+    workers: Workers = None,
     nic_entries: options.NicEntries = None,
     cores: options.NicCores = None,
     plan: Annotated[
@@ -116,16 +124,17 @@ def update(
     is_for_nic = any(
         each is not None for each in (nic_entries, xdp_mode, cores, plan, hardware_meters, more)
     )
-    if not (config_file or assignments or nf or target or ports or routed or is_for_nic):
+    is_for_nf = config_file or assignments or entries or nf
+    if not (is_for_nf or target or ports or routed or workers or is_for_nic):
         raise LateenError("say what to change: --set KEY=VALUE, -c FILE, --nf NF or --port")
-    with connect() as client, display.waiting(f"Compiling {nf or name}"):
+    with connect() as client, display.waiting(f"Updating {name}"):
         change = client.update(
             name,
-            configuration.gather(None, assignments or []),
+            options.settings(None, assignments, entries),
             settings=configuration.read_file(config_file) if config_file else None,
             nf=nf,
             target=target,
-            ports=_read_ports(ports) if ports else None,
+            ports=read_ports(ports) if ports else None,
             routed=routed,
             nic_entries=nic_entries,
             xdp_mode=xdp_mode,
@@ -134,8 +143,9 @@ def update(
             hardware_meters=hardware_meters,
             options=options.of_target(more),
             discard_state=discard_state,
+            workers=workers,
         )
-    _show("updated" if change.changed else "unchanged", change, as_json)
+    show_change("updated" if change.changed else "unchanged", change, as_json)
 
 
 @remote.command
@@ -181,7 +191,7 @@ def apply(
         display.print_json({"deployments": done})
 
 
-def _read_ports(given: list[str]) -> dict[str, str]:
+def read_ports(given: list[str]) -> dict[str, str]:
     from dataplane import LateenError
 
     ports: dict[str, str] = {}
@@ -195,14 +205,18 @@ def _read_ports(given: list[str]) -> dict[str, str]:
     return ports
 
 
-def _show(action: str, change: "Change", as_json: bool) -> None:
+def show_change(action: str, change: "Change", as_json: bool, text: str = "") -> None:
     for warning in change.warnings:
         log.warning("%s", warning)
     deployment = change.deployment
+    if (nic := deployment.residency) and nic.xdp_mode:
+        log.info("The XDP mode is %s, since %s.", nic.xdp_mode, nic.xdp_mode_reason)
     if as_json:
         outcome = {"action": action, "warnings": change.warnings}
         display.print_json(asdict(deployment) | outcome | {"pause_seconds": change.pause_seconds})
     elif action == "updated" and deployment.ports:
-        print(f"{deployment.name} updated; packets waited {1e3 * change.pause_seconds:.0f} ms")
+        print(
+            f"{deployment.name} updated; packets waited {max(1e3 * change.pause_seconds, 1):.0f} ms"
+        )
     else:
-        print(deployment.name, action)
+        print(deployment.name, text or action)

@@ -60,6 +60,14 @@ def fates(
     return table(rows, right=[1])
 
 
+def departures(copies: int, dropped: Mapping[str, int], ports: Mapping[int, int] = {}) -> str:
+    """A paragraph to follow `fates`, or nothing."""
+    rows = [("  copies made", copies)] * bool(copies)
+    rows += ((f"    dropped: {reason}", count) for reason, count in dropped.items())
+    rows += ((f"  left by port {port}", count) for port, count in ports.items())
+    return "\n\n" + table(((name, f"{n:,}") for name, n in rows), right=[1]) if rows else ""
+
+
 def share(part: int, whole: int) -> str:
     return f"{part:,} ({part / max(whole, 1):.1%})"
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from controlplane.client import Client
 from dataplane.native import cache
+from dataplane.ports.dpdk import addresses, eal, toolchain
 from dataplane.targets.choice import PREVIEW, find
 from dataplane.targets.target import Requirement
 
@@ -26,9 +27,9 @@ _PACKAGES = {
     },
     "the benchmarks": {
         "tcprewrite": "tcpreplay",
-        "gcc": "gcc",
         "clang": "clang",
-        "pkg-config": "pkg-config",
+        "dpdk-testpmd": "dpdk-dev",
+        "ovs-vsctl": "openvswitch-switch-dpdk",
     },
 }
 
@@ -38,7 +39,8 @@ def examine(connect: Callable[[], Client], target: str | None = None) -> list[Re
     general = _general(connect)
     if target is not None:
         general = [check for check in general if check.needed_for not in _PACKAGES]
-    return [*general, *find(target or PREVIEW).requirements()]
+    for_dpdk = [] if target and find(target).has_nic else _dpdk()
+    return [*general, *for_dpdk, *find(target or PREVIEW).requirements()]
 
 
 def _general(connect: Callable[[], Client]) -> list[Requirement]:
@@ -76,11 +78,39 @@ def _general(connect: Callable[[], Client]) -> list[Requirement]:
             )
             for program, package in programs.items()
         )
-    has_dpdk = _succeeds(["pkg-config", "--exists", "libdpdk"])
-    checks.append(
-        Requirement("DPDK", has_dpdk, "the benchmarks", "sudo apt-get install libdpdk-dev")
-    )
     return checks
+
+
+def _dpdk() -> list[Requirement]:
+    cards = addresses.network_cards()
+    drivers = {card: addresses.driver_of(card) or "no driver" for card in cards}
+    listed = ", ".join(f"{card} has {driver}" for card, driver in drivers.items())
+    free_pages = Path("/sys/kernel/mm/hugepages").glob("*/free_hugepages")
+    isolated = _read("/sys/devices/system/cpu/isolated", "").strip()
+    return [
+        Requirement.tried("DPDK", toolchain.version, "DPDK ports"),
+        Requirement(
+            "a network card that DPDK can open",
+            any(driver in addresses.DRIVERS for driver in drivers.values()),
+            "DPDK ports on PCI",
+            f"{listed or 'There is no card on PCI'}. To take one from the kernel, turn the IOMMU "
+            "on, and run: sudo modprobe vfio-pci && sudo dpdk-devbind.py --bind vfio-pci ADDRESS",
+        ),
+        Requirement(
+            "free huge pages",
+            any(int(path.read_text()) for path in free_pages),
+            "DPDK ports on PCI",
+            "Each port needs 200 MiB, and more with workers. "
+            "For 1 GiB: sudo sysctl vm.nr_hugepages=512",
+        ),
+        Requirement(
+            "isolated cores",
+            bool(isolated),
+            "DPDK ports that lose nothing to other work",
+            "Each worker polls, and takes a whole core. Boot with, say, isolcpus=2-3, and start "
+            f"the daemon with {eal.CORES}=2-3.",
+        ),
+    ]
 
 
 def _reach(connect: Callable[[], Client]) -> None:

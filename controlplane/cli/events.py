@@ -28,6 +28,7 @@ def events(
                 continue
             missed = f"({event.missed:,} events were missed)\n" * bool(event.missed)
             text = f"{missed}{event.time.astimezone():%F %T}  {event.deployment}: {event.message}"
+            text += f" (by {event.caller})" * bool(event.caller)
             print(json.dumps(document) if as_json else text, flush=True)
     if as_json and not follow:
         display.print_json({"events": documents})

@@ -17,6 +17,7 @@ def explain(
     name: options.Function,
     config_file: options.ConfigFile = None,
     assignments: options.Assignments = None,
+    entries: options.Entries = None,
     target: options.Target = None,
     nic_entries: options.NicEntries = None,
     hardware_meters: options.HardwareMeters = False,
@@ -26,11 +27,10 @@ def explain(
 ) -> None:
     """Show an NF's settings, state, memory, sharding, offload and generated code."""
     from controlplane.cli import explanation
-    from dataplane.loading import configuration
     from dataplane.loading.configured import ConfiguredNf
 
     configured = ConfiguredNf(
-        name, configuration.gather(config_file, assignments or []), assume=True
+        name, options.settings(config_file, assignments, entries), assume=True
     )
     given = options.of_target(more, nic_entries=nic_entries, hardware_meters=hardware_meters)
     result = explanation.explain(configured.build(), target, given)

@@ -20,9 +20,11 @@ ENTRY_POINTS = "lateen.commands"
 USER_ERROR = 2
 _TASKS = {
     "Write an NF": "new examples list explain build",
-    "Try it on traffic": "replay generate flows lab",
-    "Deploy it": "serve deploy update apply remove inject",
-    "Watch and steer a deployment": "status top state events call capture hook residency overload",
+    "Try it on traffic": "replay test generate flows lab",
+    "Deploy it": "serve deploy update apply remove inject standby promote",
+    "Watch and steer a deployment": (
+        "status top state flush backend events records call trace capture hook residency overload"
+    ),
     "Plan and measure": "plan calibrate bench doctor",
     "Built on Lateen": "nids gnn",
     "Kubernetes": "controller collector monitor",

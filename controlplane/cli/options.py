@@ -9,7 +9,8 @@ import typer
 Function = Annotated[
     str,
     typer.Argument(
-        metavar="NF", help="A name from `lateen list`, file.py[:Class], or a chain: NF,NF."
+        metavar="NF",
+        help="A name from `lateen list`, file.py[:Class], program.p4, or a chain: NF,NF.",
     ),
 ]
 ConfigFile = Annotated[
@@ -19,9 +20,31 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="One setting; it overrides the file."),
 ]
+Entries = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="FILE", help="For a P4 program: simple_switch_CLI commands, or runtime JSON."
+    ),
+]
 Forwarded = Annotated[
     str | None,
     typer.Option("--output", "-o", metavar="OUT", help="A .pcap or .pcapng of what is forwarded."),
+]
+PortInputs = Annotated[
+    list[str] | None,
+    typer.Option("--in", metavar="PORT=CAPTURE", help="Packets from a port, merged by time."),
+]
+PortOutputs = Annotated[
+    list[str] | None,
+    typer.Option("--out", metavar="PORT=FILE", help="A capture of what leaves by a port."),
+]
+Dropped = Annotated[
+    str | None,
+    typer.Option(metavar="OUT", help="A .pcapng of what is dropped, with reasons as comments."),
+]
+Traced = Annotated[
+    list[int] | None,
+    typer.Option(metavar="N", min=1, help="Show the way of packet N, counting from 1."),
 ]
 Target = Annotated[
     str | None,
@@ -57,6 +80,14 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 
 
+def settings(
+    config_file: Path | None, assignments: list[str] | None, entries: list[str] | None
+) -> dict[str, Any]:
+    from dataplane.loading.configuration import gather
+
+    return gather(config_file, assignments or []) | ({"entries": entries} if entries else {})
+
+
 def of_target(assignments: list[str] | None, **flags: object) -> dict[str, Any]:
     """`--option`, and those of the target's options that have flags and were given."""
     from dataplane.loading.configuration import gather
@@ -67,7 +98,7 @@ def of_target(assignments: list[str] | None, **flags: object) -> dict[str, Any]:
 
 def default_name(program: str) -> str:
     """For a deployment or a hook that has no --name."""
-    stem = Path(program.rpartition(".py")[0] or program).name
+    stem = Path(re.sub(r"(?i)\.p4$", "", program.rpartition(".py")[0] or program)).name
     return re.sub(r"[^A-Za-z0-9._]+", "-", stem).lower()
 
 

@@ -26,6 +26,14 @@ def serve(
             metavar="BYTES", help="For all tables, such as 4Gi. By default, half the RAM."
         ),
     ] = None,
+    role: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=ROLE",
+            help="Limit the certificate of this name, or * for all others, to read, standby, write "
+            "or admin. One that then has no role can do nothing.",
+        ),
+    ] = None,
     tls_cert: remote.TlsCert = None,
     tls_key: remote.TlsKey = None,
     tls_ca: remote.TlsCa = None,
@@ -37,6 +45,7 @@ def serve(
 
     from controlplane.api import addresses
     from controlplane.daemon import server
+    from controlplane.daemon.roles import Roles
     from dataplane import Settings
     from dataplane.loading import configuration
 
@@ -49,4 +58,6 @@ def serve(
     tls = addresses.Tls.of(tls_cert, tls_key, tls_ca)
     places = [addresses.resolve(each, tls) for each in listen or [addresses.default_address()]]
     metrics_at = addresses.host_and_port(metrics) if metrics else None
-    asyncio.run(server.serve(state_dir, places, tls, metrics_at, limits.max_memory))
+    asyncio.run(
+        server.serve(state_dir, places, tls, metrics_at, limits.max_memory, Roles(role or ()))
+    )

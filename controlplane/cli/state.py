@@ -33,6 +33,9 @@ def state(
     ] = None,
     put: Annotated[list[str] | None, entries_option("--put", "Insert or replace an entry.")] = None,
     delete: Annotated[list[str] | None, entries_option("--delete", "Delete an entry.")] = None,
+    show_all: Annotated[
+        bool, typer.Option("--all", help="List the compiler's and the library's own tables too.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Show a deployment's tables, or change their entries."""
@@ -57,6 +60,7 @@ def state(
         infos = (
             client.deployment(name).tables if table is None else [client.table(name, table).info()]
         )
+        infos = [info for info in infos if table or show_all or not info.is_internal]
         tables = [_look_at(client, name, info, keys, limit, table is None) for info in infos]
     if as_json:
         display.print_json({"name": name, "tables": tables, "report": report})
@@ -90,8 +94,9 @@ def _look_at(
     limit = 0 if is_overview and info.kind == "register" and info.entries > _PREVIEW else limit
     order = {field.name: place for place, field in enumerate(info.fields)}
     order["action"] = order.get("value.choice", 0)
-    order["where"] = len(order)
-    entries = islice(filter(None, map(table.get, keys)) if keys else table, limit)
+    order["where"] = order["age"] = len(order)
+    found = filter(None, (table.get(key, with_ages=True) for key in keys))
+    entries = islice(found if keys else table.entries(with_ages=True), limit)
     return {
         "name": info.name,
         "kind": info.kind,

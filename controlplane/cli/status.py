@@ -53,7 +53,8 @@ def _overview(deployments: list["Deployment"]) -> str:
         for d in deployments
         for counts in [(d.counters.packets, d.counters.forwarded, d.counters.dropped)]
     ]
-    problems = [f"\n{d.name}: {d.problem}" for d in deployments if d.problem]
+    troubles = ((d.name, d.standby.problem if d.standby else d.problem) for d in deployments)
+    problems = [f"\n{name}: {problem}" for name, problem in troubles if problem]
     return "\n".join([display.table([heading, *rows], right=(4, 5, 6)), *problems])
 
 
@@ -69,13 +70,20 @@ def _details(deployment: "Deployment") -> str:
         "revision": deployment.revision,
         "restarts": deployment.restarts,
         "process": deployment.pid or "none",
+        "workers": deployment.workers,
         "P4Runtime device": deployment.device_id,
         "state, when full": size_text(deployment.memory_bytes),
         "load": deployment.overload.level,
     }
+    if standby := deployment.standby:
+        readiness = "ready" if standby.is_ready else standby.problem or "not ready yet"
+        facts["standby"] = f"of {standby.of}; {readiness}; {standby.lag_seconds:.3f} s behind"
+    facts |= {"standbys": deployment.standbys} if deployment.standbys else {}
     if residency := deployment.residency:
         facts["completed on the NIC"] = display.share(counters.on_nic, counters.packets)
-        facts["residency"] = ", ".join(filter(None, (residency.policy, residency.xdp_mode)))
+        facts["residency"] = residency.policy
+        if residency.xdp_mode:
+            facts["XDP mode"] = f"{residency.xdp_mode}, since {residency.xdp_mode_reason}"
         facts |= {"plan": residency.drift} if residency.drift else {}
     if found := deployment.mitigation:
         facts["attacks"] = f"{found.attacks_under_way} under way, {found.rules_in_force} rules"
@@ -84,7 +92,10 @@ def _details(deployment: "Deployment") -> str:
     facts |= {key: fact for key, fact in deployment.controller.items() if key not in own}
     sections = own | {
         "routed ports" if deployment.routed else "ports": [
-            {key: getattr(port, key) for key in ("role", "interface", "link", "received", "sent")}
+            {
+                key: getattr(port, key)
+                for key in ("number", "role", "interface", "link", "received", "sent")
+            }
             for port in deployment.ports
         ],
         "backends": list(map(asdict, deployment.backends)),
@@ -92,13 +103,15 @@ def _details(deployment: "Deployment") -> str:
         "tables": [
             {key: getattr(table, key) for key in ("name", "kind", "entries", "capacity")}
             for table in deployment.tables
+            if not table.is_internal
         ],
     }
     return "\n\n".join(
         [
             f"{deployment.name}: {deployment.nf} on {deployment.target}\n"
             + display.table((f"  {label}", fact) for label, fact in facts.items()),
-            display.fates(counters.packets, counters.drops),
+            display.fates(counters.packets, counters.drops)
+            + display.departures(counters.copies, counters.dropped_copies),
             *([emulation.text(residency.emulation)] if residency and residency.emulation else []),
             *(f"{title}\n{display.records(rows)}" for title, rows in sections.items() if rows),
         ]

@@ -63,7 +63,7 @@ def _rates(before: "Deployment", after: "Deployment", seconds: float) -> dict[st
     old_bytes, new_bytes = (sum(port.sent_bytes for port in d.ports) for d in (before, after))
     drops = {reason: rate(old.drops.get(reason, 0), n) for reason, n in new.drops.items()}
     tables = [table for table in after.tables if table.kind == "exact"]
-    largest = max(tables, key=lambda table: (table.capacity, table.entries), default=None)
+    largest = max(tables, key=lambda table: table.entries, default=None)
     return {
         "name": after.name,
         "phase": after.phase,

@@ -11,6 +11,7 @@ from controlplane.client.results import (
     Change,
     Counters,
     Deployment,
+    Emitted,
     Emulation,
     Episode,
     Event,
@@ -20,9 +21,11 @@ from controlplane.client.results import (
     Overload,
     Port,
     Residency,
+    Standby,
     TableInfo,
 )
 from controlplane.client.tables import Table, WriteError
+from dataplane.trace import Step, Trace
 
 #: Other names for the same classes.
 Defence = Mitigation
@@ -39,6 +42,7 @@ __all__ = [
     "Counters",
     "Defence",
     "Deployment",
+    "Emitted",
     "Emulation",
     "Episode",
     "Event",
@@ -56,10 +60,13 @@ __all__ = [
     "Rule",
     "Sampled",
     "Shelf",
+    "Standby",
     "Standout",
+    "Step",
     "Table",
     "TableInfo",
     "Tls",
     "TopFeature",
+    "Trace",
     "WriteError",
 ]

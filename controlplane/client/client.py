@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from grpc import StatusCode
 
-from controlplane.api import MAX_INJECTED_FRAMES
+from controlplane.api import MAX_INJECTED_FRAMES, checked_workers
 from controlplane.api import control_pb2 as pb
-from controlplane.api.addresses import Tls, default_address
+from controlplane.api.addresses import Tls, default_address, socket_path
 from controlplane.api.errors import ControlError
 from controlplane.client.connection import Connection
 from controlplane.client.conversion import result_of
@@ -20,6 +20,7 @@ from controlplane.client.results import (
     Change,
     Counters,
     Deployment,
+    Emitted,
     Event,
     Injected,
     Overload,
@@ -30,6 +31,7 @@ from controlplane.client.sources import attach, function_of, settings_json
 from controlplane.client.tables import Table
 from dataplane import LateenError, Report
 from dataplane.errors import did_you_mean
+from dataplane.trace import Trace
 
 #: For a call that may have to compile an NF.
 _COMPILING_TIMEOUT = 900
@@ -75,6 +77,7 @@ class Client:
         cores: int | None = None,
         hardware_meters: bool = False,
         options: Mapping[str, Any] | None = None,
+        workers: int = 1,
         timeout: float = _COMPILING_TIMEOUT,
     ) -> Change:
         """`nf` is as on the command line. `ports` has interfaces by their roles.
@@ -93,6 +96,7 @@ class Client:
             cores=cores,
             hardware_meters=hardware_meters,
             options_json=settings_json(options) if options else "",
+            workers=checked_workers(workers),
         )
         request = pb.DeployRequest(name=name, spec=spec, can_attach=True)
         return Change._of(self._change(request, timeout))
@@ -114,11 +118,14 @@ class Client:
         hardware_meters: bool | None = None,
         discard_state: bool = False,
         options: Mapping[str, Any] | None = None,
+        workers: int | None = None,
+        if_revision: int = 0,
         timeout: float = _COMPILING_TIMEOUT,
     ) -> Change:
         """`settings` takes the place of them all, and `changes` of those that it names.
 
-        A `plan` of "" ends the one that it has.
+        A `plan` of "" ends the one that it has. With `if_revision`, it fails as ABORTED unless the
+        deployment still has that one.
         """
         if routed and ports is None:
             raise LateenError("to make a deployment routed, give its ports too")
@@ -137,8 +144,77 @@ class Client:
             cores=cores,
             hardware_meters=hardware_meters,
             options_json=settings_json(options) if options else "",
+            workers=None if workers is None else checked_workers(workers),
+            if_revision=if_revision,
         )
         return Change._of(self._change(request, timeout))
+
+    def flush(self, name: str, table: str = "", /, **wanted: object) -> dict[str, int]:
+        """Delete the entries that match, as in `host="10.0.0.0/8"`. Return each table's count."""
+        texts = {field: str(value) for field, value in wanted.items()}
+        request = pb.FlushEntriesRequest(deployment=name, table=table, filter=texts)
+        response = self._connection.call(
+            "FlushEntries", request, pb.FlushEntriesResponse, _COMPILING_TIMEOUT
+        )
+        return dict(sorted(response.flushed.items()))
+
+    def standby(
+        self,
+        name: str,
+        of: str,
+        *,
+        tls: Tls | None = None,
+        ports: Mapping[str, str] | None = None,
+        routed: bool = False,
+        force: bool = False,
+        timeout: float = _COMPILING_TIMEOUT,
+    ) -> Change:
+        """Follow the deployment of this name at the address `of`. Return once it can take over.
+
+        `tls` has files of the standby's machine, and is by default its daemon's own.
+        """
+        if routed and ports is None:
+            raise LateenError("to make a standby routed, give its ports too")
+        source = pb.Source(address=of, wiring=None if ports is None else wiring_of(ports, routed))
+        if tls:
+            files = (str(Path(file).absolute()) for file in (tls.cert, tls.key, tls.ca))
+            source.tls_cert, source.tls_key, source.tls_ca = files
+        if path := socket_path(of):
+            source.address = f"unix:{path}"
+        request = pb.StandbyRequest(name=name, source=source, force=force)
+        return Change._of(self._connection.call("Standby", request, pb.Change, timeout))
+
+    def promote(self, name: str, timeout: float = _COMPILING_TIMEOUT) -> Change:
+        request = pb.PromoteRequest(name=name)
+        return Change._of(self._connection.call("Promote", request, pb.Change, timeout))
+
+    def records(self, name: str, queue: str = "") -> Iterator[Emitted]:
+        """Those that the NF emits from now on, from one queue or from all."""
+        request = pb.WatchRecordsRequest(deployment=name, queue=queue)
+        messages = iter(self._connection.stream("WatchRecords", request, pb.Records))
+        next(messages)
+        return _emitted(messages)
+
+    def trace(
+        self,
+        name: str,
+        *,
+        host: str | None = None,
+        port: int | None = None,
+        protocol: int | str | None = None,
+        dropped: bool = False,
+        count: int = 5,
+        seconds: float | None = None,
+    ) -> Iterator[Trace]:
+        """The next packets that match. `host` may be a prefix, and either end's counts."""
+        request = pb.TracePacketsRequest(
+            deployment=name, host=host, port=port, dropped=dropped, count=count, seconds=seconds
+        )
+        if protocol is not None:
+            request.protocol = _protocol_number(protocol)
+        messages = iter(self._connection.stream("TracePackets", request, pb.TracedPacket))
+        next(messages)
+        return (Trace.from_json(message.trace_json) for message in messages)
 
     def remove(self, name: str) -> None:
         self._call("Remove", pb.RemoveRequest(name=name), pb.RemoveResponse)
@@ -172,7 +248,7 @@ class Client:
     def table(self, name: str, table: str) -> Table:
         def describe() -> TableInfo:
             deployment = self.deployment(name)
-            if deployment.problem or deployment.phase != "running":
+            if deployment.problem or deployment.phase not in ("running", "standby"):
                 # This waits for it, or fails if it is not running.
                 self.counters(name)
                 deployment = self.deployment(name)
@@ -184,13 +260,16 @@ class Client:
 
         return Table(self._connection, self._timeout, name, table, describe)
 
-    def inject(self, name: str, frames: Iterable[Any]) -> list[Injected]:
+    def inject(
+        self, name: str, frames: Iterable[Any], *, port: int | None = None
+    ) -> list[Injected]:
         """Run Ethernet frames, as bytes or from scapy, through a deployment's NF."""
         results: list[Injected] = []
         for some in _in_requests(map(bytes, frames)):
-            response = self._inject(pb.InjectRequest(deployment=name, frames=some))
-            reasons = [None, *response.reasons]
-            results += map(Injected, response.frames, (reasons[v] for v in response.verdicts))
+            ports = [] if port is None else [port] * len(some)
+            results += Injected._all_in(
+                self._inject(pb.InjectRequest(deployment=name, frames=some, ports=ports))
+            )
         return results
 
     def events(
@@ -291,7 +370,30 @@ def plan_json(plan: str | Path | None) -> str:
 
 
 def wiring_of(ports: Mapping[str, str], routed: bool) -> pb.Wiring:
-    return pb.Wiring(ports=[pb.Port(role=r, interface=i) for r, i in ports.items()], routed=routed)
+    return pb.Wiring(
+        ports=[pb.Port(role=str(r), interface=i) for r, i in ports.items()], routed=routed
+    )
+
+
+def _emitted(messages: Iterator[pb.Records]) -> Iterator[Emitted]:
+    missed = 0
+    for message in messages:
+        missed += message.missed
+        for entry in message.entries:
+            yield Emitted(
+                message.queue, {f.name: entry.fields[f.name] for f in message.fields}, missed
+            )
+            missed = 0
+
+
+def _protocol_number(given: int | str) -> int:
+    from dataplane import ProtocolNumber, Settings
+    from dataplane.loading.configuration import check_options
+
+    class Filter(Settings):
+        protocol: ProtocolNumber
+
+    return check_options(Filter, {"protocol": given}).protocol
 
 
 def _in_requests(frames: Iterable[bytes]) -> Iterator[list[bytes]]:

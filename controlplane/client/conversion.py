@@ -1,6 +1,7 @@
 """From the API's messages to the client's results."""
 
 from dataclasses import fields
+from functools import cache
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -8,5 +9,11 @@ Result = TypeVar("Result")
 
 def result_of(kind: type[Result], message: Any, **converted: Any) -> Result:
     """The other fields are as they are in the message."""
-    plain = (field.name for field in fields(kind) if field.name not in converted)  # type: ignore[arg-type]
-    return kind(**{name: getattr(message, name) for name in plain}, **converted)
+    any_kind: Any = kind
+    plain = {name: getattr(message, name) for name in _names_of(any_kind) if name not in converted}
+    return kind(**plain, **converted)
+
+
+@cache
+def _names_of(kind: Any) -> list[str]:
+    return [field.name for field in fields(kind)]

@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, Field
 
+from controlplane.api import MAX_WORKERS
 from controlplane.api import control_pb2 as pb
 from controlplane.client.client import Client, Request, plan_json, wiring_of
 from controlplane.client.sources import function_of, settings_json
@@ -26,6 +27,7 @@ class Wanted(Settings):
     target: str = ""
     ports: dict[str, str] | None = None
     routed: bool = False
+    workers: int = Field(default=1, ge=1, le=MAX_WORKERS)
     nic_entries: int | None = Field(default=None, ge=0, le=1 << 31)
     xdp_mode: str = ""
     plan: str = ""
@@ -116,7 +118,7 @@ def _request_for(wanted: Wanted, *, is_new: bool, may_lose: bool) -> Request:
         "plan_json": plan_json(wanted.plan),
         "options_json": settings_json(wanted.options),
         **wanted.model_dump(
-            include={"target", "nic_entries", "xdp_mode", "cores", "hardware_meters"}
+            include={"target", "nic_entries", "xdp_mode", "cores", "hardware_meters", "workers"}
         ),
     }
     if is_new:

@@ -1,8 +1,10 @@
 """What the client returns. proto/lateen/v1/control.proto describes each field."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import repeat
 from typing import Any, Literal, Self
 
 from controlplane.api import control_pb2 as pb
@@ -18,11 +20,16 @@ class Counters:
     drops: dict[str, int]
     lost_packet_ins: int
     on_nic: int
+    lost_digests: int = 0
+    copies: int = 0
+    dropped_copies: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def _of(cls, message: pb.Counters) -> Self:
         drops = sorted(message.drops.items(), key=lambda drop: (-drop[1], drop[0]))
-        return result_of(cls, message, drops=dict(drops))
+        return result_of(
+            cls, message, drops=dict(drops), dropped_copies=dict(message.dropped_copies)
+        )
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ class Port:
     sent: int
     sent_bytes: int
     left_to_kernel: int
+    number: int = 0
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,8 @@ class TableInfo:
     capacity: int
     fields: list[Field]
     actions: list[str]
+    #: The language's library keeps it for the NF.
+    is_internal: bool = False
 
     @classmethod
     def _of(cls, message: pb.Table) -> Self:
@@ -93,6 +103,7 @@ class Residency:
     xdp_mode: str
     drift: str = ""
     emulation: Emulation | None = None
+    xdp_mode_reason: str = ""
 
     @property
     def offload_tables(self) -> list[OffloadTable]:
@@ -152,6 +163,14 @@ class Overload:
 
 
 @dataclass(frozen=True)
+class Standby:
+    of: str
+    lag_seconds: float
+    is_ready: bool
+    problem: str
+
+
+@dataclass(frozen=True)
 class Deployment:
     name: str
     nf: str
@@ -159,7 +178,7 @@ class Deployment:
     routed: bool
     #: None in a list of deployments.
     settings: dict[str, Any] | None
-    phase: Literal["starting", "running", "failed"]
+    phase: Literal["starting", "running", "failed", "standby"]
     problem: str
     device_id: int
     revision: int
@@ -178,6 +197,11 @@ class Deployment:
     defence: Mitigation | None = None
     #: What its controller says of itself.
     controller: dict[str, Any] = field(default_factory=dict)
+    workers: int = 1
+    #: None unless it is one.
+    standby: Standby | None = None
+    #: How many follow it.
+    standbys: int = 0
 
     @property
     def mitigation(self) -> Mitigation | None:
@@ -196,6 +220,7 @@ class Deployment:
             backends=[result_of(Backend, backend) for backend in message.backends],
             residency=Residency._of(message.residency) if message.HasField("residency") else None,
             overload=Overload._of(message.overload),
+            standby=result_of(Standby, message.standby) if message.HasField("standby") else None,
             controller=json.loads(message.controller_json or "{}"),
             defence=Mitigation._of(message.defence) if message.HasField("defence") else None,
         )
@@ -222,6 +247,8 @@ class Event:
     kind: str
     message: str
     missed: int
+    #: Whose call made the change, if one did.
+    caller: str = ""
 
     @classmethod
     def _of(cls, message: pb.Event) -> Self:
@@ -234,7 +261,33 @@ class Injected:
     frame: bytes
     #: Why it was dropped, or None.
     reason: str | None
+    #: The port that the NF chose, if it chose one, and the further packets that it made.
+    port: int | None = None
+    copies: tuple["Injected", ...] = ()
 
     @property
     def forwarded(self) -> bool:
         return self.reason is None
+
+    @classmethod
+    def _all_in(cls, response: pb.InjectResponse) -> list[Self]:
+        reasons, copies = [None, *response.reasons], dict[int, list[Self]]()
+
+        def one(frame: bytes, verdict: int, way: int, own: Sequence[Self] = ()) -> Self:
+            return cls(frame, reasons[verdict], way - 1 if way else None, tuple(own))
+
+        for each in response.copies:
+            copies.setdefault(each.of, []).append(one(each.frame, each.verdict, each.way))
+        rows = zip(response.frames, response.verdicts, response.ways or repeat(0), strict=False)
+        return [one(*row, copies.get(place, ())) for place, row in enumerate(rows)]
+
+
+@dataclass(frozen=True)
+class Emitted:
+    """One of an NF's records."""
+
+    queue: str
+    #: As text, beginning with `time`.
+    fields: dict[str, str]
+    #: How many before this one the reader was too slow for.
+    missed: int

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -30,9 +31,11 @@ def function_of(text: str, folder: Path = Path()) -> pb.Function:
         # Files from different folders stay apart, since each has its own neighbours.
         path, found = paths[file], dict[str, bytes]()
         prefix = f"{roots.index(path.parent.resolve()) + 1}/" * (len(roots) > 1)
-        _gather(path.parent, path.name, found)
+        name = _gather_p4(path, found) if path.suffix.lower() == ".p4" else path.name
+        if not found:
+            _gather(path.parent, name, found)
         function.files.update({prefix + name: source for name, source in found.items()})
-        names.append(f"{prefix}{path.name}:{class_name}".removesuffix(":"))
+        names.append(f"{prefix}{name}:{class_name}".removesuffix(":"))
     function.name = ",".join(names)
     return function
 
@@ -86,6 +89,16 @@ def _gather(root: Path, name: str, found: dict[str, bytes]) -> None:
             for neighbour in (f"{stem}.py", f"{stem}/__init__.py"):
                 if neighbour not in found and (root / neighbour).is_file():
                     _gather(root, neighbour, found)
+
+
+def _gather_p4(path: Path, found: dict[str, bytes]) -> str:
+    """Its includes may lie above it, so return its name from the folder that holds them all."""
+    from dataplane.p4.syntax.preprocessor import preprocess
+
+    files = preprocess(path).files
+    root = Path(os.path.commonpath([file.parent for file in files]))
+    found |= {str(file.relative_to(root)): read_file(file, MAX_MESSAGE_SIZE) for file in files}
+    return next(iter(found))
 
 
 def _imports(source: bytes, package: tuple[str, ...]) -> Iterator[tuple[str, ...]]:

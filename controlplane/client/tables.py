@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice, zip_longest
+from math import isnan
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from controlplane.api import control_pb2 as pb
@@ -23,6 +24,7 @@ _Write = pb.WriteEntriesRequest
 _Move = pb.MoveEntriesRequest
 #: Under a NIC tier, an entry that is read has this too: "host", "nic" or "pinned".
 WHERE = "where"
+AGE = "age"
 _PACKED_BYTES = 1 << 20
 _FIELDS_AT_ONCE = 20_000
 
@@ -59,11 +61,15 @@ class Table:
         return self._describe()
 
     def __iter__(self) -> Iterator[dict[str, str]]:
-        for page in self._pages(page_size=4096, packed=False):
+        return self.entries()
+
+    def entries(self, *, with_ages: bool = False) -> Iterator[dict[str, str]]:
+        """`with_ages`, one that can expire has the seconds since a packet last found it."""
+        for page in self._pages(page_size=4096, with_ages=with_ages):
             yield from _texts(page)
 
-    def get(self, key: Mapping[str, object]) -> dict[str, str] | None:
-        request = pb.ReadEntriesRequest(keys=[_entry(key)])
+    def get(self, key: Mapping[str, object], *, with_ages: bool = False) -> dict[str, str] | None:
+        request = pb.ReadEntriesRequest(keys=[_entry(key)], with_ages=with_ages)
         return next(_texts(self._read(request)), None)
 
     @cached_property
@@ -108,8 +114,8 @@ class Table:
         request.deployment, request.table = self._names
         self._connection.call("MoveEntries", request, pb.Residency, self._timeout)
 
-    def _pages(self, page_size: int, packed: bool) -> Iterator[pb.ReadEntriesResponse]:
-        request = pb.ReadEntriesRequest(page_size=page_size, packed=packed)
+    def _pages(self, **options: Any) -> Iterator[pb.ReadEntriesResponse]:
+        request = pb.ReadEntriesRequest(**options)
         while True:
             yield (page := self._read(request))
             if not page.next_page_token:
@@ -160,8 +166,9 @@ class Table:
 
 
 def _texts(page: pb.ReadEntriesResponse) -> Iterator[dict[str, str]]:
-    for entry, place in zip_longest(page.entries, page.places):
-        yield dict(entry.fields) | ({WHERE: pb.Place.Name(place).lower()} if place else {})
+    for entry, place, age in zip_longest(page.entries, page.places, page.ages):
+        fields = dict(entry.fields) | ({WHERE: pb.Place.Name(place).lower()} if place else {})
+        yield fields if age is None or isnan(age) else fields | {AGE: f"{age:.1f}"}
 
 
 def _entry(fields: Mapping[str, object]) -> pb.Entry:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
+from contextvars import Context
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,15 +13,20 @@ from typing import Any, Concatenate, Protocol
 from grpc import StatusCode
 
 from controlplane.api import control_pb2 as pb
+from controlplane.api.addresses import Tls
 from controlplane.api.errors import ControlError, FilesWantedError
 from controlplane.daemon import specs
 from controlplane.daemon.events import Events
-from controlplane.daemon.process import STUCK_AFTER, Arguments, Result, RunnerProcess
+from controlplane.daemon.interfaces import Interfaces, names_of
+from controlplane.daemon.process import STUCK_AFTER, Arguments, Listeners, Result, RunnerProcess
 from controlplane.daemon.receivers import receivers_for
+from controlplane.daemon.record_streams import RecordStreams
 from controlplane.daemon.records import RECORD_FILE, Record, StateDirectory
 from controlplane.daemon.version import Version
 from controlplane.p4runtime.arbitration import Controllers
 from controlplane.runner.runner import Runner
+from controlplane.runner.specs import wiring_of
+from controlplane.runtime.runtime import Handover
 from dataplane import LateenError
 from dataplane.bpf.attachment import withdraw
 from dataplane.bpf.pins import Pins
@@ -41,6 +47,7 @@ class Host(Protocol):
     directory: StateDirectory
     events: Events
     pins: Pins
+    tls: Tls | None
     note_phase: Callable[["Deployment"], None]
 
     def check_ports(self, deployment: "Deployment", wiring: pb.Wiring) -> None: ...
@@ -51,7 +58,11 @@ class Host(Protocol):
 
 
 class Deployment:
-    def __init__(self, home: Path, record: Record, host: Host) -> None:
+    def __init__(
+        self, home: Path, record: Record, host: Host, former: "Deployment | None" = None
+    ) -> None:
+        """It takes the place of a `former` one as that becomes a standby, or active."""
+        self.record_streams, self.standbys, self.is_traced = RecordStreams(), 0, False
         self.name, self.home, self.record = home.name, home, record
         self.phase, self.problem, self.restarts = pb.Deployment.STARTING, "", 0
         self.controllers = Controllers(record.device_id)
@@ -59,6 +70,8 @@ class Deployment:
         self.candidate: Version | None = None
         self._host = host
         self._emit = partial(host.events.publish, self.name)
+        table = f"lateen-{self.name}-{host.pins.root.name[:8]}"
+        self._interfaces: Interfaces = former._interfaces if former else Interfaces(table)
         self._changing = asyncio.Lock()
         # Requests wait for this, while it starts and while one version hands over to the next.
         self._settled = asyncio.Event()
@@ -71,8 +84,7 @@ class Deployment:
     @property
     def interfaces(self) -> set[str]:
         """Those that it has, and those that an update is about to take."""
-        wirings = self.record.spec.wiring, self._next_wiring
-        return {port.interface for wiring in wirings for port in wiring.ports}
+        return names_of(wiring_of(self.record.spec)) | names_of(self._next_wiring)
 
     @property
     def memory(self) -> int:
@@ -90,11 +102,20 @@ class Deployment:
         *arguments: Arguments.args,
         **named: Arguments.kwargs,
     ) -> Result:
+        return await (await self.running_version()).process.ask(method, *arguments, **named)
+
+    async def running_version(self) -> Version:
         await self.settle()
         if self.running is None:
             message = f"`{self.name}` is not running: {self.problem}"
             raise ControlError(StatusCode.UNAVAILABLE, message)
-        return await self.running.process.ask(method, *arguments, **named)
+        return self.running
+
+    async def read(self, request: pb.ReadEntriesRequest) -> pb.ReadEntriesResponse:
+        return await self.ask(Runner.read, request)
+
+    async def report(self) -> pb.Report:
+        return await self.ask(Runner.report)
 
     async def status(self, *, detailed: bool) -> pb.Deployment:
         problem = _STUCK if self._is_stuck else self.problem
@@ -118,17 +139,20 @@ class Deployment:
             device_id=self.record.device_id,
             revision=self.record.revision,
             restarts=self.restarts,
+            workers=spec.workers or 1,
+            standbys=self.standbys,
         )
         if running:
             status.MergeFrom(self._last_status)
             status.pid, status.memory_bytes = running.process.pid, running.memory
             status.counters.lost_packet_ins += self.controllers.lost_packet_ins
+            status.counters.lost_digests = self.controllers.lost_digests
         return status
 
     async def deploy(self, *, can_attach: bool) -> pb.Change:
         try:
             async with self._changing:
-                self._host.check_ports(self, self.record.spec.wiring)
+                self._host.check_ports(self, wiring_of(self.record.spec))
                 return await self._launch(self.record, can_attach=can_attach)
         except ControlError:
             # An update that has ended a hanging first version has the lock before this.
@@ -139,19 +163,27 @@ class Deployment:
 
     async def update(self, request: pb.UpdateRequest) -> pb.Change:
         await self.settle(unless_stuck=True)
-        # A mistake in the request must end no other version.
-        specs.updated(self.record.spec, request)
+        if self._changing.locked():
+            # A mistake in the request must end no other version.
+            specs.updated(self.record.spec, request)
         async with self._changing_first():
-            spec = specs.updated(self.record.spec, request)
+            if request.if_revision not in (0, self.record.revision):
+                raise ControlError(StatusCode.ABORTED, f"`{self.name}` has been updated meanwhile")
+            spec, is_live = await self._spec_after(request)
             if self.running and specs.are_alike(spec, self.record.spec):
                 return pb.Change()
             record = replace(self.record, spec=spec, revision=self.record.revision + 1)
             try:
-                if spec.wiring != self.record.spec.wiring:
-                    self._host.check_ports(self, spec.wiring)
-                self._next_wiring = spec.wiring
+                attempt = await to_the_end(self._reconfigure(record)) if is_live else pb.Change()
+                if attempt.changed:
+                    return attempt
+                if wiring_of(spec) != wiring_of(self.record.spec):
+                    self._host.check_ports(self, wiring_of(spec))
+                self._next_wiring = wiring_of(spec)
                 may_lose, can_attach = request.discard_state, request.can_attach
-                return await self._launch(record, may_lose=may_lose, can_attach=can_attach)
+                change = await self._launch(record, may_lose=may_lose, can_attach=can_attach)
+                change.warnings.extend(attempt.warnings)
+                return change
             except LateenError as error:
                 if not (request.can_attach and isinstance(error, FilesWantedError)):
                     self._emit("update_failed", f"an update failed: {error}", True)
@@ -162,9 +194,14 @@ class Deployment:
                     self._emit("updated", f"updated to revision {record.revision}")
                     self._updated.set()
 
+    async def begin_with(self, version: Version, *, has_copy: bool) -> None:
+        """A standby's, as it is promoted. A copy has no checksum, so it counts as handed over."""
+        version.process.listeners = self._listeners
+        await self._hand_over(None, version, True, True, Handover() if has_copy else None)
+
     def supervise(self) -> None:
         """Keep it running from now on."""
-        self._supervisor = asyncio.create_task(self._keep_running())
+        self._supervisor = asyncio.create_task(self._keep_running(), context=Context())
 
     async def stop(self, *, keep_state: bool) -> None:
         self._is_stopped = True
@@ -182,6 +219,10 @@ class Deployment:
                     async with asyncio.timeout(None if keep_state else STUCK_AFTER):
                         await running.process.ask(Runner.stop, keep_state)
                 await running.discard()
+            self.record_streams.close()
+            # The filter stays while the deployment exists, and is put back if it was flushed.
+            kept = wiring_of(self.record.spec) if keep_state else pb.Wiring()
+            await asyncio.to_thread(self._interfaces.keep_only, kept)
 
     @property
     def _is_stuck(self) -> bool:
@@ -205,6 +246,36 @@ class Deployment:
         finally:
             watcher.cancel()
 
+    async def _spec_after(self, request: pb.UpdateRequest) -> tuple[pb.Spec, bool]:
+        """And whether it changes only live settings, which the runner reads meanwhile."""
+        if self.running is None or not self.running.has_live_settings:
+            return specs.updated(self.record.spec, request), False
+        whole = request.settings_json if request.HasField("settings_json") else None
+        reading = await self.running.process.begin(Runner.read_settings, whole, request.patch_json)
+        try:
+            spec = specs.updated(self.record.spec, request)
+        finally:
+            (is_live,) = await asyncio.gather(reading, return_exceptions=True)
+        return spec, is_live is True and specs.are_alike_but_for_settings(spec, self.record.spec)
+
+    async def _reconfigure(self, record: Record) -> pb.Change:
+        """Apply the settings that the runner has read, while the record goes to disk."""
+        version, path = self.running, self.home / RECORD_FILE
+        assert version is not None
+        applying = await version.process.begin(Runner.reconfigure)
+        try:
+            staged = await asyncio.to_thread(lambda: files.stage(path, record.encoded()))
+        except OSError:
+            if (await applying).changed:
+                await version.process.ask(Runner.read_settings, self.record.spec.settings_json, "")
+                await version.process.ask(Runner.reconfigure)
+            raise
+        if (change := await applying).changed:
+            staged.replace(path)
+            self.record = version.record = record
+            await asyncio.to_thread(files.sync, self.home)
+        return change
+
     async def _launch(
         self,
         record: Record,
@@ -215,39 +286,57 @@ class Deployment:
     ) -> pb.Change:
         """The running version goes on until the next is compiled, and for good if that fails."""
         old = self.running
-        sockets = await asyncio.to_thread(
-            receivers_for, record.spec.wiring, old.receivers if old else {}
-        )
-        if self._is_stopped:
-            raise ControlError(StatusCode.ABORTED, f"`{self.name}` was stopped meanwhile")
-        shared = [self._host.directory.lock, *(sock.fileno() for sock in sockets.values() if sock)]
-        process = RunnerProcess(shared, self._emit, self.controllers.packet_in)
-        self.candidate = new = Version(record, self.home, sockets, process)
+        new = await self._new_candidate(record, old)
         try:
             advice = _BOTH_VERSIONS * bool(old) + specs.SMALLER
             check_memory = partial(self._host.check_memory, advice=advice)
-            await new.prepare(check_memory, can_attach=can_attach, is_restart=old is None)
-            pause = await _to_the_end(self._hand_over(old, new, is_new, may_lose))
+            await new.build(check_memory, can_attach=can_attach)
+            ports = specs.process_bound_ports(record.spec)
+            if old and ports & specs.process_bound_ports(old.record.spec):
+                await new.move_beside(old)
+            await new.prepare(is_restart=old is None)
+            pause = await to_the_end(self._hand_over(old, new, is_new, may_lose))
         finally:
             self.candidate = None
-            await _to_the_end(self._clear_up(old, new))
+            await to_the_end(self._clear_up(old, new))
         return pb.Change(changed=True, warnings=new.warnings, pause_seconds=pause)
+
+    async def _new_candidate(self, record: Record, old: Version | None) -> Version:
+        self._interfaces.include(wiring_of(record.spec))
+        sockets = await asyncio.to_thread(receivers_for, record.spec, old.receivers if old else {})
+        if self._is_stopped:
+            raise ControlError(StatusCode.ABORTED, f"`{self.name}` was stopped meanwhile")
+        shared = [self._host.directory.lock, *(sock.fileno() for sock in sockets.values() if sock)]
+        self.candidate = Version(record, self.home, sockets, RunnerProcess(shared, self._listeners))
+        return self.candidate
+
+    @property
+    def _listeners(self) -> Listeners:
+        p4runtime, records = self.controllers, self.record_streams
+        return Listeners(self._emit, records.publish, p4runtime.digests, p4runtime.packet_in)
 
     async def _clear_up(self, old: Version | None, new: Version) -> None:
         if self.running is not new:
             await new.discard(survivor=old)
             spec = self.record.spec
             withdraw(self._host.pins, self.name, but=specs.pinned_interfaces(spec))
-            return
-        if old:
+        elif old:
             await old.discard(survivor=new)
+        await asyncio.to_thread(self._interfaces.keep_only, wiring_of(self.record.spec))
+        if self.running is not new:
+            return
         try:
             await new.process.ask(Runner.tidy)
         except ControlError as error:
             new.warnings.append(f"its files could not be tidied: {error}")
 
     async def _hand_over(
-        self, old: Version | None, new: Version, is_new: bool, may_lose: bool
+        self,
+        old: Version | None,
+        new: Version,
+        is_new: bool,
+        may_lose: bool,
+        handover: Handover | None = None,
     ) -> float:
         """Return for how long no version ran. Renaming the record is the point of no return."""
         path = self.home / RECORD_FILE
@@ -257,7 +346,7 @@ class Deployment:
         was_settled = self._settled.is_set()
         self._settled.clear()
         try:
-            handover = await old.process.ask(Runner.pause) if old else None
+            handover = await old.process.ask(Runner.pause) if old else handover
             paused = time.monotonic()
             try:
                 new.warnings += await new.process.ask(Runner.take_over, handover, may_lose)
@@ -269,7 +358,8 @@ class Deployment:
                 raise
             self.record, self.running, self._last_status = new.record, new, pb.Deployment()
             try:
-                await new.process.ask(Runner.start, self._host.is_observed(self.name))
+                is_watched = bool(self.record_streams.readers)
+                await new.process.ask(Runner.start, self._host.is_observed(self.name), is_watched)
             except ControlError as error:
                 new.process.kill(str(error))
                 raise
@@ -306,7 +396,7 @@ class Deployment:
                 self.running = None
                 self._enter(pb.Deployment.FAILED if wait else pb.Deployment.STARTING, problem)
                 self._emit("failed", f"{problem}. It starts again {_after(wait)}.", True)
-                await _to_the_end(version.discard())
+                await to_the_end(version.discard())
 
     async def _restart(self) -> None:
         async with self._changing:
@@ -331,7 +421,7 @@ class Deployment:
         self._host.note_phase(self)
 
 
-async def _to_the_end(work: Coroutine[Any, Any, Result]) -> Result:
+async def to_the_end(work: Coroutine[Any, Any, Result]) -> Result:
     """A cancellation takes effect once the work is done."""
     task = asyncio.create_task(work)
     try:

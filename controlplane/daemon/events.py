@@ -9,6 +9,7 @@ from grpc import StatusCode
 
 from controlplane.api import control_pb2 as pb
 from controlplane.api.errors import ControlError
+from controlplane.daemon.roles import caller
 
 log = logging.getLogger("lateen")
 
@@ -26,7 +27,7 @@ class Events:
         log.log(logging.WARNING if is_warning else logging.INFO, "%s: %s", deployment, message)
         self._count += 1
         event = pb.Event(sequence=self._count, deployment=deployment, kind=kind[:64])
-        event.message = message[:_LONGEST_MESSAGE]
+        event.message, event.caller = message[:_LONGEST_MESSAGE], caller.get()
         event.time.GetCurrentTime()
         self._past.append(event)
         self._news.set()

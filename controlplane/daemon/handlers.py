@@ -12,6 +12,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from controlplane.api import REFUSAL_TRAILER
 from controlplane.api.errors import ControlError, code_of
+from controlplane.daemon import roles
 from dataplane import LateenError
 
 log = logging.getLogger("lateen")
@@ -23,21 +24,31 @@ Observer = Callable[[str, grpc.StatusCode], None]
 _LONGEST_MESSAGE, _LONGEST_ESCAPED_MESSAGE = 2000, 600
 
 
-def handler_for(service: ServiceDescriptor, servicer: object, observe: Observer) -> Any:
+def handler_for(
+    service: ServiceDescriptor, servicer: object, observe: Observer, access: roles.Roles
+) -> Any:
     """`GetReport` is served by the method `get_report`, which is given the request alone."""
     methods = {
-        method.name: _handler(method, getattr(servicer, _snake_case(method.name)), observe)
+        method.name: _handler(method, getattr(servicer, _snake_case(method.name)), observe, access)
         for method in service.methods
     }
     return grpc.method_handlers_generic_handler(service.full_name, methods)
 
 
-def _handler(method: MethodDescriptor, serve: Any, observe: Observer) -> Any:
+def _handler(method: MethodDescriptor, serve: Any, observe: Observer, access: roles.Roles) -> Any:
     @asynccontextmanager
-    async def reporting(context: Any) -> AsyncIterator[None]:
+    async def reporting(request: Any, context: Any) -> AsyncIterator[Callable[[], Any]]:
+        """It gives the call to make, which first checks the caller's role."""
         code, message, trailers = grpc.StatusCode.CANCELLED, None, ()
+        who = access.identify(context)
+
+        def call() -> Any:
+            roles.check(who, method.name)
+            roles.caller.set(str(who))
+            return serve(request)
+
         try:
-            yield
+            yield call
             code = grpc.StatusCode.OK
         except (LateenError, OSError) as error:
             known = ControlError.of_system(error) if isinstance(error, OSError) else error
@@ -49,16 +60,17 @@ def _handler(method: MethodDescriptor, serve: Any, observe: Observer) -> Any:
             code, message = grpc.StatusCode.INTERNAL, f"a fault in Lateen: {error!r}"
         finally:
             observe(method.name, code)
+            roles.audit(who, method.name, request, code)
         if message is not None:
             longest = _LONGEST_MESSAGE if message.isascii() else _LONGEST_ESCAPED_MESSAGE
             await context.abort(code, message[:longest], (*trailers, REFUSAL_TRAILER))
 
     async def unary(request: Any, context: Any) -> Any:
-        async with reporting(context):
-            return await serve(request)
+        async with reporting(request, context) as call:
+            return await call()
 
     async def stream(request: Any, context: Any) -> None:
-        async with reporting(context), aclosing(serve(request)) as responses:
+        async with reporting(request, context) as call, aclosing(call()) as responses:
             # From here on, the client can count on missing nothing.
             await context.send_initial_metadata(())
             async for response in responses:

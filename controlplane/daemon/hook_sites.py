@@ -1,12 +1,12 @@
 """Putting a hook where it runs, and taking it away again."""
 
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from grpc import StatusCode
 
 from controlplane.api.errors import ControlError
-from dataplane.bpf import tail_calls
+from dataplane.bpf import tail_calls, tc_attachment
 from dataplane.bpf.attachment import Attachment
 from dataplane.bpf.maps import Jumps
 from dataplane.bpf.pins import Pins
@@ -18,9 +18,11 @@ from dataplane.hooks.loading import LoadedHook
 Detach = Callable[[], None]
 
 
-def at_tc(hook: LoadedHook, interface: str) -> Detach:
+def at_tc(
+    hook: LoadedHook, interface: str, points: Sequence[Point] = (Point.TC_INGRESS, Point.TC_EGRESS)
+) -> Detach:
     links = []
-    for point in (Point.TC_INGRESS, Point.TC_EGRESS):
+    for point in points:
         program = hook.program(Kind.TC, {}, is_outgoing=point == Point.TC_EGRESS)
         try:
             links.append(Link.at_tc(program, socket.if_nametoindex(interface), point))
@@ -36,6 +38,9 @@ def at_tc(hook: LoadedHook, interface: str) -> Detach:
 
 def at_xdp(hook: LoadedHook, pins: Pins, interface: str) -> Detach:
     pins.prepare()
+    if any(tc_attachment.is_on(pins.port_note(name, interface)) for name in pins.deployments()):
+        # Generic XDP would see the host tier's packets twice, and cannot tell them by their mark.
+        return at_tc(hook, interface, [Point.TC_INGRESS])
     attachment = Attachment(pins, interface)
     place = _free_place(attachment.tail_calls, interface)
     try:
@@ -53,14 +58,11 @@ def on_deployment(hook: LoadedHook, pins: Pins, name: str) -> Detach:
     pins.prepare()
     shared = TailCalls(pins.of_deployment(name))
     place = _free_place(shared.jumps, name)
+    at_tc = hook.program(Kind.TC, shared.tc_maps, place=place)
     shared.jumps[place] = hook.program(Kind.XDP, shared.maps, place=place)
+    shared.tc_jumps[place] = at_tc
     shared.note_hooks()
-
-    def detach() -> None:
-        del shared.jumps[place]
-        shared.note_hooks()
-
-    return detach
+    return lambda: shared.remove_hook(place)
 
 
 def clear(pins: Pins) -> None:
@@ -70,8 +72,7 @@ def clear(pins: Pins) -> None:
     for name in pins.deployments():
         shared = TailCalls(pins.of_deployment(name))
         for place in tail_calls.HOOKS:
-            del shared.jumps[place]
-        shared.note_hooks()
+            shared.remove_hook(place)
 
 
 def _free_place(jumps: Jumps, subject: str) -> int:

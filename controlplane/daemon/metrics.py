@@ -53,7 +53,22 @@ _ALWAYS = (
         lambda d: [(d.nf, d.target, 1)],
         ("nf", "target"),
     ),
-    Family("deployment_up", "Whether it is running.", lambda d: [(d.phase == d.RUNNING,)]),
+    Family(
+        "deployment_up",
+        "Whether it is running, or is a standby.",
+        lambda d: [(d.phase in (d.RUNNING, d.STANDBY),)],
+    ),
+    Family("deployment_active", "Whether it is running.", lambda d: [(d.phase == d.RUNNING,)]),
+    Family(
+        "standby_lag_seconds",
+        "The age of a standby's copy.",
+        lambda d: [(d.standby.lag_seconds,)] * d.HasField("standby"),
+    ),
+    Family(
+        "standby_ready",
+        "Whether a standby is following, and could take over.",
+        lambda d: [(d.standby.is_ready,)] * d.HasField("standby"),
+    ),
     Family("deployment_revision", "1, plus the number of updates.", lambda d: [(d.revision,)]),
     Family("deployment_restarts_total", "Starts after a failure.", lambda d: [(d.restarts,)]),
 )
@@ -69,11 +84,24 @@ _WHILE_RUNNING = (
         lambda d: sorted(d.counters.drops.items()),
         ("reason",),
     ),
+    Family("copies_total", "Copies made of packets.", lambda d: [(d.counters.copies,)]),
+    Family(
+        "dropped_copies_total",
+        "Copies dropped.",
+        lambda d: sorted(d.counters.dropped_copies.items()),
+        ("reason",),
+    ),
     Family(
         "lost_packet_ins_total",
         "Packets for the controller that none received.",
         lambda d: [(d.counters.lost_packet_ins,)],
     ),
+    Family(
+        "lost_digests_total",
+        "Records for a digest that no controller received.",
+        lambda d: [(d.counters.lost_digests,)],
+    ),
+    Family("standbys", "The standbys that follow it.", lambda d: [(d.standbys,)]),
     Family("nic_packets_total", "Packets completed on the NIC.", lambda d: [(d.counters.on_nic,)]),
     _of_offload_tables("entries", "A table's entries on the NIC.", "resident"),
     _of_offload_tables("entries_limit", "The NIC's room for a table's entries.", "capacity"),
@@ -174,7 +202,7 @@ class Metrics(Collector):
                 family = kind(f"lateen_{name}", help_text, labels=["deployment", *labels])
                 for deployment in subjects:
                     for *values, number in samples(deployment):
-                        family.add_metric([deployment.name, *map(str, values)], int(number))
+                        family.add_metric([deployment.name, *map(str, values)], float(number))
                 yield family
         yield from _of_controllers(running)
 

@@ -2,24 +2,31 @@
 
 import asyncio
 import shutil
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
+from pathlib import Path
 
 from grpc import StatusCode
 
 from controlplane.api import control_pb2 as pb
+from controlplane.api.addresses import Tls
 from controlplane.api.errors import ControlError
 from controlplane.api.names import check_name
 from controlplane.daemon import hook_sites, records, specs
-from controlplane.daemon.deployment import Deployment
+from controlplane.daemon.deployment import Deployment, to_the_end
 from controlplane.daemon.events import Events
 from controlplane.daemon.hooks import Hooks
+from controlplane.daemon.interfaces import names_of
 from controlplane.daemon.predictors import Predictors
 from controlplane.daemon.process import temporary_runner
 from controlplane.daemon.receivers import check_ports
-from controlplane.daemon.records import Record, StateDirectory
+from controlplane.daemon.records import RECORD_FILE, Record, StateDirectory
+from controlplane.daemon.standby import Standby, record_for
 from controlplane.runner.runner import Runner
+from controlplane.runner.specs import wiring_of
 from dataplane.bpf.attachment import withdraw
 from dataplane.bpf.pins import Pins
 from dataplane.errors import UnsupportedError, did_you_mean, size_text
@@ -30,9 +37,15 @@ MAX_DEPLOYMENTS = 64
 
 class Node:
     def __init__(
-        self, directory: StateDirectory, max_memory: int, note_phase: Callable[[Deployment], None]
+        self,
+        directory: StateDirectory,
+        max_memory: int,
+        note_phase: Callable[[Deployment], None],
+        tls: Tls | None,
     ) -> None:
-        self.directory = directory
+        self.directory, self.tls = directory, tls
+        #: Held while a deployment becomes a standby, or active.
+        self._switching: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.events = Events()
         self.note_phase = note_phase
         self.pins = Pins(directory.path)
@@ -47,7 +60,8 @@ class Node:
             self.events.publish(name, "state_damaged", message, True)
 
         for home, record in list(self.directory.records(on_damage)):
-            self._deployments[home.name] = deployment = Deployment(home, record, self)
+            kind = Deployment if record.source is None else Standby
+            self._deployments[home.name] = deployment = kind(home, record, self)
             self.note_phase(deployment)
             deployment.supervise()
         # Whatever else is pinned, a daemon that was killed left behind.
@@ -78,18 +92,7 @@ class Node:
     async def deploy(self, name: str, spec: pb.Spec, *, can_attach: bool) -> pb.Change:
         check_name(name)
         spec = specs.checked(spec)
-        while name in self._removals:
-            await asyncio.wait([self._removals[name]])
-        if name in self._deployments:
-            message = f"there is a deployment `{name}` already. Update it, or remove it first."
-            raise ControlError(StatusCode.ALREADY_EXISTS, message)
-        if len(self._deployments) == MAX_DEPLOYMENTS:
-            message = f"a daemon has at most {MAX_DEPLOYMENTS} deployments"
-            raise ControlError(StatusCode.RESOURCE_EXHAUSTED, message)
-        taken = {each.record.device_id for each in self._deployments.values()}
-        device_id = next(number for number in count(1) if number not in taken)
-        home = self.directory.homes / name
-        home.mkdir()
+        home, device_id = await self._make_home(name)
         self._deployments[name] = deployment = Deployment(home, Record(spec, device_id), self)
         try:
             change = await deployment.deploy(can_attach=can_attach)
@@ -100,6 +103,26 @@ class Node:
         deployment.supervise()
         self.events.publish(name, "deployed", f"deployed {spec.function.name}")
         return change
+
+    async def make_standby(self, request: pb.StandbyRequest) -> pb.Change:
+        check_name(name := request.name)
+        async with self._switching[name]:
+            present = self._deployments.get(name)
+            record, problem = await record_for(
+                request, present.record if present else None, self.tls
+            )
+            standby, is_new = await to_the_end(self._make_standby(name, present, record))
+        return pb.Change(
+            changed=is_new, warnings=[problem] if problem else await standby.catch_up()
+        )
+
+    async def promote(self, name: str) -> pb.Change:
+        self.find(name)
+        async with self._switching[name]:
+            if not isinstance(standby := self.find(name), Standby):
+                return pb.Change()
+            await standby.wait_for_runner()
+            return await to_the_end(self._promote(standby))
 
     async def check(self, request: pb.CheckRequest) -> pb.CheckResponse:
         change = request.update if request.HasField("update") else request.deploy
@@ -112,7 +135,7 @@ class Node:
                 return pb.CheckResponse(memory_bytes=present.running.memory)
         else:
             spec = specs.checked(request.deploy.spec)
-        self.check_ports(present, spec.wiring, *request.earlier, *request.removable)
+        self.check_ports(present, wiring_of(spec), *request.earlier, *request.removable)
         async with temporary_runner(spec.function) as process:
             await process.ask(Runner.build, spec, change.can_attach)
             memory = await process.ask(Runner.compile)
@@ -124,12 +147,14 @@ class Node:
         self.check_memory(memory, freed=freed + sum(each.memory for each in removable))
         count = len({*self._deployments, *request.earlier, change.name})
         if memory <= self._free_memory() + freed and count <= MAX_DEPLOYMENTS:
-            removable = [each for each in self._holders_of(spec.wiring) if each in removable]
+            removable = [each for each in self._holders_of(wiring_of(spec)) if each in removable]
         displaced = [each.name for each in removable]
         return pb.CheckResponse(changed=True, memory_bytes=memory, displaced=displaced)
 
     async def remove(self, name: str) -> None:
-        await self._discard(self.find(name))
+        self.find(name)
+        async with self._switching[name]:
+            await self._discard(self.find(name))
         self.events.publish(name, "removed", "removed")
 
     async def stop(self) -> None:
@@ -146,7 +171,7 @@ class Node:
         check_ports(wiring)
         for other in self._holders_of(wiring):
             if other is not deployment and other.name not in gone:
-                shared = other.interfaces & {port.interface for port in wiring.ports}
+                shared = other.interfaces & names_of(wiring)
                 message = f"{min(shared)} is a port of `{other.name}` already"
                 raise ControlError(StatusCode.FAILED_PRECONDITION, message)
 
@@ -158,12 +183,66 @@ class Node:
                 f"--max-memory is free. {advice}",
             )
 
+    async def _make_home(self, name: str) -> tuple[Path, int]:
+        """For a new deployment. Return its device's id too."""
+        while name in self._removals:
+            await asyncio.wait([self._removals[name]])
+        if name in self._deployments:
+            message = f"there is a deployment `{name}` already. Update it, or remove it first."
+            raise ControlError(StatusCode.ALREADY_EXISTS, message)
+        if len(self._deployments) == MAX_DEPLOYMENTS:
+            message = f"a daemon has at most {MAX_DEPLOYMENTS} deployments"
+            raise ControlError(StatusCode.RESOURCE_EXHAUSTED, message)
+        taken = {each.record.device_id for each in self._deployments.values()}
+        (home := self.directory.homes / name).mkdir()
+        return home, next(number for number in count(1) if number not in taken)
+
+    async def _make_standby(
+        self, name: str, present: Deployment | None, record: Record
+    ) -> tuple[Standby, bool]:
+        """And whether it is a new one."""
+        assert record.source is not None
+        address = record.source.address
+        if isinstance(present, Standby) and present.record.source == record.source:
+            return present, False
+        if present is not self._deployments.get(name):
+            raise ControlError(StatusCode.ABORTED, f"`{name}` has been changed meanwhile")
+        self.check_ports(present, wiring_of(record.spec))
+        if present is None:
+            home, device_id = await self._make_home(name)
+            record = replace(record, device_id=device_id)
+        else:
+            home = present.home
+        try:
+            files.replace(home / RECORD_FILE, record.encoded())
+        except OSError:
+            if present is None:
+                shutil.rmtree(home)
+            raise
+        if present:
+            self.hooks.detach_all(name)
+            await present.stop(keep_state=True)
+            self._unpin(name)
+        self._deployments[name] = standby = Standby(home, record, self, present)
+        self.note_phase(standby)
+        standby.supervise()
+        self.events.publish(name, "standby", f"it is a standby of {address}")
+        return standby, True
+
+    async def _promote(self, standby: Standby) -> pb.Change:
+        active, change = await standby.take_over()
+        self._deployments[active.name] = active
+        active.supervise()
+        with suppress(ControlError):
+            await active.ask(Runner.tidy)
+        return change
+
     def _free_memory(self) -> int:
         taken = sum(each.memory for each in (self.hooks, self.predictors))
         return self._max_memory - taken - sum(each.memory for each in self._deployments.values())
 
     def _holders_of(self, wiring: pb.Wiring) -> list[Deployment]:
-        wanted = {port.interface for port in wiring.ports}
+        wanted = names_of(wiring)
         return [each for each in self._deployments.values() if wanted & each.interfaces]
 
     def _unpin(self, name: str) -> None:

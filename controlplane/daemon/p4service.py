@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from functools import partial
+from operator import methodcaller
 from typing import Concatenate, cast
 
 from finsy.proto import p4r, rpc_status
@@ -12,7 +12,7 @@ from controlplane.api.errors import ControlError, code_of
 from controlplane.daemon.deployment import Deployment
 from controlplane.daemon.node import Node
 from controlplane.daemon.process import Arguments, Result
-from controlplane.p4runtime import API_VERSION, PORT_METADATA
+from controlplane.p4runtime import API_VERSION
 from controlplane.p4runtime.arbitration import Controller, role_of
 from controlplane.p4runtime.device import Device, Place
 from controlplane.runner.runner import Runner
@@ -56,10 +56,10 @@ class P4Service:
         deployment = self._as_primary(request)
         if request.action == _Set.UNSPECIFIED or not request.HasField("config"):
             raise LateenError("the request needs an `action` and a `config`")
-        await _ask_device(deployment, Device.verify, request.config.p4info.SerializeToString())
-        if request.action not in (_Set.VERIFY, _Set.RECONCILE_AND_COMMIT):
-            message = "the pipeline is the deployed NF, and its state is not cleared from here"
-            raise ControlError(StatusCode.UNIMPLEMENTED, message)
+        # That is for another target.
+        request.config.ClearField("p4_device_config")
+        config = request.config.SerializeToString()
+        await _ask_device(deployment, Device.set_pipeline, request.action, config)
         return p4r.SetForwardingPipelineConfigResponse()
 
     async def write(self, request: p4r.WriteRequest) -> p4r.WriteResponse:
@@ -130,19 +130,21 @@ class P4Service:
         """What goes wrong with one message is reported, and the stream goes on."""
         error = p4r.StreamError()
         try:
+            if request.HasField("digest_ack"):
+                error.digest_list_ack.digest_list_ack.CopyFrom(request.digest_ack)
+                if not controller.is_primary:
+                    raise ControlError(
+                        StatusCode.PERMISSION_DENIED, "only the primary gets digests"
+                    )
+                await _ask_device(deployment, Device.acknowledge, request.digest_ack.list_id)
+                return
             if not request.HasField("packet"):
                 error.other.SetInParent()
-                raise ControlError(StatusCode.UNIMPLEMENTED, "there are no digests or extensions")
+                raise ControlError(StatusCode.UNIMPLEMENTED, "there are no extensions")
             error.packet_out.packet_out.CopyFrom(request.packet)
             if not controller.is_primary:
                 raise ControlError(StatusCode.PERMISSION_DENIED, "only the primary sends packets")
-            metadata = request.packet.metadata
-            if [item.metadata_id for item in metadata] != [PORT_METADATA] or not metadata[0].value:
-                raise LateenError("a packet needs the metadata `egress_port`, and no other")
-            port = int.from_bytes(metadata[0].value)
-            if port > 0xFF:
-                raise ControlError(StatusCode.OUT_OF_RANGE, "`egress_port` has 8 bits")
-            await deployment.ask(Runner.packet_out, port, request.packet.payload)
+            await deployment.ask(Runner.packet_out, request.packet.SerializeToString())
         except LateenError as problem:
             error.canonical_code, error.message = code_of(problem).value[0], str(problem)
             controller.offer(p4r.StreamMessageResponse(error=error))
@@ -160,4 +162,5 @@ async def _ask_device(
     *arguments: Arguments.args,
     **named: Arguments.kwargs,
 ) -> Result:
-    return cast(Result, await deployment.ask(Runner.on_device, partial(method, **named), arguments))
+    call = methodcaller(method.__name__, *arguments, **named)
+    return cast(Result, await deployment.ask(Runner.on_device, call))

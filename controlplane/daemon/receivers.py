@@ -2,13 +2,15 @@
 
 import socket
 
+from controlplane.api import MAX_WORKERS
 from controlplane.api import control_pb2 as pb
+from controlplane.runner.specs import wiring_of
 from dataplane import LateenError
 from dataplane.errors import UnsupportedError
 from dataplane.ports.port import kind_of
 
-#: By port, and whether it is routed. Some kinds of port have none.
-Receivers = dict[tuple[str, bool], socket.socket | None]
+#: By port, whether it is routed, and queue. Some kinds of port have none.
+Receivers = dict[tuple[str, bool, int], socket.socket | None]
 
 
 def check_ports(wiring: pb.Wiring) -> None:
@@ -20,12 +22,15 @@ def check_ports(wiring: pb.Wiring) -> None:
             raise UnsupportedError(str(error)) from None
 
 
-def receivers_for(wiring: pb.Wiring, present: Receivers) -> Receivers:
-    """Those that are present keep the packets that are queued in them."""
-    receivers = {}
-    for port in wiring.ports:
-        (kind, address), key = kind_of(port.interface), (port.interface, wiring.routed)
-        receivers[key] = present.get(key) or kind.reserve(address)
+def receivers_for(spec: pb.Spec, present: Receivers) -> Receivers:
+    """Those that are present keep the packets that are queued in them, so none is given up."""
+    receivers, count = {}, len(spec.wiring.ports)
+    for port in wiring_of(spec).ports:
+        kind, address = kind_of(port.interface)
+        for queue in range(MAX_WORKERS if kind.has_queues else 1):
+            key = port.interface, spec.wiring.routed, queue
+            if key in present or queue < (spec.workers or 1):
+                receivers[key] = present.get(key) or kind.reserve_among(address, count)
     return receivers
 
 

@@ -17,8 +17,8 @@ from controlplane.api import control_pb2 as pb
 from dataplane import LateenError
 from dataplane.state import files
 
-#: Format 2 adds `options_json`. A record that has none is still written as format 1.
-RECORD_FILE, VERSION = "deployment.json", 2
+#: Format 2 adds `options_json`, 3 `workers`, and 4 `source`. The first that fits is written.
+RECORD_FILE, VERSION = "deployment.json", 4
 #: The start of the name of a folder that lasts as long as one runner.
 SCRATCH = "run-"
 # The runners of a daemon that was killed share its lock, and take a moment to follow it.
@@ -30,11 +30,16 @@ class Record:
     spec: pb.Spec
     device_id: int
     revision: int = 1
+    #: Whom it follows, if it is a standby.
+    source: pb.Source | None = None
 
     def encoded(self) -> bytes:
         spec = json_format.MessageToDict(self.spec, preserving_proto_field_name=True)
         fields = {"device_id": self.device_id, "revision": self.revision, "spec": spec}
-        version = VERSION if self.spec.options_json else 1
+        version = 3 if self.spec.workers else 2 if self.spec.options_json else 1
+        if self.source is not None:
+            source = json_format.MessageToDict(self.source, preserving_proto_field_name=True)
+            version, fields["source"] = 4, source
         return json.dumps({"lateen": version, "crc32": _crc(fields), **fields}, indent=2).encode()
 
 
@@ -96,6 +101,8 @@ def _read(path: Path) -> Record | None:
             raise LateenError(f"{path} has format {version}, and this Lateen reads {VERSION}")
         if crc != _crc(fields):
             return None
+        if "source" in fields:
+            fields["source"] = json_format.ParseDict(fields["source"], pb.Source())
         return Record(**fields | {"spec": json_format.ParseDict(fields["spec"], pb.Spec())})
     except (ValueError, LookupError, TypeError, AttributeError):
         return None

@@ -22,6 +22,7 @@ from controlplane.daemon.metrics import Metrics
 from controlplane.daemon.node import Node
 from controlplane.daemon.p4service import P4Service
 from controlplane.daemon.records import StateDirectory
+from controlplane.daemon.roles import Roles
 from controlplane.daemon.service import ControlService
 from dataplane.signals import ending_signals
 
@@ -37,6 +38,7 @@ async def serve(
     tls: Tls | None,
     metrics_at: tuple[str, int] | None,
     max_memory: int,
+    roles: Roles,
 ) -> None:
     # The socket, and every file of state, is for this user alone.
     os.umask(0o077)
@@ -49,7 +51,7 @@ async def serve(
         notes.add(note := asyncio.create_task(checker.set(deployment.name, status)))
         note.add_done_callback(notes.discard)
 
-    node = Node(directory, max_memory, note_phase)
+    node = Node(directory, max_memory, note_phase, tls)
     metrics = Metrics(node)
     server = grpc.aio.server(options=transport.SERVER_OPTIONS, maximum_concurrent_rpcs=MAX_CALLS)
     services = {
@@ -57,7 +59,7 @@ async def serve(
         p4r.DESCRIPTOR.services_by_name["P4Runtime"]: P4Service(node),
     }
     for service, servicer in services.items():
-        server.add_generic_rpc_handlers([handler_for(service, servicer, metrics.observe)])
+        server.add_generic_rpc_handlers([handler_for(service, servicer, metrics.observe, roles)])
         await checker.set(service.full_name, _Health.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
     names = [*(s.full_name for s in services), health.SERVICE_NAME, reflection.SERVICE_NAME]

@@ -7,6 +7,7 @@ from google.protobuf.json_format import Parse
 
 from controlplane.api import control_pb2 as pb
 from controlplane.api.errors import FilesWantedError
+from controlplane.daemon import replicating, watching
 from controlplane.daemon.node import Node
 from controlplane.runner.runner import Runner
 
@@ -46,22 +47,41 @@ class ControlService:
         deployment = self._node.find(request.deployment)
         counters = (await deployment.ask(Runner.status, False)).counters
         counters.lost_packet_ins += deployment.controllers.lost_packet_ins
+        counters.lost_digests = deployment.controllers.lost_digests
         return counters
 
     async def get_report(self, request: pb.GetReportRequest) -> pb.Report:
-        return await self._node.find(request.deployment).ask(Runner.report)
+        return await self._node.find(request.deployment).report()
 
     async def read_entries(self, request: pb.ReadEntriesRequest) -> pb.ReadEntriesResponse:
-        return await self._node.find(request.deployment).ask(Runner.read, request)
+        return await self._node.find(request.deployment).read(request)
 
     async def write_entries(self, request: pb.WriteEntriesRequest) -> pb.WriteEntriesResponse:
         return await self._node.find(request.deployment).ask(Runner.write, request)
+
+    async def flush_entries(self, request: pb.FlushEntriesRequest) -> pb.FlushEntriesResponse:
+        return await self._node.find(request.deployment).ask(Runner.flush, request)
 
     async def inject(self, request: pb.InjectRequest) -> pb.InjectResponse:
         return await self._node.find(request.deployment).ask(Runner.inject, request)
 
     def watch_events(self, request: pb.WatchEventsRequest) -> AsyncIterator[pb.Event]:
         return self._node.events.follow(request)
+
+    def watch_records(self, request: pb.WatchRecordsRequest) -> AsyncIterator[pb.Records]:
+        return watching.records(self._node.find(request.deployment), request)
+
+    def trace_packets(self, request: pb.TracePacketsRequest) -> AsyncIterator[pb.TracedPacket]:
+        return watching.traces(self._node.find(request.deployment), request)
+
+    async def standby(self, request: pb.StandbyRequest) -> pb.Change:
+        return await self._described(request.name, await self._node.make_standby(request))
+
+    async def promote(self, request: pb.PromoteRequest) -> pb.Change:
+        return await self._described(request.name, await self._node.promote(request.name))
+
+    def follow(self, request: pb.FollowRequest) -> AsyncIterator[bytes]:
+        return replicating.stream(self._node.find(request.name), request)
 
     async def get_residency(self, request: pb.GetResidencyRequest) -> pb.Residency:
         return await self._node.find(request.deployment).ask(Runner.residency, None)
@@ -129,5 +149,8 @@ class ControlService:
             if not request.can_attach:
                 raise
             return pb.Change(wanted_files=wanted.files)
-        change.deployment.CopyFrom(await self._node.find(request.name).status(detailed=True))
+        return await self._described(request.name, change)
+
+    async def _described(self, name: str, change: pb.Change) -> pb.Change:
+        change.deployment.CopyFrom(await self._node.find(name).status(detailed=True))
         return change

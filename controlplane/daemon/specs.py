@@ -5,12 +5,13 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 
+from controlplane.api import checked_workers
 from controlplane.api import control_pb2 as pb
 from controlplane.api.names import check_name
-from controlplane.runner.specs import OPTION_FIELDS, choice_of, options_of
+from controlplane.runner.specs import OPTION_FIELDS, choice_of, options_of, wiring_of
 from dataplane import LateenError
+from dataplane.language.port_map import MAX_PORTS
 from dataplane.loading.configuration import parse_object, patched
-from dataplane.ports.kernel.layout import MAX_PORTS
 from dataplane.ports.port import kind_of
 from dataplane.targets.choice import DEFAULT, TargetChoice, find
 
@@ -18,27 +19,32 @@ MAX_FILES = 256
 SMALLER = "`lateen explain` shows which tables to make smaller."
 
 
-def checked(given: pb.Spec) -> pb.Spec:
-    """In one form, so that the same deployment always has the same spec."""
+def checked(given: pb.Spec, parsed: dict[str, Any] | None = None) -> pb.Spec:
+    """In one form, so that a deployment always has the same spec. Its settings may be `parsed`."""
     choice = choice_of(given)
     if choice.kind.runs_source:
         raise LateenError(
             f"the {choice.name} target is for replays and tests. Deploy on `{DEFAULT}`."
         )
-    settings = json.dumps(parse_object("settings_json", given.settings_json))
+    if parsed is None:
+        parsed = parse_object("settings_json", given.settings_json)
+    settings = json.dumps(parsed)
     options = choice.options.model_dump(mode="json", exclude_defaults=True)
     spec = pb.Spec(
         function=given.function,
         settings_json=settings,
         target=choice.name,
         wiring=given.wiring,
+        workers=0 if checked_workers(given.workers or 1) == 1 else given.workers,
         plan_json=choice.planned.as_json() if choice.planned else "",
         data={name: given.data[name] for name in given.data if _names(settings, name)},
         **{key: options.pop(key) for key in options.keys() & OPTION_FIELDS},
         options_json=json.dumps(options, sort_keys=True) if options else "",
     )
     _check_function(spec.function)
-    _check_wiring(spec.wiring)
+    _check_wiring(wiring_of(spec))
+    for port in wiring_of(spec).ports:
+        _check_target(port.interface, choice)
     return spec
 
 
@@ -48,6 +54,11 @@ def pinned_interfaces(spec: pb.Spec) -> list[str]:
         if find(spec.target).is_pinned:
             return [port.interface for port in spec.wiring.ports]
     return []
+
+
+def process_bound_ports(spec: pb.Spec) -> set[str]:
+    ports = (port.interface for port in wiring_of(spec).ports)
+    return {port for port in ports if kind_of(port)[0].is_process_bound}
 
 
 def checked_hook(given: pb.HookSpec) -> pb.HookSpec:
@@ -69,9 +80,12 @@ def updated(spec: pb.Spec, request: pb.UpdateRequest) -> pb.Spec:
     def newest(field: Any) -> Any:
         return getattr(request if request.HasField(field) else spec, field)
 
-    settings = parse_object("settings_json", newest("settings_json"))
+    if request.HasField("settings_json"):
+        settings = parse_object("settings_json", request.settings_json)
+    else:
+        settings = json.loads(spec.settings_json)
     settings = patched(settings, parse_object("patch_json", request.patch_json))
-    parts = {field: newest(field) for field in ("function", "target", "wiring")}
+    parts = {field: newest(field) for field in ("function", "target", "wiring", "workers")}
     # The client sends a file again whenever it gives its name, since it may have changed.
     given = f"{request.settings_json} {request.patch_json}" * request.can_attach
     parts["data"] = {name: spec.data[name] for name in spec.data if not _names(given, name)}
@@ -88,13 +102,22 @@ def updated(spec: pb.Spec, request: pb.UpdateRequest) -> pb.Spec:
             request.plan_json,
         )
     parts["options_json"] = json.dumps(patched(options, options_of(request)))
-    return checked(pb.Spec(settings_json=json.dumps(settings), **parts))
+    return checked(pb.Spec(**parts), settings)
 
 
 def are_alike(first: pb.Spec, second: pb.Spec) -> bool:
+    # Only the order of their keys can differ between equal settings.
+    return (
+        are_alike_but_for_settings(first, second)
+        and len(first.settings_json) == len(second.settings_json)
+        and json.loads(first.settings_json) == json.loads(second.settings_json)
+    )
+
+
+def are_alike_but_for_settings(first: pb.Spec, second: pb.Spec) -> bool:
     def essence(spec: pb.Spec) -> tuple[object, ...]:
         target = spec.target, find(spec.target).effective(choice_of(spec).options), spec.plan_json
-        return spec.function, json.loads(spec.settings_json), dict(spec.data), target, spec.wiring
+        return spec.function, dict(spec.data), target, spec.wiring, spec.workers
 
     return first.target == second.target and essence(first) == essence(second)
 
@@ -117,19 +140,28 @@ def _check_function(function: pb.Function) -> None:
         raise LateenError(f"an NF has at most {MAX_FILES} files")
     for name in function.files:
         path = PurePosixPath(name)
-        if path.is_absolute() or ".." in path.parts or path.suffix.lower() != ".py" or "\0" in name:
+        # What a P4 program includes may have any name.
+        is_source = path.suffix.lower() == ".py" or (".p4" in function.name.lower() and path.name)
+        if path.is_absolute() or ".." in path.parts or not is_source or "\0" in name:
             raise LateenError(f"an NF's files have relative paths that end in .py, unlike {name!r}")
+
+
+def _check_target(port: str, choice: TargetChoice) -> None:
+    kind, _ = kind_of(port)
+    if kind.target not in ("", choice.name):
+        raise LateenError(f"the port {port} needs --target {kind.target}")
+    if choice.kind.has_nic and kind.is_process_bound and not kind.target:
+        raise LateenError(
+            f"the {choice.name} target takes packets from kernel interfaces, and cannot from "
+            f"{port}. Deploy on `{DEFAULT}`."
+        )
 
 
 def _check_wiring(wiring: pb.Wiring) -> None:
     count = len(wiring.ports)
-    if wiring.routed and not 1 <= count <= MAX_PORTS:
-        raise LateenError(f"--routed takes from 1 to {MAX_PORTS} ports, not {count}")
-    if not wiring.routed and count not in (0, 2):
-        raise LateenError(
-            f"a bump in the wire has two ports, not {count}. "
-            "To forward by the kernel's routes instead, add --routed."
-        )
+    if not wiring.routed <= count <= MAX_PORTS:
+        what = "--routed takes from 1" if wiring.routed else "a deployment has up"
+        raise LateenError(f"{what} to {MAX_PORTS} ports, not {count}")
     kinds = {kind_of(port.interface)[0] for port in wiring.ports}
     if not all(kind.is_live for kind in kinds):
         raise LateenError("a deployment's ports are live. Give it a capture with `lateen inject`.")

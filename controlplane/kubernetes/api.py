@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -118,7 +118,7 @@ class Api:
                 if response.is_error:
                     await response.aread()
                     _check(response)
-                async for line in response.aiter_lines():
+                async for line in _lines_of(response):
                     event = json.loads(line)
                     if event["type"] == "ERROR":
                         raise ApiError(event["object"]["code"], event["object"]["message"])
@@ -128,6 +128,17 @@ class Api:
 
     def _silence(self, error: Exception) -> ApiError:
         return ApiError(0, f"{self._client.base_url} does not answer ({type(error).__name__})")
+
+
+async def _lines_of(response: httpx2.Response) -> AsyncIterator[bytes]:
+    """`aiter_lines` would also break at U+0085 and the like, which JSON has within strings."""
+    rest = bytearray()
+    async for piece in response.aiter_bytes():
+        first, *others = piece.split(b"\n")
+        rest += first
+        for other in others:
+            yield bytes(rest)
+            rest[:] = other
 
 
 def _check(response: httpx2.Response) -> None:

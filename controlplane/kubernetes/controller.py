@@ -16,6 +16,7 @@ from typing import Any
 from controlplane.client import Client
 from controlplane.kubernetes import resources
 from controlplane.kubernetes.api import Api, ApiError, Object, timestamp
+from controlplane.kubernetes.nodes import runs_daemon
 from dataplane import LateenError
 from dataplane.loading import configuration
 
@@ -78,6 +79,7 @@ class Controller:
     async def _round(self) -> None:
         labels, every = self._labels().get(self._node), list(self._resources.values())
         own = [each for each in every if labels is not None and resources.selects(each, labels)]
+        problem = ""
         try:
             running = {each.name for each in await asyncio.to_thread(self._client.deployments)}
             for name in running - set(map(deployment_of, own)):
@@ -85,25 +87,32 @@ class Controller:
                     await self._remove(name)
         except LateenError as error:
             # Nothing is known to have stopped, so no claim may be given up.
-            log.warning("%s", error)
-            every, running = own, set()
+            log.warning("%s", problem := str(error))
+            every = own
         for resource in every:
             try:
-                entry = await self._apply(resource, running) if resource in own else None
+                if problem:
+                    entry: Object | None = self._entry_in(resource) | {"message": problem[:1000]}
+                else:
+                    entry = await self._apply(resource, running) if resource in own else None
                 await self._write_status(resource, entry)
             except ApiError as error:
                 if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
                     log.warning("%s: %s", resource["metadata"]["name"], error)
 
-    async def _apply(self, resource: Object, running: set[str]) -> Object:
-        """This node's entry in its status."""
-        spec, name = resource["spec"], deployment_of(resource)
+    def _entry_in(self, resource: Object) -> Object:
+        """For this node, with the ports that it has claimed so far."""
         entry = {
             "name": self._node,
             "generation": resource["metadata"]["generation"],
             "ready": False,
         }
-        entry |= {"natPorts": claim} if (claim := _claims(resource).get(self._node)) else {}
+        return entry | ({"natPorts": claim} if (claim := _claims(resource).get(self._node)) else {})
+
+    async def _apply(self, resource: Object, running: set[str]) -> Object:
+        """This node's entry in its status."""
+        spec, name, entry = resource["spec"], deployment_of(resource), self._entry_in(resource)
+        claim = entry.get("natPorts")
         try:
             settings = await asyncio.to_thread(
                 resources.settings_of, spec, [*self._slices.values()]
@@ -162,8 +171,15 @@ class Controller:
 
     async def _write_status(self, resource: Object, own: Object | None) -> None:
         labels, status = self._labels(), resource.get("status", {})
-        selected = {name for name in labels if resources.selects(resource, labels[name])}
         entries = {entry["name"]: entry for entry in status.get("nodes", [])}
+        selected = {
+            node["name"]
+            for node in self._nodes.values()
+            if node["runs_daemon"]
+            or node["name"] in entries
+            or (own and node["name"] == self._node)
+            if resources.selects(resource, node["labels"])
+        }
         if own is None and self._node not in entries and selected:
             return
         entries.pop(self._node, None)
@@ -194,7 +210,12 @@ def deployment_of(resource: Object) -> str:
 
 
 def _node_of(item: Object) -> Object:
-    return {"name": item["metadata"]["name"], "labels": item["metadata"].get("labels", {})}
+    meta = item["metadata"]
+    return {
+        "name": meta["name"],
+        "labels": meta.get("labels", {}),
+        "runs_daemon": runs_daemon(item),
+    }
 
 
 def _claims(resource: Object) -> dict[str, str]:
@@ -211,7 +232,7 @@ def _readiness(resource: Object, entries: dict[str, Object], selected: set[str])
     ready = sum(entry["ready"] for entry in current)
     reason, message = "Deployed", f"{ready} of {len(selected)} nodes run it"
     if not selected:
-        reason, message = "NoNodes", "no node has the labels of `nodeSelector`"
+        reason, message = "NoNodes", "no node with a daemon has the labels of `nodeSelector`"
     elif failed:
         reason, message = "Failed", f"{message}. {failed[0]['name']}: {failed[0]['message']}"
     elif ready < len(selected):

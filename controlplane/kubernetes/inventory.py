@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Self
 
 from controlplane.kubernetes.api import Api, Object
+from controlplane.kubernetes.nodes import runs_agent
 from dataplane import LateenError
 
 KINDS = ("node", "pod", "service")
@@ -30,6 +31,7 @@ class Member:
     rank: tuple[bool, str]
     node: str = ""
     workload: str = ""
+    #: Of a node: whether it should have an agent.
     is_running: bool = False
     #: A pod's labels, or a service's selector.
     labels: dict[str, str] = field(default_factory=dict, compare=False)
@@ -142,7 +144,9 @@ def _node(item: Object) -> Member:
     addresses = [
         a["address"] for k in ("InternalIP", "ExternalIP") for a in listed if a["type"] == k
     ]
-    return _member("node", item, addresses, node=item["metadata"]["name"])
+    return _member(
+        "node", item, addresses, node=item["metadata"]["name"], is_running=runs_agent(item)
+    )
 
 
 def _service(item: Object) -> Member:

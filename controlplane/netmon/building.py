@@ -6,6 +6,7 @@ import sys
 
 from dataplane import Settings
 from dataplane.bpf.bundle import Bundle
+from dataplane.bpf.programs import Kind
 from dataplane.hooks import layout
 from dataplane.hooks.compiling import compile_hook
 from dataplane.loading import catalog
@@ -23,7 +24,7 @@ def build() -> Bundle:
     egress[layout.IS_OUTGOING] = 1
     memory = [(offset, content.hex()) for offset, content in image.initial.items()]
     posts = bytes(layout.POST_SIZE).hex(), egress.hex()
-    return Bundle(image.name, image.code.hex(), maps, memory, posts, fields)
+    return Bundle(image.name, image.code[Kind.TC].hex(), maps, memory, posts, fields)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,10 @@ class _Action:
 class Actions:
     def __init__(self, view: View, table: p4i.Table, ids: Ids, info: p4i.P4Info) -> None:
         def declare(name: str, parameters: list[Field], prefix: str, scope: str) -> _Action:
-            preamble = ids.preamble(p4i.P4Ids.ACTION, f"{table.preamble.name}.{name}")
+            # finsy cannot read an alias with two dots.
+            owner = table.preamble.name
+            alias = f"{owner.replace('.', '_')}.{name}"
+            preamble = ids.preamble(p4i.P4Ids.ACTION, f"{owner}.{name}", alias)
             action = info.actions.add(preamble=preamble)
             for number, field in enumerate(parameters, 1):
                 short = field.name.removeprefix(prefix)

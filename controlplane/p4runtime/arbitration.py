@@ -9,7 +9,8 @@ from finsy.proto import p4r
 from grpc import StatusCode
 
 from controlplane.api.errors import ControlError
-from controlplane.p4runtime import PORT_METADATA
+from controlplane.p4runtime import PORT_METADATA, Header
+from controlplane.p4runtime.entity import to_bytes
 
 MAX_CONTROLLERS = 32
 #: What may wait for a slow controller. Packets beyond it are lost, and counted.
@@ -116,7 +117,7 @@ class Controllers:
     """Those of one device. Every role has access to all of it."""
 
     def __init__(self, device_id: int) -> None:
-        self.lost_packet_ins = 0
+        self.lost_packet_ins = self.lost_digests = 0
         self._device_id = device_id
         self._groups: dict[str, Group] = {}
 
@@ -145,17 +146,39 @@ class Controllers:
         if primary is None or primary.election_id != _number(election_id):
             raise ControlError(StatusCode.PERMISSION_DENIED, "only the primary controller writes")
 
-    def packet_in(self, port: int, frame: bytes) -> None:
+    def packet_in(self, port: int, frame: bytes, header: Header | None) -> None:
         packet = p4r.PacketIn(payload=frame)
-        packet.metadata.add(metadata_id=PORT_METADATA, value=bytes([port]))
-        primaries = filter(None, (group.primary for group in self._groups.values()))
-        taken = [primary.offer(p4r.StreamMessageResponse(packet=packet)) for primary in primaries]
-        self.lost_packet_ins += not any(taken)
+        if header is None:
+            packet.metadata.add(metadata_id=PORT_METADATA, value=bytes([port]))
+        else:
+            size = -(-sum(width for _, width in header) // 8)
+            packet.payload, bits, left = (
+                frame[size:],
+                int.from_bytes(frame[:size].ljust(size, b"\0")),
+                8 * size,
+            )
+            for number, width in header:
+                left -= width
+                packet.metadata.add(
+                    metadata_id=number, value=to_bytes(bits >> left & (1 << width) - 1)
+                )
+        self.lost_packet_ins += not self._offer(p4r.StreamMessageResponse(packet=packet))
+
+    def digests(self, message: bytes, count: int) -> None:
+        """Without a message, so many are lost already."""
+        if not (message and self._offer(p4r.StreamMessageResponse.FromString(message))):
+            self.lost_digests += count
 
     def close(self) -> None:
         for group in self._groups.values():
             for member in group.members:
                 member.end(ControlError(StatusCode.UNAVAILABLE, "the deployment was stopped"))
+
+    def _offer(self, response: p4r.StreamMessageResponse) -> bool:
+        """To each role's primary. Return whether any has taken it."""
+        primaries = filter(None, (group.primary for group in self._groups.values()))
+        taken = [primary.offer(response) for primary in primaries]
+        return any(taken)
 
     def _group_with_room(self, update: p4r.MasterArbitrationUpdate) -> Group:
         name = role_of(update.role.name, update.role.id)

@@ -7,10 +7,11 @@ from grpc import StatusCode
 
 from controlplane.api.errors import ControlError
 from controlplane.p4runtime.entity import Entity, Ids
-from controlplane.tables.arrays import IS_SET, RATES, MeterView, check_rates
+from controlplane.tables.arrays import IS_SET, RATES, MeterView
 from controlplane.tables.schema import INDEX, Entry
 from controlplane.tables.view import View
 from dataplane import LateenError
+from dataplane.language.state.meters import check_rates
 from dataplane.state import verbs
 
 _CONFIG = dict(zip(("cir", "cburst", "pir", "pburst"), RATES.values(), strict=True))
@@ -75,7 +76,7 @@ class Meter(_Array):
         if message.config.eburst:
             raise LateenError("a two-rate meter has no `eburst`")
         rates = {name: getattr(message.config, theirs) for theirs, name in _CONFIG.items()}
-        check_rates(rates)
+        check_rates(*rates.values())
         return verbs.PUT, key | rates
 
     def encode(self, entry: Entry, message: p4r.MeterEntry) -> None:

@@ -1,151 +1,87 @@
-"""A running NF as a P4Runtime device. Messages come and go serialised."""
+"""What every P4Runtime device does. Messages come and go serialised."""
 
-from itertools import groupby
+from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 from finsy import P4Schema
 from finsy.proto import p4i, p4r
 from grpc import StatusCode
 
-from controlplane.api.errors import ControlError, code_of
-from controlplane.p4runtime import PORT_METADATA
-from controlplane.p4runtime.arrays import Counter, Meter
-from controlplane.p4runtime.entity import Entity, Ids
-from controlplane.p4runtime.tables import Table
-from controlplane.tables.arrays import CounterView, MeterView, RegisterView
-from controlplane.tables.requests import page_token, place_of
-from controlplane.tables.schema import INDEX, Entry
-from controlplane.tables.store import Store
-from controlplane.tables.view import FAILURES
+from controlplane.api.errors import ControlError
+from controlplane.p4runtime import NOTES_FILE
+from controlplane.p4runtime.digests import Digests
+from controlplane.p4runtime.notes import Notes
 from dataplane import LateenError
-from dataplane.state import verbs
 
 Outcome = tuple[StatusCode, str]
-
-#: Where a read goes on: an entity's number and a page token, or nothing for the start.
+#: Where a read goes on, or nothing for the start.
 Place = tuple[int, str] | tuple[()]
-_OK = (StatusCode.OK, "")
-#: The parts of an `Entity` that a device has, and the field that holds each one's id.
-_ID_FIELDS = {"table_entry": "table_id", "counter_entry": "counter_id", "meter_entry": "meter_id"}
-_PAGE_BYTES = 256 << 10
-_Get = p4r.GetForwardingPipelineConfigRequest
+
+OK = (StatusCode.OK, "")
+_Get, _Set = p4r.GetForwardingPipelineConfigRequest, p4r.SetForwardingPipelineConfigRequest
+_PIPELINE = "pipeline"
 
 
-class Device:
-    def __init__(self, name: str, store: Store) -> None:
-        self._store = store
-        self._info = info = p4i.P4Info(pkg_info=p4i.PkgInfo(name=name, arch="lateen"))
-        self._entities: dict[str, list[Entity]] = {part: [] for part in _ID_FIELDS}
-        ids = Ids()
-        for path, view in store.views.items():
-            if isinstance(view, MeterView):
-                self._entities["meter_entry"].append(Meter(path, view, ids, info))
-            elif isinstance(view, CounterView):
-                self._entities["counter_entry"].append(Counter(path, view, ids, info))
-            elif not isinstance(view, RegisterView):
-                self._entities["table_entry"].append(Table(path, view, ids, info))
-        for header, port in (("packet_in", "ingress_port"), ("packet_out", "egress_port")):
-            preamble = ids.preamble(p4i.P4Ids.CONTROLLER_HEADER, header)
-            preamble.annotations.append(f'@controller_header("{header}")')
-            metadata = info.controller_packet_metadata.add(preamble=preamble).metadata
-            metadata.add(id=PORT_METADATA, name=port, bitwidth=8)
+class Device(ABC):
+    info: p4i.P4Info
+    digests: Digests
+
+    def __init__(self, home: Path) -> None:
+        self.notes = Notes(home / NOTES_FILE)
 
     def pipeline(self, response_type: int) -> bytes:
-        response = p4r.GetForwardingPipelineConfigResponse()
-        # finsy's own cookie, so that a controller which holds this P4Info sees nothing to load.
-        response.config.cookie.cookie = P4Schema(self._info).p4cookie
-        if response_type in (_Get.ALL, _Get.P4INFO_AND_COOKIE):
-            response.config.p4info.CopyFrom(self._info)
-        return response.SerializeToString()
+        """What a controller last committed, if that still matches."""
+        config = p4r.ForwardingPipelineConfig.FromString(self.notes.get(_PIPELINE, ""))
+        if not config.HasField("p4info") or self._difference(config.p4info):
+            # finsy's own cookie, so that a controller which holds this P4Info sees nothing to load.
+            cookie = p4r.ForwardingPipelineConfig.Cookie(cookie=P4Schema(self.info).p4cookie)
+            config = p4r.ForwardingPipelineConfig(p4info=self.info, cookie=cookie)
+        if response_type not in (_Get.ALL, _Get.P4INFO_AND_COOKIE):
+            config.ClearField("p4info")
+        return p4r.GetForwardingPipelineConfigResponse(config=config).SerializeToString()
 
-    def verify(self, p4info: bytes) -> None:
-        if p4i.P4Info.FromString(p4info) != self._info:
-            raise LateenError(
-                "this is not the deployed NF's P4Info. `lateen update` changes the NF."
-            )
+    def set_pipeline(self, action: int, given: bytes) -> None:
+        config = p4r.ForwardingPipelineConfig.FromString(given)
+        if difference := self._difference(config.p4info):
+            advice = "`lateen update` changes the NF."
+            raise LateenError(f"this is not the deployed NF's P4Info: {difference}. {advice}")
+        if action == _Set.VERIFY_AND_COMMIT:
+            self._clear()
+        elif action not in (_Set.VERIFY, _Set.RECONCILE_AND_COMMIT):
+            raise ControlError(StatusCode.UNIMPLEMENTED, "a pipeline cannot be saved for later")
+        if action != _Set.VERIFY:
+            self.notes.put(_PIPELINE, "", given)
+            self.notes.commit()
 
+    def acknowledge(self, list_id: int) -> None:
+        self.digests.acknowledge(list_id)
+
+    def notifications(self) -> list[bytes]:
+        """Messages for the controllers' streams. It is asked a few times a second."""
+        return []
+
+    @abstractmethod
     def write(self, request: bytes) -> list[Outcome] | None:
         """Each update's outcome, unless they all succeeded."""
-        updates = p4r.WriteRequest.FromString(request).updates
-        outcomes, writes = [_OK] * len(updates), []
-        for number, update in enumerate(updates):
-            try:
-                part, message = _part_of(update.entity)
-                if part not in _ID_FIELDS:
-                    raise ControlError(StatusCode.UNIMPLEMENTED, f"there is no {part} to write")
-                entity = self._find(part, getattr(message, _ID_FIELDS[part]))
-                writes.append((entity, *entity.decode(update.type, message), number))
-            except LateenError as error:
-                outcomes[number] = code_of(error), str(error)
-        for (entity, verb), run in groupby(writes, key=lambda write: write[:2]):
-            entries, numbers = zip(*(write[2:] for write in run), strict=True)
-            for number, outcome in zip(numbers, self._write(entity, verb, entries), strict=True):
-                outcomes[number] = outcome
-        return outcomes if any(outcome != _OK for outcome in outcomes) else None
 
+    @abstractmethod
     def read(self, query: bytes, place: Place) -> tuple[bytes, Place | None]:
         """A response, and the place to go on from, or None."""
-        part, message = _part_of(p4r.Entity.FromString(query))
-        entities, (number, token) = self._matching(part, message), place or (0, "")
-        start = place_of(token)
-        if not entities:
-            return b"", None
-        entity, response = entities[number], p4r.ReadResponse()
-        entries, following = entity.read(
-            message, start, _PAGE_BYTES // entity.view.schema.row.itemsize
-        )
-        for entry in entries:
-            entity.encode(entry, getattr(response.entities.add(), part))
-        number += following is None
-        has_more = number < len(entities)
-        return response.SerializeToString(), (
-            number,
-            page_token(following or 0),
-        ) if has_more else None
 
-    def _write(self, entity: Entity, verb: int, entries: tuple[Entry, ...]) -> list[Outcome]:
-        schema, capacity = entity.view.schema, entity.view.capacity
-        rows = schema.pack(entries)
-        if verb == verbs.FIND:
-            return [
-                _OK if is_there else FAILURES[verbs.MISSING] for is_there in entity.view.has(rows)
-            ]
-        if not isinstance(entity, Table):
-            # An update without an index is for every one, and outdoes all that came before it.
-            last = max((n for n, entry in enumerate(entries) if INDEX not in entry), default=None)
-            if last is not None:
-                every = np.repeat(rows[last : last + 1], capacity)
-                every[INDEX] = np.arange(capacity)
-                rows = np.concatenate([every, rows[last + 1 :]], dtype=schema.row)
-            self._store.write(entity.name, verb, rows)
-            return [_OK] * len(entries)
-        try:
-            return [
-                FAILURES.get(n, _OK) for n in self._store.write(entity.name, verb, rows).tolist()
-            ]
-        except LateenError as error:
-            return [(StatusCode.RESOURCE_EXHAUSTED, str(error))] * len(entries)
+    @abstractmethod
+    def packet_out(self, message: bytes) -> tuple[int, bytes]:
+        """A port, and the frame."""
 
-    def _matching(self, part: str, query: Any) -> list[Entity]:
-        """There are none of the kinds of entity that a device lacks."""
-        if part not in _ID_FIELDS:
-            return []
-        if wanted := getattr(query, _ID_FIELDS[part]):
-            return [self._find(part, wanted)]
-        if query.match if part == "table_entry" else query.HasField("index"):
-            raise LateenError("a read without an id takes no match or index")
-        return self._entities[part]
+    @abstractmethod
+    def _difference(self, given: p4i.P4Info) -> str:
+        """Empty if it matches."""
 
-    def _find(self, part: str, wanted: int) -> Entity:
-        for entity in self._entities[part]:
-            if entity.id == wanted:
-                return entity
-        code = StatusCode.NOT_FOUND if wanted else StatusCode.INVALID_ARGUMENT
-        raise ControlError(code, f"there is no `{_ID_FIELDS[part]}` {wanted}")
+    @abstractmethod
+    def _clear(self) -> None: ...
 
 
-def _part_of(entity: p4r.Entity) -> tuple[str, Any]:
+def part_of(entity: p4r.Entity) -> tuple[str, Any]:
     part = entity.WhichOneof("entity")
     if part is None:
         raise LateenError("the entity is empty")

@@ -1,6 +1,7 @@
 """Taking over the state file that the last runner left, whether it paused or died."""
 
 import errno
+import json
 import os
 import secrets
 from contextlib import suppress
@@ -11,14 +12,14 @@ from grpc import StatusCode
 from controlplane.api.errors import ControlError
 from controlplane.residency.manager import Holdings
 from controlplane.tables.store import Store
-from dataplane.language.chain import stages_of
+from dataplane.language.chain import reshaped_state, stages_of
 from dataplane.loading.users_code import users_code
 from dataplane.ports.loop import Emit
 from dataplane.state import files
 from dataplane.state.clock import Clock
 from dataplane.state.durable import DurableState
 from dataplane.state.handover import StateImport
-from dataplane.state.statefile import STATE_FILE, DamagedError, State, this_boot
+from dataplane.state.statefile import STATE_FILE, DamagedError, State, finish_describing, this_boot
 from dataplane.targets import choice
 from dataplane.targets.engine import Engine
 from dataplane.targets.target import Leftover
@@ -34,6 +35,8 @@ class StateHandover:
         self._new_file: Path | None = scratch / STATE_FILE
         if self._former_file.exists() and not self.file.exists():
             self._former_file.rename(self.file)
+        self._next_description = home / f"{STATE_FILE}.description"
+        finish_describing(self.file, self._next_description)
         # Loaded now, and not while packets wait.
         self._pinning = [kind for kind in choice.installed().values() if kind.is_pinned]
         #: What the last version left running on its NIC.
@@ -66,6 +69,8 @@ class StateHandover:
         self, engine: Engine, store: Store, holdings: Holdings, *, is_whole: bool, may_lose: bool
     ) -> tuple[list[str], Holdings]:
         """Return what was not kept, and the NIC's `holdings` by their new slots."""
+        # A standby's clock has been set since it was prepared.
+        self.clock = Clock(self._home)
         state, stages, former = store.state, stages_of(engine.nf), self._read(check=not is_whole)
         self.leftover = next(filter(None, (k.leftover(self._home) for k in self._pinning)), None)
         resident, pinned = holdings
@@ -84,17 +89,19 @@ class StateHandover:
                 "To update it all the same, add --discard-state.",
             )
         state.pass_imported_entries()
-        state.description.exported = {}
-        for name, stage in stages.items():
-            with users_code(type(stage)):
-                state.description.exported[name] = stage.export_state()
-                state.description.encoded()
+        warnings += state.warnings
+        _export(engine, state, is_checked=True)
         state.describe()
         for loss in losses:
             self._emit("state_lost", loss, True)
         if (imported := self._imported) is None:
             return losses + warnings, ({}, {})
         return losses + warnings, (imported.renumbered(resident), imported.renumbered(pinned))
+
+    def describe_anew(self, engine: Engine, state: DurableState) -> None:
+        """After a change of live settings."""
+        _export(engine, state, is_checked=False)
+        state.describe(self._next_description)
 
     def commit(self, state: DurableState) -> None:
         if self._new_file is None:
@@ -144,7 +151,7 @@ class StateHandover:
         imported.carry_registers()
         store.state.seal()
         engine.advance(max(self.clock.now(), former.now))
-        imported.carry_tables()
+        imported.carry_tables(reshaped_state(engine.nf))
         # Once the machine has restarted, the file may be older than the last write.
         is_current = former.description.boot == this_boot()
         carried = {engine.program.states[name] for name in imported.carried if is_current}
@@ -154,6 +161,16 @@ class StateHandover:
             f"`{name}` starts afresh: its size, type or meaning has changed" for name in reshaped
         ]
         return list(losses.values()), warnings
+
+
+def _export(engine: Engine, state: DurableState, *, is_checked: bool) -> None:
+    exported = {}
+    for name, stage in stages_of(engine.nf).items():
+        with users_code(type(stage)):
+            exported[name] = stage.export_state()
+            if is_checked:
+                json.dumps(exported[name])
+    state.description.exported = exported
 
 
 def _holds(table: str, registers: list[str]) -> bool:

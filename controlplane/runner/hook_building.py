@@ -12,6 +12,7 @@ from controlplane.tables.schema import Schema, fields_of
 from dataplane import Counter, Hook, LateenError, Register
 from dataplane.compiler.access import changed_state
 from dataplane.hooks.compiling import compile_hook
+from dataplane.language.port_map import PortMap
 from dataplane.loading import catalog, configuration
 from dataplane.state.slots import value_columns
 
@@ -20,7 +21,9 @@ def build(spec: pb.HookSpec) -> BuiltHook:
     kind = catalog.find(spec.function.name, catalog.HOOKS)
     if not issubclass(kind, Hook):
         raise LateenError(f"{kind.__name__} is an NF. A hook is a subclass of `Hook`.")
-    hook: Any = catalog.instantiate(kind, configuration.check(kind, json.loads(spec.settings_json)))
+    hook: Any = catalog.instantiate(
+        kind, configuration.check(kind, json.loads(spec.settings_json)), PortMap()
+    )
     compiled = compile_hook(hook, spec.at, secrets.randbits(62))  # type: ignore[arg-type]
     program, changed = compiled.program, changed_state([compiled.program.run])
     counters = {

@@ -2,14 +2,18 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from controlplane.api import control_pb2 as pb
 from controlplane.api.errors import FilesWantedError
+from dataplane.errors import LateenError
+from dataplane.language.port_map import PortMap
 from dataplane.language.settings import FileSetting
 from dataplane.loading.configuration import parse_object
 from dataplane.loading.configured import ConfiguredNf
-from dataplane.targets.choice import TargetChoice
+from dataplane.ports.port import INTERFACE
+from dataplane.targets.choice import TargetChoice, find
 
 #: The options of targets that a spec has fields for.
 OPTION_FIELDS = ("nic_entries", "cores", "xdp_mode", "hardware_meters")
@@ -25,6 +29,16 @@ def options_of(given: pb.Spec | pb.UpdateRequest) -> dict[str, object]:
 def choice_of(spec: pb.Spec) -> TargetChoice:
     options, is_routed = options_of(spec), spec.wiring.routed
     return TargetChoice.of(spec.target, options, spec.plan_json, is_routed=is_routed)
+
+
+def wiring_of(spec: pb.Spec) -> pb.Wiring:
+    """With each port's kind spelt out, if its target has its own."""
+    wiring = pb.Wiring(routed=spec.wiring.routed, ports=spec.wiring.ports)
+    with suppress(LateenError):  # The target's package may have been uninstalled.
+        for port in wiring.ports:
+            if ":" not in port.interface and (kind := find(spec.target).port_kind) != INTERFACE:
+                port.interface = f"{kind}:{port.interface}"
+    return wiring
 
 
 def unpack(function: pb.Function, scratch: Path) -> None:
@@ -44,7 +58,11 @@ def configured(spec: pb.Spec, *, can_attach: bool) -> ConfiguredNf:
         _write(copy, spec.data[file.path])
         return str(copy)
 
-    nf = ConfiguredNf(spec.function.name, json.loads(spec.settings_json), locate=locate)
+    roles = [port.role for port in spec.wiring.ports]
+    ports = PortMap(roles, is_live=bool(roles), is_routed=spec.wiring.routed)
+    nf = ConfiguredNf(
+        spec.function.name, json.loads(spec.settings_json), locate=locate, ports=ports
+    )
     wanted = [
         pb.WantedFile(**file._asdict())
         for file in nf.files

@@ -17,24 +17,35 @@ _TYPED = ("backends", "defence")
 def describe(runtime: Runtime, wiring: pb.Wiring) -> pb.Deployment:
     counted = runtime.counts()
     drops = counts.drops_in(counted)
-    paths = counts.PACKETS, counts.FORWARDED, counts.ON_NIC, counts.LOST_PACKET_INS
-    totals = {path[0]: counted[path] for path in paths}
+    paths = counts.PACKETS, counts.FORWARDED, counts.ON_NIC, counts.LOST_PACKET_INS, counts.COPIES
+    totals: dict[str, Any] = {path[0]: counted[path] for path in paths}
     status = pb.Deployment(counters=pb.Counters(dropped=sum(drops.values()), drops=drops, **totals))
-    status.resizes = runtime.engine.resizes
-    for named, port in zip(wiring.ports, runtime.loop.ports, strict=True):
+    status.counters.dropped_copies.update(counts.drops_in(counted, "dropped_copies"))
+    status.resizes, loop = runtime.engine.resizes, runtime.loop
+    for named, port, number in zip(wiring.ports, loop.ports, loop.places, strict=True):
         own = {name: counted["ports", port.address, name] for name in counts.PORT_COUNTS}
-        status.ports.add(role=named.role, interface=named.interface, link=port.link, **own)
+        status.ports.add(
+            role=named.role, interface=named.interface, link=port.link, number=number, **own
+        )
     if runtime.tier:
         status.residency.CopyFrom(residency(runtime))
     rest: dict[str, Any] = {}
     for stage, fields in runtime.controllers.statuses().items():
         for key in fields.keys() & _TYPED:
-            with suppress(ParseError, TypeError):
-                status.MergeFrom(ParseDict({key: fields[key]}, pb.Deployment()))
+            with suppress(ParseError, TypeError, ValueError):
+                given = {key: fields[key]}
+                # There may be thousands of backends, which the constructor reads far sooner.
+                is_plain = key == "backends"
+                status.MergeFrom(
+                    pb.Deployment(**given) if is_plain else ParseDict(given, pb.Deployment())
+                )
                 del fields[key]
         rest |= {f"{stage}.{key}".lstrip("."): value for key, value in fields.items()}
     status.controller_json = json.dumps(rest)
-    status.metrics.extend(pb.Metric(**each._asdict()) for each in runtime.controllers.metrics())
+    metrics = [*runtime.controllers.metrics(), *runtime.fullness.metrics()]
+    metrics += runtime.records.metrics() if runtime.records else ()
+    for name, text, value, labels in metrics:
+        status.metrics.add(name=name, help=text, value=value, labels=labels)
     return status
 
 
@@ -42,6 +53,7 @@ def residency(runtime: Runtime) -> pb.Residency:
     tier, managed = runtime.tier, runtime.residency
     assert tier is not None and managed is not None
     described = pb.Residency(policy=managed.policy, drift=tier.drift.finding, xdp_mode=tier.mode)
+    described.xdp_mode_reason = tier.mode_reason
     for table in managed.describe():
         described.shelves.add(pinned=len(managed.managers[table["table"]].pinned), **table)
     if reading := tier.reading():

@@ -3,9 +3,10 @@
 import json
 import pickle
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 from pydantic import ValidationError, validate_call
@@ -39,20 +40,31 @@ class Controllers:
                 raise LateenError(f"{stage._title}: `make_controller` must return a Controller")
         #: The time of each one's last tick, or of its start.
         self._ticked = dict.fromkeys(self._by_stage, 0)
-        self._problem = ""
+        self._problem, self._are_running = "", False
 
     def start(self, engine: Engine, states: dict[str, bytes]) -> None:
-        self._engine = engine
+        self._engine, self._are_running = engine, True
         for name, controller in self._by_stage.items():
             state, self._ticked[name] = None, self._runtime.now
             with self._survived(controller):
                 state = pickle.loads(states[name]) if name in states else None
             with users_code(type(controller)):
+                self._starting = controller
                 controller.start(state)
         self._mirror()
 
+    def reconfigure(self, stages: Iterable[str]) -> None:
+        for controller in filter(None, map(self._by_stage.get, stages)):
+            with self._survived(controller):
+                controller.reconfigure()
+        self._mirror()
+
+    def stop_once(self) -> None:
+        if self._are_running:
+            self.stop()
+
     def stop(self) -> dict[str, bytes]:
-        states = {}
+        states, self._are_running = {}, False
         for name, controller in self._by_stage.items():
             with self._survived(controller):
                 state = controller.stop()
@@ -90,6 +102,19 @@ class Controllers:
                 self._tick(name, now)
         return min(((due - now) / SECOND for due in self._due_times().values()), default=None)
 
+    def guarded(self, receive: Callable[[Any], object]) -> Callable[[Any], object]:
+        """A subscriber of the controller that is starting. If it fails, its records wait."""
+        controller = self._starting
+
+        def guarded_receive(records: Any) -> object:
+            result: object = False
+            with self._survived(controller, passing=(LateenError,)):
+                result = receive(records)
+            self._mirror()
+            return result
+
+        return guarded_receive
+
     def statuses(self) -> dict[str, dict[str, Any]]:
         """By stage."""
         found = {}
@@ -100,21 +125,18 @@ class Controllers:
 
     def metrics(self) -> list[Metric]:
         """Samples with one name and the same labels are added together."""
-        totals: Counter[Any] = Counter()
+        totals: dict[Any, float] = defaultdict(float)
         for controller in self._by_stage.values():
             with self._survived(controller):
                 for name, text, value, labels in controller.metrics():
-                    if (
-                        not all(map(_METRIC_NAME.fullmatch, (name, *labels)))
-                        or "deployment" in labels
-                    ):
+                    if not _suits_prometheus(name, *labels):
                         raise LateenError(
                             f"Prometheus cannot take the metric {name!r} or its labels"
                         )
                     if len(totals) == MAX_METRICS:
                         raise LateenError(f"a deployment has at most {MAX_METRICS:,} metrics")
-                    pairs = tuple(sorted((key, str(each)) for key, each in labels.items()))
-                    totals.update({(name, str(text), pairs): float(value)})
+                    pairs = tuple(sorted(zip(labels, map(str, labels.values()), strict=True)))
+                    totals[name, str(text), pairs] += float(value)
         return [Metric(name, text, n, dict(pairs)) for (name, text, pairs), n in totals.items()]
 
     def report(self) -> Report:
@@ -175,9 +197,11 @@ class Controllers:
             self._engine.tier.mirror()
 
     @contextmanager
-    def _survived(self, controller: Controller[Any]) -> Iterator[None]:
+    def _survived(
+        self, controller: Controller[Any], passing: tuple[type[Exception], ...] = ()
+    ) -> Iterator[None]:
         try:
-            with users_code(type(controller)):
+            with users_code(type(controller), passing=passing):
                 yield
         except LateenError as error:
             if not self._runtime.is_deployed:
@@ -185,6 +209,11 @@ class Controllers:
             if str(error) != self._problem:
                 self._problem = str(error)
                 self._runtime.emit("controller_failed", f"its controller failed: {error}", True)
+
+
+@lru_cache(maxsize=1024)
+def _suits_prometheus(name: str, *labels: str) -> bool:
+    return all(map(_METRIC_NAME.fullmatch, (name, *labels))) and "deployment" not in labels
 
 
 def _step_of(controller: Controller[Any]) -> int:

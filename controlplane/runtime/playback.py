@@ -14,8 +14,22 @@ from dataplane.ports.capture.port import CapturePort
 from dataplane.ports.port import Port, kind_of
 
 Process = Callable[[Batch], None]
-#: A capture's path, KIND:ADDRESS of another port with recorded packets, or batches.
-Source = str | Iterable[Batch]
+#: It yields each batch, in order, once that has been processed.
+Passage = Callable[[Iterable[Batch]], Iterable[Batch]]
+
+
+@dataclass
+class Merged:
+    """Captures, each with the number of the port that its packets come from."""
+
+    inputs: Sequence[tuple[int, str]]
+
+    def __str__(self) -> str:
+        return ", ".join(f"{port}={capture}" for port, capture in self.inputs)
+
+
+#: A capture's path, KIND:ADDRESS of another port with recorded packets, several, or batches.
+Source = str | Merged | Iterable[Batch]
 
 
 class Engine(Protocol):
@@ -42,6 +56,10 @@ class Summary:
     warnings: list[str] = field(default_factory=list)
     seconds: float = 0
     on_nic: int = 0
+    #: What left by each port, if ports matter. Copies count there, and not among the packets.
+    ports: dict[int, int] = field(default_factory=dict)
+    copies: int = 0
+    dropped_copies: dict[str, int] = field(default_factory=dict)
 
     @property
     def dropped(self) -> int:
@@ -57,6 +75,9 @@ class Summary:
             "forwarded": self.forwarded,
             "dropped": self.dropped,
             "drops": self.drops,
+            "ports": {str(port): count for port, count in self.ports.items()},
+            "copies": self.copies,
+            "dropped_copies": self.dropped_copies,
             "tiers": {"nic": self.on_nic, "host": self.packets - self.on_nic},
             "seconds": round(self.seconds, 6),
             "warnings": self.warnings,
@@ -76,28 +97,36 @@ def play(
     engine: Engine,
     sources: Sequence[Source],
     output: str | None = None,
-    process: Process | None = None,
     *,
     expected_size: int = 0,
     progress: Callable[[int], None] = lambda bytes_read: None,
+    passage: Passage | None = None,
 ) -> Summary:
-    """Play the sources one after another. `process` stands in for the engine's own."""
+    """Play the sources one after another. `passage` stands in for the engine's `process`."""
     started, summary = time.perf_counter(), Summary()
     with ExitStack() as stack:
         sink = output and stack.enter_context(
             CapturePort(output).writing(one_source=len(sources) == 1, expected_size=expected_size)
         )
-        for batch in batches_of(engine, sources, summary.warnings, progress):
-            (process or engine.process)(batch)
+        batches = batches_of(engine, sources, summary.warnings, progress)
+        for batch in passage(batches) if passage else batches:
+            if not passage:
+                engine.process(batch)
             summary.packets += batch.count
             if sink:
-                sink.send(batch)
+                sink.send(_with_copies(batch) if batch.copies else batch)
             else:
                 batch.free()
     summary.drops = dict(sorted(engine.drops().items(), key=lambda item: -item[1]))
     summary.on_nic = engine.completed_on_nic
     summary.seconds = time.perf_counter() - started
     return summary
+
+
+def _with_copies(batch: Batch) -> Batch:
+    from dataplane.ports.flattening import flattened
+
+    return flattened(batch)[0]
 
 
 def batches_of(
@@ -115,17 +144,25 @@ def batches_of(
             port.resizes = engine.resizes
             # Waking other threads takes as long as some thousands of packets do.
             port.chunk *= 1 if engine.workers == 1 else 8
-        before = bytes_read
+        own = 0
         with port:
             for batch in iter(port.receive, None):
                 yield batch
                 if isinstance(port, CapturePort):
-                    progress(bytes_read := before + port.reader.stream.stored_bytes_read)
+                    before, own = own, port.reader.stream.stored_bytes_read
+                    progress(bytes_read := bytes_read + own - before)
             warnings.extend(port.warnings())
+
+    def opened(source: Source) -> Iterable[Batch]:
+        if isinstance(source, Merged):
+            from dataplane.ports.merging import merged
+
+            return merged([(port, read(port_of(capture))) for port, capture in source.inputs])
+        return read(port_of(source)) if isinstance(source, str) else source
 
     for source in sources:
         shift = None
-        for batch in read(port_of(source)) if isinstance(source, str) else source:
+        for batch in opened(source):
             if shift is None and batch.count:
                 shift = max(engine.now - batch.descriptors[0].time, 0)
             batch.time_shift = shift or 0

@@ -7,10 +7,10 @@ import numpy as np
 
 from controlplane.tables.schema import INDEX, Entry, Field, Schema, fields_of
 from controlplane.tables.view import Outcomes, View
-from dataplane import Counter, LateenError, Meter, Register
+from dataplane import Counter, Meter, Register
 from dataplane.language.bits import Bits, bits
 from dataplane.language.records import unflatten
-from dataplane.language.state.meters import MAX_BURST, MAX_RATE, Limit, Limits
+from dataplane.language.state.meters import Limit, Limits, check_rates
 from dataplane.state import verbs
 from dataplane.state.durable import DurableState
 from dataplane.state.slots import Rows, value_columns
@@ -107,14 +107,6 @@ class MeterView(RegisterView):
         return rows
 
     def _value_of(self, entry: Entry) -> Limits:
-        check_rates(entry)
         rate, burst, peak_rate, peak_burst = (entry[name] for name in RATES.values())
+        check_rates(rate, burst, peak_rate, peak_burst)
         return Limits(Limit.of(rate, burst), Limit.of(peak_rate, peak_burst), bool(entry[IS_SET]))
-
-
-def check_rates(entry: Entry) -> None:
-    rate, burst, peak_rate, peak_burst = (entry[name] for name in RATES.values())
-    if not 0 <= rate <= peak_rate <= MAX_RATE:
-        raise LateenError(f"a meter's peak rate is from its committed rate up to {MAX_RATE:,}")
-    if not (0 <= burst <= MAX_BURST and 0 <= peak_burst <= MAX_BURST):
-        raise LateenError(f"a meter's burst is from 0 to {MAX_BURST:,}")

@@ -5,7 +5,9 @@ from numpy.typing import NDArray
 
 from controlplane.tables.schema import Schema, fields_of
 from controlplane.tables.view import Outcomes, View
+from dataplane import SECOND
 from dataplane.compiler import ir
+from dataplane.language.state.entries import FOREVER
 from dataplane.state import verbs
 from dataplane.state.durable import DurableState
 from dataplane.state.slots import Rows
@@ -19,7 +21,10 @@ class ExactView(View):
         self._name = name
         self._format = state.formats[table]
         self.backing = self._table = table
-        self.capacity, self.default = table.size, table._default
+        self.capacity, self.default = state.capacity_of(table), table._default
+        is_own = name.rpartition(".")[0] not in state.program.states
+        #: Whether it is the NF's rather than the library's, and its entries can expire.
+        self.has_flows = is_own and self._format.seen is not None
         keys = fields_of("key", table._key, "exact")
         reverse_keys = fields_of("reverse_key", table._key) * (table._sides - 1)
         values = fields_of("value", table._value)
@@ -46,6 +51,15 @@ class ExactView(View):
 
     def write(self, verb: int, rows: Rows) -> Outcomes:
         return self._state.edit(self._table, verb, self._format.slots(rows))
+
+    def ages(self, rows: Rows) -> list[float]:
+        if self._format.seen is None:
+            return []
+        slots = self._format.slots(rows)
+        is_gone = self._state.edit(self._table, verbs.FIND, slots) != verbs.DONE
+        ages = (self._state.now - slots[:, self._format.seen].astype(np.int64)).clip(0) / SECOND
+        ages[is_gone | (self._format.idle_times(slots) == FOREVER)] = np.nan
+        return list(ages.tolist())
 
     def made_by_nf(self) -> Rows:
         return self._state.description.tables[self._name].initial

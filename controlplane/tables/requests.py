@@ -1,7 +1,7 @@
 """Answering the API's requests to read and write entries."""
 
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from controlplane.tables.store import Store
 from controlplane.tables.text import TextReader, as_text
 from controlplane.tables.view import FAILURES
 from dataplane import LateenError
+from dataplane.compiler.footprint import CONSTANTS
 from dataplane.state import verbs
 from dataplane.state.slots import Rows
 
@@ -35,12 +36,18 @@ def describe(store: Store, *, detailed: bool) -> list[pb.Table]:
     tables = []
     for name, view in store.views.items():
         table = pb.Table(name=name, kind=view.kind, entries=len(view), capacity=view.capacity)
+        table.is_internal = is_internal(name, store.state.program.states)
         if detailed:
             table.actions.extend(view.schema.actions)
             for field in view.schema.fields:
                 table.fields.add(name=field.name, bits=field.kind.width, is_key=bool(field.match))
         tables.append(table)
     return tables
+
+
+def is_internal(name: str, states: Container[str]) -> bool:
+    """Whether the compiler made it, or it lies within one of the library's objects."""
+    return name.startswith(f"{CONSTANTS} ") or name.rpartition(".")[0] in states
 
 
 def read(
@@ -58,6 +65,8 @@ def read(
         response.next_page_token = "" if following is None else page_token(following)
     if places_of and view.kind == "exact":
         response.places.extend(places_of(request.table, rows))
+    if request.with_ages:
+        response.ages.extend(view.ages(rows))
     if request.packed:
         response.packed = rows.tobytes()
     else:

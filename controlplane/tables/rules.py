@@ -3,33 +3,30 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from copy import copy
 from typing import Any
 
 import numpy as np
 
 from controlplane.tables.schema import PRIORITY, Entry, Field, Schema, fields_of
 from controlplane.tables.view import Outcomes, View
-from dataplane import LateenError, Masked, PrefixTable, Register, TernaryTable
+from dataplane import LateenError, NoRoomError, PrefixTable, TernaryTable
 from dataplane.language.bits import bits
 from dataplane.language.records import flatten, unflatten
+from dataplane.language.state.actions import Rules
 from dataplane.language.state.prefixes import span_of
-from dataplane.language.state.ternary import pattern_of
 from dataplane.state import verbs
 from dataplane.state.slots import Rows
 
 #: Within what it returns, no packet is under way.
 Hold = Callable[[], AbstractContextManager[None]]
-#: Values by their keys' numbers.
-Rules = dict[tuple[int, ...], Any]
 
 
 class RuleView(View):
-    def __init__(self, table: Any, keys: list[Field], rules: Rules, hold: Hold) -> None:
+    def __init__(self, table: Any, keys: list[Field], hold: Hold) -> None:
         self.backing = self._table = table
         self.capacity, self.default = table.size, table._default
         self._hold = hold
-        self._rules = self._initial = rules
+        self.rules = self._initial = rules = table._numbered()
         self._values = fields_of("value", table._value)
         actions = [action.__name__ for action in getattr(table._value, "_actions", ())]
         self.schema = Schema(keys + self._values, actions)
@@ -38,22 +35,24 @@ class RuleView(View):
         self._next_place = len(rules)
 
     def __len__(self) -> int:
-        return len(self._rules)
+        return len(self.rules)
 
     def page(self, start: int, most: int) -> tuple[Rows, int | None]:
         keys = [key for key, place in self._places.items() if place >= start]
         following = self._places[keys[most]] if len(keys) > most else None
-        return self._rows({key: self._rules[key] for key in keys[:most]}), following
+        return self._rows({key: self.rules[key] for key in keys[:most]}), following
 
     def find(self, keys: Rows) -> Rows:
         wanted = map(self._key_of, self.schema.unpack(keys))
-        return self._rows({key: self._rules[key] for key in wanted if key in self._rules})
+        return self._rows({key: self.rules[key] for key in wanted if key in self.rules})
 
     def write(self, verb: int, rows: Rows) -> Outcomes:
-        rules = dict(self._rules)
+        rules = dict(self.rules)
         outcomes = [self._apply(rules, verb, entry) for entry in self.schema.unpack(rows)]
         if verbs.DONE in outcomes:
-            self._install(rules)
+            install = self._prepared(rules)
+            with self._hold():
+                install()
         return np.array(outcomes, np.uint8)
 
     def made_by_nf(self) -> Rows:
@@ -74,20 +73,34 @@ class RuleView(View):
             rules[key] = unflatten(self._table._value, (entry[f.name] for f in self._values))
         return verbs.DONE
 
-    def _install(self, rules: Rules) -> None:
-        draft = copy(self._table)
-        self._fill(draft, rules)
-        draft._prepare()
-        registers = {name: v for name, v in vars(draft).items() if isinstance(v, Register)}
-        with self._hold():
-            for name, register in registers.items():
-                getattr(self._table, name)._memory[:] = register._memory
-                getattr(self._table, name)._written = True
-        self._places = {key: place for key, place in self._places.items() if key in rules}
+    def rebased(self, table: Any) -> Callable[[], None]:
+        """For other settings, which made this table. What the API has written stays."""
+        initial, former = type(self)(table, self._hold)._initial, self._initial  # type: ignore[call-arg]
+        rules = {k: v for k, v in self.rules.items() if k not in former or k in initial}
+        rules |= {key: value for key, value in initial.items() if former.get(key) != value}
+        if len(rules) > self.capacity:
+            raise NoRoomError(f"a table has room for {self.capacity:,} rules")
+        install = self._prepared(rules)
+
+        def rebase() -> None:
+            install()
+            self._initial = initial
+
+        return rebase
+
+    def _prepared(self, rules: Rules) -> Callable[[], None]:
+        """What installs them, while no packet is under way."""
+        install_rules = self._table._rebuilt(rules)
+        places = {key: place for key, place in self._places.items() if key in rules}
         for key in rules:
-            self._places.setdefault(key, self._next_place)
-            self._next_place += self._places[key] == self._next_place
-        self._rules = rules
+            places.setdefault(key, self._next_place)
+            self._next_place += places[key] == self._next_place
+
+        def install() -> None:
+            install_rules()
+            self.rules, self._places = rules, places
+
+        return install
 
     def _key_of(self, entry: Entry) -> tuple[int, ...]:
         return tuple(entry[field.name] for field in self.schema.keys)
@@ -100,26 +113,16 @@ class RuleView(View):
     @abstractmethod
     def _check(self, key: tuple[int, ...]) -> None: ...
 
-    @abstractmethod
-    def _fill(self, draft: Any, rules: Rules) -> None: ...
-
 
 class PrefixView(RuleView):
     kind = "prefix"
 
     def __init__(self, table: PrefixTable[Any], hold: Hold) -> None:
         keys = [Field("key", table._bits, "lpm"), Field("key.length", bits(8), "operand")]
-        rules: Rules = {
-            (span.start, table._bits.width + 1 - (span.stop - span.start).bit_length()): value
-            for span, value in table._rules.items()
-        }
-        super().__init__(table, keys, rules, hold)
+        super().__init__(table, keys, hold)
 
     def _check(self, key: tuple[int, ...]) -> None:
         span_of(self._table._bits, (key[0], key[1]))
-
-    def _fill(self, draft: Any, rules: Rules) -> None:
-        draft._rules = {span_of(draft._bits, (key[0], key[1])): rules[key] for key in rules}
 
 
 class TernaryView(RuleView):
@@ -134,14 +137,7 @@ class TernaryView(RuleView):
             keys.append(Field(f"key.{name}", kind, "range" if is_range else "ternary"))
             operand = f"key.{name}.last" if is_range else f"key.{name}.mask"
             keys.append(Field(operand, kind, "operand", kind(-1) if is_range else 0))
-        rules: Rules = {}
-        for number, (rule, value) in enumerate(zip(table._patterns, table._results, strict=True)):
-            pairs = (
-                (p.low, p.high) if name in table._ranged else (p.value, p.mask)
-                for name, p in zip(table._fields, rule, strict=True)
-            )
-            rules[*(part for pair in pairs for part in pair), len(table._patterns) - number] = value
-        super().__init__(table, [*keys, Field(PRIORITY, bits(31), "exact")], rules, hold)
+        super().__init__(table, [*keys, Field(PRIORITY, bits(31), "exact")], hold)
 
     def _check(self, key: tuple[int, ...]) -> None:
         if key[-1] == 0:
@@ -151,16 +147,3 @@ class TernaryView(RuleView):
                 raise LateenError(f"the range of `{name}` ends before it begins")
             if name not in self._table._ranged and first & ~second:
                 raise LateenError(f"`{name}` has bits outside its mask")
-
-    def _fill(self, draft: Any, rules: Rules) -> None:
-        keys = sorted(rules, key=lambda key: (-key[-1], key))
-        draft._results = [rules[key] for key in keys]
-        draft._patterns = [
-            tuple(
-                pattern_of(kind, range(a, b + 1) if name in draft._ranged else Masked(a, b))
-                for (name, kind), a, b in zip(
-                    draft._fields.items(), key[::2], key[1::2], strict=False
-                )
-            )
-            for key in keys
-        ]

@@ -133,7 +133,7 @@ class Store:
 
 def _views(state: DurableState, hold: Hold) -> Iterator[tuple[str, View]]:
     """The registers inside a port pool, a meter and the like are those objects' own business."""
-    owners: tuple[str, ...] = ()
+    owners: tuple[str, ...] = ("(",)
     for name, item in state.program.states.items():
         if isinstance(item, ExactTable):
             yield name, ExactView(state, name, item)

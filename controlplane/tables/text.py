@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from ipaddress import ip_network
 
 from controlplane.tables.schema import CHOICE, Entry, Field, Schema
@@ -19,14 +20,14 @@ def as_text(schema: Schema, entry: Entry) -> dict[str, str]:
     text = {
         field.name: _show_match(field, entry[field.name], entry[operand.name])
         if operand
-        else _show(field, entry[field.name])
+        else show_field(field, entry[field.name])
         for field, operand in schema.matches()
     }
     choice = min(entry[CHOICE], len(schema.actions) - 1) if schema.actions else 0
     if schema.actions:
         text[ACTION] = schema.actions[choice]
     return text | {
-        field.name: _show(field, entry[field.name]) for field in schema.parameters(choice)
+        field.name: show_field(field, entry[field.name]) for field in schema.parameters(choice)
     }
 
 
@@ -88,7 +89,15 @@ class TextReader:
         return found[0]
 
 
-def _show(field: Field, number: int) -> str:
+def read_range(field: Field, text: str) -> tuple[int, int]:
+    """The first and last number of a value, a prefix or a range."""
+    first, last = _read_match(replace(field, match="range"), text)
+    if first > last:
+        raise LateenError(f"`{field.name}`: the range {text} ends before it begins")
+    return first, last
+
+
+def show_field(field: Field, number: int) -> str:
     return show(field.kind, number, field.name.rpartition(".")[2])
 
 
@@ -102,8 +111,12 @@ def _show_match(field: Field, first: int, second: int) -> str:
     if (first, second) == (0, everything if field.match == "range" else 0):
         return ANYTHING
     if second == (first if field.match == "range" else everything):
-        return _show(field, first)
-    return f"{first}-{second}" if field.match == "range" else f"{_show(field, first)}&&&{second:#x}"
+        return show_field(field, first)
+    return (
+        f"{first}-{second}"
+        if field.match == "range"
+        else f"{show_field(field, first)}&&&{second:#x}"
+    )
 
 
 def _read(field: Field, text: str) -> int:

@@ -19,6 +19,7 @@ FAILURES = {
     verbs.MISSING: (StatusCode.NOT_FOUND, "there is no such entry"),
     verbs.FULL: (StatusCode.RESOURCE_EXHAUSTED, "the table is full"),
     verbs.OTHER_REVERSE_KEY: (StatusCode.INVALID_ARGUMENT, "a reverse key cannot be changed"),
+    verbs.TWO_WORKERS: (StatusCode.FAILED_PRECONDITION, "its keys belong to two workers"),
 }
 
 
@@ -47,6 +48,10 @@ class View(ABC):
 
     def has(self, keys: Rows) -> NDArray[np.bool]:
         return np.isin(self.schema.keys_of(keys), self.schema.keys_of(self.find(keys)))
+
+    def ages(self, rows: Rows) -> list[float]:
+        """In seconds, if its entries can expire. NaN for one that never does."""
+        return []
 
     def made_by_nf(self) -> Rows:
         """The entries that would be back after a restart, if their deletion were forgotten."""

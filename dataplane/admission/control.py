@@ -13,14 +13,16 @@ from numpy.typing import NDArray
 from dataplane.admission import kernels
 from dataplane.admission.program import REASONS, HostAdmission
 from dataplane.admission.state import Level, TrafficClass
-from dataplane.admission.structs import REGISTERS, AdmissionContext
+from dataplane.admission.structs import CONTEXT, REGISTERS, AdmissionContext
 from dataplane.compiler.pipeline import compile_nf
 from dataplane.language.state.base import find_state
+from dataplane.language.state.hashing import scramble
 from dataplane.language.state.register import Register
 from dataplane.native import cache
-from dataplane.native.library import environment, libc_address
+from dataplane.native.environment import environment
+from dataplane.native.library import libc_address
 from dataplane.native.memory import Memory
-from dataplane.state.arena import Arena
+from dataplane.state.arena import STAMP_FACTOR, Arena
 from dataplane.targets.engine import Engine
 
 
@@ -54,9 +56,13 @@ def state_layout() -> StateLayout:
 class AdmissionControl:
     """Stands between the packet loop and an NF. A shed packet's code follows the NF's own."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine, layout = engine, state_layout()
-        self.memory = (engine.tier and engine.tier.admission_memory) or Memory(layout.size)
+    def __init__(self, engine: Engine, worker: int = 0) -> None:
+        self._engine, self._worker, layout = engine, worker, state_layout()
+        on_nic = engine.tier and engine.tier.admission_memory
+        self.memory = on_nic or Memory(layout.size)
+        if not on_nic:
+            # Or the first packets would wait for its pages, for long enough to look like a queue.
+            self.memory.claim()
         self._library = engine.compile_beside(HostAdmission)
         self._admission = HostAdmission()
         self.state = self._admission.state
@@ -66,6 +72,8 @@ class AdmissionControl:
         self.state.salt[0] = self.state.salt[0] or secrets.randbits(64)
         self.context = context = AdmissionContext()
         self.address = ctypes.addressof(context)
+        #: The address of `is_slow`.
+        self.slowness = self.address + CONTEXT.is_slow
         for name in REGISTERS.split():
             setattr(context, name, self.memory.address + layout.offsets[f"state.{name}"])
         context.program, context.state = self._library.address("process"), self.memory.address
@@ -77,8 +85,12 @@ class AdmissionControl:
     def guard(self) -> None:
         """Begin, once no other version uses the state."""
         context, engine, tier = self.context, self._engine, self._engine.tier
-        code = (tier and tier.host_code) or engine.host_code()
+        code = (tier and tier.host_code) or engine.host_code(self._worker)
         context.process, context.advance, context.arena = code
+        context.journal = engine.stamping_journal()
+        if context.journal:
+            factor = ctypes.c_uint64.from_address(context.arena + STAMP_FACTOR)
+            factor.value = scramble(self.state.salt[0]) | 1
         context.settle, context.nic = tier.after_burst if tier else (0, 0)
         for verdict, reason in enumerate(REASONS, len(engine.reasons) + 1):
             context.codes[_verdict_for(reason)] = verdict
@@ -99,6 +111,11 @@ class AdmissionControl:
             self.state.salt[0], words = established.salt, self._filter()
             words[:] = 0
             words[established.places] = established.words
+
+    def share_with(self, other: "AdmissionControl") -> None:
+        """Give it this one's salt, and the flows that this one knows as well as its own."""
+        other.state.salt[0], theirs = self.state.salt[0], other._filter().view(np.uint8)
+        np.maximum(theirs, self._filter().view(np.uint8), out=theirs)
 
     def _filter(self) -> NDArray[np.uint64]:
         return np.frombuffer(self.state._known._memory, np.uint64)

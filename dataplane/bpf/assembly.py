@@ -6,7 +6,7 @@ from enum import IntEnum
 from itertools import count
 from typing import TypeAlias
 
-from dataplane.bpf.programs import RefusedError
+from dataplane.bpf.programs import TooLargeError
 
 #: A constant, or the name of an instruction's result.
 Value: TypeAlias = int | str
@@ -14,6 +14,9 @@ Value: TypeAlias = int | str
 #: Before optimisation. Calls are inlined, so a short NF can be long here.
 MAX_LINES = 400_000
 SPILL_WORDS = 2048
+BARRIER = 'call void asm sideeffect "", "~{memory}"() nounwind willreturn'
+#: BPF has no fence, but an exchange with any word is a full one.
+FENCE = "atomicrmw volatile xchg ptr %fence, i64 0 seq_cst"
 _INTRINSICS = [
     *(f"i{bits} @llvm.bswap.i{bits}(i{bits})" for bits in (16, 32, 64)),
     *(f"i64 @llvm.{name}.i64(i64, i64)" for name in ("smin", "smax", "umin", "umax")),
@@ -30,9 +33,13 @@ class Helper(IntEnum):
     MAP_UPDATE_ELEM = 2
     MAP_DELETE_ELEM = 3
     KTIME_GET_NS = 5
+    L4_CSUM_REPLACE = 11
     TAIL_CALL = 12
     REDIRECT = 23
     SKB_LOAD_BYTES = 26
+    SKB_CHANGE_TAIL = 38
+    SKB_PULL_DATA = 39
+    CSUM_UPDATE = 40
     RINGBUF_OUTPUT = 130
     KTIME_GET_COARSE_NS = 160
     XDP_GET_BUFF_LEN = 188
@@ -42,9 +49,12 @@ class Helper(IntEnum):
 class Assembly:
     CONTEXT = "%context"
 
-    def __init__(self) -> None:
+    def __init__(self, *, obscures: bool = False) -> None:
+        """With `obscures`, the program is a little slower, and easier for an older verifier."""
+        self._obscures = obscures
         self._numbers = count()
-        self._entry: list[str] = []
+        # The verifier lets nothing be exchanged that was never written.
+        self._entry = ["  %fence = alloca i64, align 8", "  store i64 0, ptr %fence"]
         self._lines: list[str] = []
         self._symbols: dict[str, None] = {}
         self._rooms: dict[Hashable, str] = {}
@@ -58,7 +68,7 @@ class Assembly:
     def text(self) -> str:
         assert not self.is_reachable
         if self._spill_words > SPILL_WORDS:
-            raise RefusedError("it has too many variables for BPF")
+            raise TooLargeError("it has too many variables for BPF")
         return "\n".join(
             [
                 *(f"declare {signature}" for signature in _INTRINSICS),
@@ -79,7 +89,7 @@ class Assembly:
         if self.is_reachable:
             self._lines.append(f"  {instruction}")
             if len(self._lines) > MAX_LINES:
-                raise RefusedError("it is too long for BPF once its calls are inlined")
+                raise TooLargeError("it is too long for BPF once its calls are inlined")
 
     def get(self, instruction: str) -> str:
         name = f"%v{next(self._numbers)}"
@@ -129,6 +139,16 @@ class Assembly:
         return self.get(
             f'call {kind} asm "", "=r,0"({kind} {value}) nounwind willreturn memory(none)'
         )
+
+    def obscured(self, value: Value) -> Value:
+        """The same value, whose bounds the verifier forgets.
+
+        Linux 6.1's follows every value that a loop can give an offset, and refuses an index whose
+        bounds contradict each other on a path that cannot be taken.
+        """
+        if isinstance(value, int) or not self._obscures:
+            return value
+        return self.swapped(self.hidden(self.swapped(value, 8)), 8)
 
     # Memory. Places are pointers.
 
@@ -198,8 +218,12 @@ class Assembly:
         return self.get(f"extractvalue {{i64, i1}} {pair}, 1")
 
     def keep_order(self) -> None:
-        """LLVM moves no access to shared memory past this."""
-        self.do('call void asm sideeffect "", "~{memory}"() nounwind willreturn')
+        """LLVM moves no access to memory past this, though the processor may."""
+        self.do(BARRIER)
+
+    def fence(self) -> None:
+        """Other cores see no load move past another here, and no store past another."""
+        self.get(FENCE)
 
     # Calling the kernel.
 

@@ -18,6 +18,7 @@ from dataplane.bpf.syscall import (
     packed,
 )
 from dataplane.errors import LateenError, UnsupportedError
+from dataplane.native.fence import fence
 from dataplane.native.memory import Memory
 
 # From linux/bpf.h.
@@ -26,6 +27,8 @@ _MMAPABLE = 1 << 10
 #: The verifier follows no pointer further than this into a map's value.
 LARGEST_BLOCK = (1 << 29) - 1
 _BATCH = 4096
+#: Version 0.1's name for its `Jumps`, whose programs take only frames that lie in one buffer.
+WITHOUT_FRAGS = "stations"
 
 
 class Map(Handle):
@@ -40,6 +43,8 @@ class Map(Handle):
         except OSError as error:
             if error.errno == errno.EINVAL:
                 raise UnsupportedError("this kernel lacks BPF maps of Linux 5.8") from None
+            if error.errno == errno.E2BIG and cls is Block:
+                raise UnsupportedError("a BPF value of over 4 MiB needs Linux 6.0") from None
             raise LateenError(f"cannot make the BPF map `{name}`: {error.strerror}") from None
 
     def _element(self, command: Command, key: bytes, value: bytearray | None = None) -> None:
@@ -109,6 +114,11 @@ class Jumps(Map):
     def create(cls, name: str, size: int) -> Self:
         return cls._create(name, _PROG_ARRAY, 4, 4, size)
 
+    @property
+    def takes_frags(self) -> bool:
+        """Its XDP programs must agree on that. The kernel does not tell, so its name does."""
+        return bool(self._info("24x16s")[0].rstrip(b"\0") != object_name(WITHOUT_FRAGS))
+
     def __setitem__(self, place: int, program: Handle) -> None:
         key = bytes(packed("I", place))
         self._element(Command.MAP_UPDATE_ELEM, key, packed("I", program.descriptor))
@@ -136,16 +146,19 @@ class Ring(Map):
 
     def take(self, most: int) -> list[bytes]:
         read, shared = self._pages
-        position = read[0]
+        position, end = read[0], shared[:8].cast("Q")[0]
         records: list[bytes] = []
-        while position < shared[:8].cast("Q")[0] and len(records) < most:
+        fence()
+        while position < end and len(records) < most:
             # The kernel maps the data twice over, so a record never wraps.
             start = mmap.PAGESIZE + position % self.size + self._HEADER
             length = shared[start - self._HEADER : start].cast("I")[0]
             if length & self._IS_BUSY:
                 break
+            fence()
             records.append(bytes(shared[start : start + length]))
             position += self._HEADER + (length + 7 & -8)
+        fence()
         read[0] = position
         return records
 

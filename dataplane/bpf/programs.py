@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from enum import IntEnum
 from typing import NamedTuple, Self
 
-from dataplane.bpf.maps import Block, Map
+from dataplane.bpf.maps import Block, Jumps, Map
 from dataplane.bpf.syscall import (
     Command,
     Handle,
@@ -21,13 +21,14 @@ from dataplane.errors import LateenError, UnsupportedError
 
 _PSEUDO_MAP_FD, _PSEUDO_MAP_VALUE = 1, 2
 _SHT_REL, _SHF_EXECINSTR = 9, 4
-_BEFORE = 1 << 3
+_BEFORE, _XDP_HAS_FRAGS = 1 << 3, 1 << 5
 _LOG_SIZE = 1 << 20
 #: In bytes. Some kernels allow more, but a program should load on all.
 _STACK = 512
 
 
 class Kind(IntEnum):
+    SOCKET_FILTER = 1
     TC = 3
     XDP = 6
 
@@ -47,8 +48,19 @@ class Action(IntEnum):
     REDIRECT = 4
 
 
+class TcAction(IntEnum):
+    """What a tc program returns. After `NEXT`, tc goes on to its other programs."""
+
+    NEXT = -1
+    DROP = 2
+
+
 class RefusedError(LateenError):
     """The verifier's refusal, in one line."""
+
+
+class TooLargeError(RefusedError):
+    """No verifier would take it."""
 
 
 class Program(Handle):
@@ -59,19 +71,26 @@ class Program(Handle):
         code, licence = _linked(elf, maps), bytearray(1)
 
         if _stack_depth(code) > _STACK:
-            raise RefusedError(f"it needs more than BPF's {_STACK} bytes of stack")
+            raise TooLargeError(f"it needs more than BPF's {_STACK} bytes of stack")
+
+        # Without this flag, a driver refuses the program at any MTU that needs several buffers.
+        jumps = (each for each in maps.values() if isinstance(each, Jumps))
+        flags = _XDP_HAS_FRAGS * (kind == Kind.XDP and all(each.takes_frags for each in jumps))
 
         def attempt(log: bytearray | None) -> int:
             logging = (1, len(log), address_of(log)) if log else (0, 0, 0)
             fields = kind, len(code) // 8, address_of(code), address_of(licence), *logging
             point = Point.XDP if kind == Kind.XDP else 0
             return bpf(
-                Command.PROG_LOAD, packed("2I2Q2IQ8x16s4xI", *fields, object_name(name), point)
+                Command.PROG_LOAD,
+                packed("2I2Q2IQ4xI16s4xI", *fields, flags, object_name(name), point),
             )
 
         try:
             return cls(attempt(None))
-        except OSError:
+        except OSError as error:
+            if error.errno == errno.E2BIG:
+                raise _refusal("", error) from None
             log = bytearray(_LOG_SIZE)
         try:
             return cls(attempt(log))
@@ -107,7 +126,7 @@ class Link(Handle):
             return cls.create(program, index, point, _BEFORE)
         except OSError as error:
             if error.errno == errno.EINVAL:
-                raise UnsupportedError("a hook at tc needs tcx, of Linux 6.6") from None
+                raise UnsupportedError("a program at tc needs tcx, of Linux 6.6") from None
             raise
 
     @property

@@ -1,26 +1,28 @@
 """LLVM IR to a BPF object file."""
 
+import re
 from collections.abc import Callable
 
 import llvmlite.binding as llvm
 
-from dataplane.bpf.programs import RefusedError
-from dataplane.native import cache
-from dataplane.native.library import environment
+from dataplane.bpf.assembly import BARRIER, FENCE
+from dataplane.bpf.programs import TooLargeError
+from dataplane.native import cached_code, cpus
+from dataplane.native.cpus import Cpu
 
 # A jump reaches 32,767 instructions, and LLVM ends the process rather than emit a longer one.
 _MOST_LINES = 16_000
 
 
 def build(source: str, generate: Callable[[], str]) -> bytes:
-    """`source` is any text that determines what `generate` returns."""
-    key = cache.key_for("bpf", source, environment())
-    if (code := cache.read(key)) is None:
-        cache.write(key, code := compile_text(generate()))
-    return code
+    """`source` is a text that determines what `generate` returns. A target's names its module."""
+    return cached_code.find_or_compile(f"bpf {source}", generate, compile_text)
 
 
-def compile_text(text: str) -> bytes:
+def compile_text(text: str, cpu: Cpu | None = None) -> bytes:
+    if (cpu or cpus.own()).is_x86:
+        # It keeps loads in order by itself, and stores too.
+        text = re.sub(rf"%\w+ = {FENCE}", BARRIER, text)
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     # Likewise for a deep stack, which the verifier refuses more gently.
@@ -35,5 +37,5 @@ def compile_text(text: str) -> bytes:
     passes = llvm.create_pass_builder(machine, options)
     passes.getModulePassManager().run(module, passes)
     if str(module).count("\n") > _MOST_LINES:
-        raise RefusedError("it is too long for a BPF program")
+        raise TooLargeError("it is too long for a BPF program")
     return machine.emit_object(module)  # type: ignore[no-any-return]

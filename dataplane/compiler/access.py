@@ -7,14 +7,21 @@ from dataclasses import dataclass
 from dataplane.compiler import ir, walk
 from dataplane.compiler.sources import Location
 from dataplane.language.layout import layout_of
+from dataplane.language.state import eviction
 from dataplane.language.state.base import State
 from dataplane.language.state.entries import FOREVER
+from dataplane.language.state.scanning import Scanner
 
+_REPARSING = (
+    *("pass_again", "judge_copies", "begin_egress", "make_fragments"),
+    *("replicate_group", "clone_ingress", "clone_egress", "start_over"),
+)
 _VERBS: dict[type[ir.Node], str] = {
     ir.Lookup: "lookup",
     ir.Insert: "insert",
     ir.Remove: "remove",
     ir.SetIdle: "set idle",
+    ir.EntryAt: "evict",
     ir.CountEntries: "count",
     ir.ReadEntry: "read",
     ir.ReadKey: "read",
@@ -35,9 +42,9 @@ def node_kinds(roots: list[ir.Function]) -> dict[ir.Function, set[type[ir.Node]]
     """The kinds of node in each function, or in any that it calls."""
     kinds: dict[ir.Function, set[type[ir.Node]]] = {}
     for function in walk.reachable(roots):
-        kinds[function] = own = set()
+        kinds[function] = own = set[type[ir.Node]]()
         for node in walk.nodes(function.body):
-            own.add(type(node))
+            own.update((ir.Copy, ir.Resize) if type(node) is ir.Copy else (type(node),))
             if isinstance(node, ir.Call):
                 own |= kinds[node.function]
     return kinds
@@ -64,6 +71,29 @@ def state_accesses(program: ir.Program) -> dict[State, set[Access]]:
         if verb := _VERBS.get(type(node)):
             accesses[node.state].add(Access(verb, at))  # type: ignore[attr-defined]
     return accesses
+
+
+def is_scan(function: ir.Function) -> bool:
+    """Whether it loops over the packet's bytes, which a NIC leaves to the host."""
+    return isinstance(function.receiver, Scanner) and function.own_name == "scan"
+
+
+def reparses(function: ir.Function) -> bool:
+    """Whether it parses a packet afresh, to recirculate or copy it.
+
+    No kind of frame gains from its own copy of such a function, and a NIC leaves it to the host.
+    """
+    return function.name in _REPARSING and function.at.in_library
+
+
+def is_eviction(function: ir.Function) -> bool:
+    """Whether it makes room in a table or a pool. No analysis can tell which entries it touches."""
+    return function.name == "make_room" and function.at.in_library
+
+
+def is_p4_stage(function: ir.Function) -> bool:
+    """Whether it is a step of v1model's pipeline, which may run for each copy and each pass."""
+    return function.at.in_library and function.at.file.endswith("v1model/switch.py")
 
 
 def expiring_tables(program: ir.Program) -> list[ir.Table]:
@@ -99,7 +129,7 @@ def most_writes(program: ir.Program) -> int:
                 return len(node.values)
             case ir.Insert():
                 return len(node.keys) + 2 * len(layout_of(node.state._value).leaves) + 2
-            case ir.Lookup():
+            case ir.Lookup() | ir.EntryAt():
                 # The entry may come back from a NIC.
                 return 2 * len(layout_of(node.state._value).leaves)
             case ir.Remove() | ir.SetIdle():
@@ -109,6 +139,11 @@ def most_writes(program: ir.Program) -> int:
 
     for function in walk.reachable(program.roots):
         totals[function] = sum(map(count, function.body))
+        if function.name == eviction.victim_for.__name__ and function.at.in_library:
+            # However often it looks at an entry, that comes back from a NIC once.
+            nodes = (node for each in walk.reachable([function]) for node in walk.nodes(each.body))
+            looks = {n.state: count(n) for n in nodes if isinstance(n, ir.Lookup | ir.EntryAt)}
+            totals[function] = 2 * eviction.MOST_SLOTS * sum(looks.values())
     return max(totals.values())
 
 
@@ -120,4 +155,4 @@ def possible_drops(program: ir.Program) -> list[str]:
         for node in walk.nodes(function.body)
         if isinstance(node, ir.VerdictCode)
     }
-    return sorted(program.reasons[code - 1] for code in codes - {0})
+    return sorted(program.reasons[code - 1] for code in codes if code > 0)

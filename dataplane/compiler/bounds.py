@@ -5,14 +5,18 @@ leave its register, a divisor that may be zero, and a value whose needed bits ma
 Code that it never reaches keeps no bounds, and is removed afterwards.
 """
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import product
 from typing import NoReturn
 
 from dataplane.compiler import intervals, ir, walk
+from dataplane.compiler.access import is_eviction, is_p4_stage
 from dataplane.compiler.ir import Bounds
 from dataplane.compiler.sources import CompileError, Location
+from dataplane.language.packets.numbers import Protocol
 
 MAX_NESTED_ITERATIONS = 1 << 16
 MAX_VISITS = 500_000
@@ -22,6 +26,7 @@ Known = dict[ir.Var | ir.Cell, Bounds]
 _ZERO, _BOOL, _HANDLE = Bounds(0, 0), Bounds(0, 1), intervals.of_width(62)
 _MIRRORED = {"==": "==", "!=": "!=", "<": ">", ">=": "<=", ">": "<", "<=": ">="}
 _WRAPPING = ("+", "-", "*", "&", "|", "^", "swap", "mask")
+_MARK = intervals.of_width(12)
 
 
 def infer_bounds(program: ir.Program) -> None:
@@ -40,15 +45,21 @@ def infer_bounds_behind(
     shortcuts: list[ir.Function],
     run: ir.Function,
     shared: Collection[ir.Function],
+    given: Mapping[ir.Cell, Bounds],
 ) -> None:
     """Analyse a copy of `program.run` for the packets that these shortcuts accept.
 
-    The `shared` functions are not copies, and keep the bounds that they have.
+    The `shared` functions are not copies, and keep the bounds that they have. TCP and UDP are
+    followed apart, so a test that both pass is folded, although no interval holds just those two.
     """
-    analysis = _Analysis(shared)
-    for shortcut in shortcuts:
-        _, parsed = _Analysis(only_if_true=True).call(shortcut, [], _on_arrival(program))
-        analysis.call(run, [], parsed)
+    captured = program.inputs.captured_length
+    analysis = _Analysis(shared, captured=captured)
+    for shortcut, protocol in product(shortcuts, (Protocol.TCP, Protocol.UDP)):
+        accepting = _Analysis(pinned={program.shortcuts[shortcut].protocol_at: int(protocol)})
+        with suppress(_DeclinedError):
+            _, parsed = accepting.call(shortcut, [], _on_arrival(program))
+            parsed[captured] = parsed[captured]._replace(low=program.shortcuts[shortcut].size)
+            analysis.call(run, [], parsed | dict(given.items()))
 
 
 def _on_arrival(program: ir.Program) -> Known:
@@ -61,6 +72,10 @@ def _results_of(function: ir.Function) -> list[Bounds]:
     )
     columns = zip(*([value.bounds or _ZERO for value in values] for values in returns), strict=True)
     return [reduce(Bounds.hull, column) for column in columns]
+
+
+class _DeclinedError(Exception):
+    """A shortcut accepts no frame that has the pinned bytes."""
 
 
 @dataclass
@@ -84,9 +99,16 @@ def _join(left: Known | None, right: Known | None) -> Known | None:
 
 
 class _Analysis:
-    def __init__(self, shared: Collection[ir.Function] = (), only_if_true: bool = False) -> None:
-        #: Whether to leave out the paths on which a function declines, by returning False.
-        self.only_if_true = only_if_true
+    def __init__(
+        self,
+        shared: Collection[ir.Function] = (),
+        pinned: Mapping[int, int] = {},
+        captured: ir.Cell | None = None,
+    ) -> None:
+        #: In a shortcut, some of the frame's bytes. Paths that return False are then left out.
+        self.pinned = pinned
+        #: Given the captured length's cell, it proves accesses to lie inside the packet.
+        self.captured = captured
         self.shared = shared
         self.call_sites: list[Location] = []
         self.iterations = 1
@@ -102,14 +124,16 @@ class _Analysis:
         self, function: ir.Function, arguments: list[Bounds], known: Known
     ) -> tuple[list[Bounds], Known]:
         if function in self.shared:
-            return _results_of(function), known
+            cells = {cell: intervals.of_width(cell.width) for cell in self.cells_of(function)}
+            return _results_of(function), known | cells
         inner: Known = {cell: known.get(cell, _ZERO) for cell in self.cells_of(function)}
         key = function, self.iterations, *arguments, *inner.values()
         if key not in self.outcomes:
             inner.update(zip(function.parameters, arguments, strict=True))
             exits = _Exits()
             self.block(function.body, inner, exits)
-            assert exits.returns is not None
+            if exits.returns is None:
+                raise _DeclinedError
             cells = {cell: exits.returns[cell] for cell in self.cells_of(function)}
             self.outcomes[key] = exits.results, cells  # type: ignore[assignment]
         results, changed = self.outcomes[key]
@@ -122,6 +146,8 @@ class _Analysis:
             for node in walk.nodes(function.body):
                 if isinstance(node, ir.ReadCell | ir.SetCell):
                     cells.append(node.cell)
+                elif isinstance(node, ir.ReadHeader | ir.WriteHeader) and self.captured:
+                    cells += (node.header.start, node.header.room, self.captured)
                 elif isinstance(node, ir.ReadHeader):
                     cells.append(node.header.room)
                 elif isinstance(node, ir.Resize):
@@ -158,10 +184,16 @@ class _Analysis:
                 known[node.cell] = values[0]
             case ir.Call():
                 self.call_sites.append(node.at)
+                # The library's own loops do not count against the NF's.
+                outer = self.iterations
+                self.iterations = (
+                    1 if is_eviction(node.function) or is_p4_stage(node.function) else outer
+                )
                 results, known = self.call(node.function, values, known)
+                self.iterations = outer
                 self.call_sites.pop()
                 known.update(zip(node.targets, results, strict=True))
-            case ir.Return() if self.only_if_true and values == [_ZERO]:
+            case ir.Return() if self.pinned and values == [_ZERO]:
                 return None
             case ir.Return():
                 exits.results = [*map(Bounds.hull, values, exits.results or values)]
@@ -177,13 +209,15 @@ class _Analysis:
                 return None
             case ir.Lookup() | ir.Insert():
                 known[node.targets[0]] = _HANDLE
+            case ir.EntryAt():
+                known.update(zip(node.targets, (_HANDLE, intervals.of_width(63)), strict=True))
             case ir.WriteRegister():
                 self.check_index(node.at, values[0], node.state.size)
             case ir.WriteHeader():
-                self.check_offsets(node.at, values[:1])
+                self.check_access(node, values[0], known)
             case ir.Resize():
                 self.check_offsets(node.at, values)
-                known[node.targets[0]] = _BOOL
+                known[node.targets[0]] = _MARK if isinstance(node, ir.Copy) else _BOOL
                 for cell in (node.length, node.captured_length):
                     known[cell] = intervals.of_width(cell.width)
         return known
@@ -201,7 +235,11 @@ class _Analysis:
             grown = _join(known, end) or known
             if known.items() <= grown.items():
                 break
-            known = grown
+            known = grown | {
+                cell: intervals.of_width(cell.width)
+                for cell, bounds in grown.items()
+                if isinstance(cell, ir.Cell) and cell.is_widened and bounds != known.get(cell)
+            }
         after = _join(end, exits.breaks)
         self.iterations, exits.breaks, exits.continues = outer
         return after
@@ -266,8 +304,10 @@ class _Analysis:
 
     def operation(self, node: ir.Expr, operands: list[Bounds], known: Known) -> Bounds:
         match node:
+            case ir.ReadHeader(size=1, start=ir.Const(value=at)) if at in self.pinned:
+                return Bounds(self.pinned[at], self.pinned[at])
             case ir.ReadHeader():
-                self.check_offsets(node.at, operands)
+                self.check_access(node, operands[0], known)
                 absent = known[node.header.room].high < operands[0].low + node.size
                 return _ZERO if absent else intervals.of_width(8 * node.size)
             case ir.ReadRegister():
@@ -277,6 +317,8 @@ class _Analysis:
                 return intervals.of_width(node.leaf.width)
             case ir.CountEntries():
                 return Bounds(0, node.state.size)
+            case ir.ReadClock():
+                return intervals.of_width(63)
             case ir.SumWords():
                 self.check_offsets(node.at, operands)
                 return intervals.of_width(36)
@@ -317,6 +359,15 @@ class _Analysis:
             reach = worst if abs(worst) <= ir.WORD else "anything"
             problem = f"this index may be {reach}, outside 0 to {size - 1}"
             self.refuse(at, problem, f"Use `index % {size}`, or test a variable that holds it.")
+
+    def check_access(
+        self, node: ir.ReadHeader | ir.WriteHeader, start: Bounds, known: Known
+    ) -> None:
+        self.check_offsets(node.at, [start])
+        if self.captured and node.is_inside is not False:
+            header, end = node.header, start.high + node.size
+            room = min(known[header.room].low, known[self.captured].low - known[header.start].high)
+            node.is_inside = start.low >= 0 and end <= room
 
     def check_offsets(self, at: Location, offsets: list[Bounds]) -> None:
         if any(max(-offset.low, offset.high) >= 1 << 60 for offset in offsets):

@@ -71,3 +71,5 @@ class Footprint(NamedTuple):
     #: For each family of frames, all the code that a NIC would hold.
     code: dict[str, Work]
     has_sharding_key: bool
+    #: As `NetworkFunction.reshaped_state`.
+    reshaped: tuple[str, ...] = ()

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from copy import copy
 
 from dataplane.compiler import ir, walk
+from dataplane.compiler.access import reparses
 
 _SMALL = 3
 
@@ -27,7 +28,7 @@ def inline_small_functions(roots: list[ir.Function], frozen: Collection[ir.Funct
         one_exit = last is function.body[-1] and not any(isinstance(s, ir.Return) for s in others)
         straight = not any(isinstance(node, ir.Loop) for node in others)
         wanted = len(others) <= _SMALL or calls[function] == 1
-        if function.at.in_library and one_exit and straight and wanted:
+        if function.at.in_library and one_exit and straight and wanted and not reparses(function):
             inlined.add(function)
 
 

@@ -54,6 +54,7 @@ class Cell:
 
     name: str
     width: int
+    is_widened: bool = False
 
 
 @dataclass(eq=False)
@@ -68,6 +69,8 @@ class Header:
 class Node:
     #: The attributes that hold an expression or a list of them.
     operands: tuple[str, ...] = ()
+    #: Of an access to a header behind a shortcut: whether its bytes are proved to be there.
+    is_inside: bool | None = None
 
 
 class Expr(Node):
@@ -83,7 +86,7 @@ class Const(Expr):
 
 @dataclass(eq=False)
 class VerdictCode(Const):
-    """0 to forward; otherwise 1 more than the drop's place in `Program.reasons`."""
+    """To drop, 1 more than the reason's place in `Program.reasons`. To forward, minus the way."""
 
 
 @dataclass(eq=False)
@@ -234,6 +237,13 @@ class ReadKey(Read):
 @dataclass(eq=False)
 class CountEntries(Read):
     state: Table
+    #: Instead, the slots that have ever held one.
+    counts_slots: bool = False
+
+
+@dataclass(eq=False)
+class ReadClock(Read):
+    """The NF's time, whether or not there is a packet."""
 
 
 @dataclass(eq=False)
@@ -319,6 +329,16 @@ class Resize(Stmt):
 
 
 @dataclass(eq=False)
+class Copy(Resize):
+    """`Packet._add_copy` or one of the steps after it, with its arguments as the two operands.
+
+    Each may leave the packet with other bytes and another length, so analyses treat it as a resize.
+    """
+
+    step: Literal["add", "enter", "next", "close"] = "add"
+
+
+@dataclass(eq=False)
 class WriteRegister(Stmt):
     state: Register[Any]
     index: Expr
@@ -335,21 +355,6 @@ class Lookup(Stmt):
     side: int
     key: list[Expr]
     refresh: bool
-    operands = ("key",)
-
-
-@dataclass(eq=False)
-class Anticipate(Stmt):
-    """Start to fetch what a later `Lookup` will need. Only in a look-ahead function.
-
-    With targets, it first asks whether that was done: they are then the entry or 0, and whether
-    the answer is still unknown.
-    """
-
-    targets: list[Var]
-    state: Table
-    side: int
-    key: list[Expr]
     operands = ("key",)
 
 
@@ -384,7 +389,19 @@ class SetIdle(Stmt):
 class Remove(Stmt):
     state: Table
     entry: Expr
+    #: Whether it counts as an eviction.
+    evicts: bool = False
     operands = ("entry",)
+
+
+@dataclass(eq=False)
+class EntryAt(Stmt):
+    """The targets are the entry in a slot, or 0 unless one there expires, and its time idle."""
+
+    targets: list[Var]
+    state: Table
+    slot: Expr
+    operands = ("slot",)
 
 
 @dataclass(eq=False)
@@ -401,6 +418,11 @@ class Function:
     #: If it is `TokenBucket.take`: the rate, the burst, and the cost or 0 for one that varies.
     policing: tuple[int, int, int] | None = None
 
+    @property
+    def own_name(self) -> str:
+        """Without that of its header, or of the kind of frame for which it was copied."""
+        return self.name.rpartition(".")[2]
+
 
 class Inputs(NamedTuple):
     """The cells that a target sets for each packet. All others start at 0."""
@@ -409,6 +431,7 @@ class Inputs(NamedTuple):
     length: Cell
     captured_length: Cell
     link_type: Cell
+    ingress_port: Cell
 
 
 @dataclass(eq=False)
@@ -424,11 +447,26 @@ class Program:
     states: dict[str, State]
     tables: list[Table]
     reasons: list[str]
-    #: Whether its state outlasts it. Only then are the `on_import` functions compiled.
+    #: Whether its state outlasts it. Only then are `on_import` and `on_write` compiled.
     is_durable: bool
     on_import: dict[Table, Function]
+    on_write: dict[Table, Function]
+    #: The codes of the verdicts that `Packet.hold` gives.
+    held: set[int]
+    chooses_ports: bool
+    #: The most copies that it can make of one packet.
+    most_copies: int
+    #: The lines that ask for copies or recirculation, which the library does afterwards.
+    copied_at: set[Location]
     #: Once it has probes: what takes the place of `run` behind each family of shortcuts.
     variants: dict[str, Function] = field(default_factory=dict)
+    #: A pass that changes what the program does must renew it.
+    digest: str = ""
+
+    @property
+    def has_ways(self) -> bool:
+        """Whether there is more to a packet's fate than a verdict's code."""
+        return self.chooses_ports or self.most_copies > 0
 
     @property
     def host_shortcuts(self) -> dict[Function, Shortcut]:
@@ -437,7 +475,7 @@ class Program:
     @property
     def callbacks(self) -> list[tuple[Table, Function]]:
         """The functions that are given an entry, and no packet."""
-        return [*self.on_expiry.items(), *self.on_import.items()]
+        return [*self.on_expiry.items(), *self.on_import.items(), *self.on_write.items()]
 
     @property
     def roots(self) -> list[Function]:

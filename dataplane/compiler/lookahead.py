@@ -5,26 +5,64 @@ It only guesses, since earlier packets of the burst have not had their effects y
 checks each guess when the real lookup comes, and results equal one-at-a-time execution.
 """
 
+from collections.abc import Mapping
 from copy import copy
+from dataclasses import dataclass
 
 from dataplane.compiler import ir, walk
-from dataplane.compiler.access import node_kinds
+from dataplane.compiler.access import changed_state, is_eviction, node_kinds, reparses
 from dataplane.compiler.inlining import inline_small_functions
 from dataplane.compiler.liveness import remove_unused
 from dataplane.compiler.simplify import constant
 from dataplane.compiler.sources import Location
 
 _IGNORED = (ir.WriteHeader, ir.WriteRegister, ir.WriteEntry, ir.SetIdle, ir.Remove)
-_STOPPING = (ir.Lookup, ir.Insert, ir.Resize)
+#: In bytes. A register of this size is seldom in the cache.
+_LARGE = 1 << 19
+_STOPPING = (ir.Lookup, ir.Insert, ir.EntryAt, ir.Resize)
 
 
-def look_ahead(run: ir.Function, *, past_lookups: bool) -> ir.Function | None:
+@dataclass(eq=False)
+class Anticipate(ir.Stmt):
+    """Start to fetch what a later `Lookup` will need.
+
+    With targets, it first asks whether that was done: they are then the entry or 0, and whether
+    the answer is still unknown.
+    """
+
+    targets: list[ir.Var]
+    state: ir.Table
+    side: int
+    key: list[ir.Expr]
+    #: The number of the packet's fast path, or 0.
+    fast_path: ir.Expr
+    operands = ("key", "fast_path")
+
+
+@dataclass(eq=False)
+class AnticipateInsert(ir.Stmt):
+    """Likewise for an `Insert`. The target is a scratch entry, which has these keys."""
+
+    targets: list[ir.Var]
+    state: ir.Table
+    keys: list[ir.Expr]
+    operands = ("keys",)
+
+
+class AnticipateRegister(ir.ReadRegister):
+    """Start to fetch a value, and guess 0: that a port is free, say."""
+
+
+def look_ahead(
+    run: ir.Function, *, past_lookups: bool, fast_paths: Mapping[ir.Stmt, ir.Expr] = {}
+) -> ir.Function | None:
     """A function that anticipates a packet's first lookup, if the program has any.
 
     With `past_lookups`, it goes past those anticipated already, to the first that is not. That
-    reaches the lookups which depend on others.
+    reaches the lookups which depend on others, and the reverse keys of new entries, which nothing
+    looks up. `fast_paths` has what to note at some lookups.
     """
-    slicer = _Slicer(run, past_lookups)
+    slicer = _Slicer(run, past_lookups, fast_paths)
     if ir.Lookup not in slicer.kinds[run]:
         return None
     sliced = slicer.function(run, followed=False)
@@ -37,16 +75,35 @@ def look_ahead(run: ir.Function, *, past_lookups: bool) -> ir.Function | None:
 
 
 class _Slicer:
-    def __init__(self, run: ir.Function, past_lookups: bool) -> None:
+    def __init__(
+        self, run: ir.Function, past_lookups: bool, fast_paths: Mapping[ir.Stmt, ir.Expr]
+    ) -> None:
+        self.fast_paths = fast_paths
         self.kinds = node_kinds([run])
         self.past_lookups = past_lookups
+        self.changed = changed_state([run])
+        #: The functions that lead to something to anticipate.
+        self.seeking: set[ir.Function] = set()
+        #: And those that lead to a read which is not worth waiting for.
+        self.guessing: set[ir.Function] = set()
+        for function in self.kinds:
+            if any(map(self.has_lookup, function.body)) and not (
+                is_eviction(function) or reparses(function)
+            ):
+                self.seeking.add(function)
+            if past_lookups and any(
+                self.is_large(node)
+                or (isinstance(node, ir.Call) and node.function in self.guessing)
+                for node in walk.nodes(function.body)
+            ):
+                self.guessing.add(function)
         self.lookup_follows_lookup = False
         self.stopped = ir.Cell("look_ahead.stopped", 1)
         self.sliced: dict[tuple[ir.Function, bool], ir.Function] = {}
 
     def function(self, original: ir.Function, followed: bool) -> ir.Function:
         """`followed` says whether a lookup can come after it returns."""
-        if self.kinds[original].isdisjoint(_IGNORED + _STOPPING):
+        if self.kinds[original].isdisjoint(_IGNORED + _STOPPING) and original not in self.guessing:
             return original
         if (original, followed) not in self.sliced:
             name = f"{'further' if self.past_lookups else 'ahead'}.{original.name}"
@@ -80,6 +137,8 @@ class _Slicer:
     def statement(self, node: ir.Stmt, owner: ir.Function, later: bool, returned: bool) -> ir.Block:
         stop = [ir.SetCell(node.at, self.stopped, constant(1))] if returned else []
         leave: ir.Block = [*stop, _leave(owner, node.at)]
+        if self.past_lookups:
+            walk.replace_children(node := copy(node), self.guessed)
         match node:
             case ir.If():
                 true, false = (self.block(b, owner, later, returned) for b in walk.blocks(node))
@@ -91,13 +150,18 @@ class _Slicer:
                 return [copy(node) if returned else _leave(owner, node.at)]
             case ir.Lookup():
                 self.lookup_follows_lookup |= later
+                sought = node.state, node.side, node.key, self.fast_paths.get(node, constant(0))
                 if not self.past_lookups:
-                    return [ir.Anticipate(node.at, [], node.state, node.side, node.key), *leave]
+                    return [Anticipate(node.at, [], *sought), *leave]
                 unknown = ir.Var("unknown")
                 targets = [*node.targets, unknown]
-                anticipate = ir.Anticipate(node.at, targets, node.state, node.side, node.key)
+                anticipate = Anticipate(node.at, targets, *sought)
                 return [anticipate, ir.If(node.at, _is_set(unknown, node), leave, [])]
+            case ir.Insert() if self.is_sought(node):
+                return [AnticipateInsert(node.at, node.targets, node.state, node.keys)]
             case ir.Insert() | ir.Resize():
+                return leave
+            case ir.Call() if is_eviction(node.function):
                 return leave
             case ir.Call():
                 return self.call(node, owner, later)
@@ -111,10 +175,29 @@ class _Slicer:
         stopped = _is_set(ir.ReadCell(self.stopped), node)
         return [call, ir.If(node.at, stopped, [_leave(owner, node.at)], [])]
 
+    def is_large(self, node: ir.Node) -> bool:
+        """One that settings fill may be mostly spare room, and a guess of 0 leads nowhere."""
+        is_changed = isinstance(node, ir.ReadRegister) and node.state in self.changed
+        return is_changed and len(node.state._memory) >= _LARGE  # type: ignore[attr-defined]
+
+    def guessed(self, node: ir.Expr) -> ir.Expr:
+        if not any(map(self.is_large, (node, *walk.expressions(node)))):
+            return node
+        if isinstance(node, ir.ReadRegister) and self.is_large(node):
+            guess = AnticipateRegister(node.state, node.index, node.leaf, node.at)
+            guess.bounds = node.bounds
+            return guess
+        walk.replace_children(node := copy(node), self.guessed)
+        return node
+
+    def is_sought(self, node: ir.Stmt) -> bool:
+        if isinstance(node, ir.Insert):
+            return self.past_lookups and node.state._sides > 1
+        return isinstance(node, ir.Lookup)
+
     def has_lookup(self, statement: ir.Stmt) -> bool:
         return any(
-            isinstance(node, ir.Lookup)
-            or (isinstance(node, ir.Call) and ir.Lookup in self.kinds[node.function])
+            self.is_sought(node) or (isinstance(node, ir.Call) and node.function in self.seeking)
             for node in walk.statements([statement])
         )
 

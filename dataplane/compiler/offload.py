@@ -8,18 +8,25 @@ known, so a packet that meets an obstacle reaches the host as if the NIC had nev
 from typing import Any
 
 from dataplane.compiler import ir, walk
-from dataplane.compiler.access import changed_state, sites
+from dataplane.compiler.access import changed_state, is_scan, reparses, sites
 from dataplane.compiler.increments import Increments
 from dataplane.compiler.sources import Location
 from dataplane.language.state.register import Register
 
+SCANS = "it scans the packet's bytes"
+COPIES = "the host copies and recirculates packets"
 _HOST_ALONE: dict[type[ir.Node], str] = {
     ir.Insert: "the host creates entries",
     ir.Remove: "the host removes entries",
+    ir.EntryAt: "the host removes entries",
     ir.SetIdle: "the host keeps the idle times",
+    ir.ReadClock: "the host emits records",
     ir.Resize: "it changes the packet's length",
+    ir.Copy: COPIES,
     ir.SumWords: "it sums the packet's bytes",
 }
+#: The library's functions that end in a resize. A NIC is spared what they do before it.
+_RESIZING = ("splice", "translate_version", "move_headers")
 
 
 class Offload:
@@ -46,6 +53,12 @@ class Offload:
 
     def obstacle(self, node: ir.Node) -> str | None:
         """Why a packet that comes to this node must go to the host."""
+        if isinstance(node, ir.Call):
+            if node.function.at.in_library and node.function.own_name in _RESIZING:
+                return _HOST_ALONE[ir.Resize]
+            if reparses(node.function):
+                return COPIES
+            return SCANS if is_scan(node.function) else None
         if not isinstance(node, ir.ReadRegister | ir.WriteRegister):
             return _HOST_ALONE.get(type(node))
         if node.state in self.changed and node.state not in self.counters:
@@ -58,4 +71,6 @@ class Offload:
         for node, at in sites([self._program.run]):
             if (reason := self.obstacle(node)) and not at.in_library:
                 found.setdefault(reason, set()).add(at)
+        if self._program.copied_at:
+            found[COPIES] = self._program.copied_at
         return {reason: sorted(lines, key=lambda at: at[:2]) for reason, lines in found.items()}

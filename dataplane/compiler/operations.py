@@ -22,6 +22,7 @@ _FIXED: dict[type[ir.Node], str] = {
     ir.ReadHeader: "field",
     ir.WriteHeader: "field",
     ir.Resize: "bulk",
+    ir.Copy: "bulk",
     ir.SumWords: "bulk",
     ir.BitLength: "wide",
     ir.ReadEntry: "plain",

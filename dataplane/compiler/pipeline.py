@@ -1,15 +1,11 @@
 """The compiler's passes, in order."""
 
-from types import FunctionType
-from typing import Any
+from functools import partial
 
-from dataplane.compiler import ir, walk
-from dataplane.compiler.bounds import infer_bounds
-from dataplane.compiler.frontend import calls
+from dataplane.compiler import ir, reuse
+from dataplane.compiler.digest import digest_of_program
 from dataplane.compiler.frontend.scope import Compilation, Scope
-from dataplane.compiler.frontend.values import Decision, Entry, Value, parts
-from dataplane.compiler.liveness import remove_unused
-from dataplane.compiler.simplify import simplify
+from dataplane.compiler.observations import Observations
 from dataplane.compiler.sources import CompileError, Location
 from dataplane.errors import LateenError
 from dataplane.language import function
@@ -17,65 +13,48 @@ from dataplane.language.function import NetworkFunction
 from dataplane.language.packets.common_frames import ALL_SHORTCUTS
 from dataplane.language.packets.packet import Packet
 from dataplane.language.state.base import find_state
-from dataplane.language.state.table import ExactTable
 
 
 def compile_nf(
-    nf: NetworkFunction, *, allow_debugging: bool = False, durable: bool = False
+    nf: NetworkFunction,
+    *,
+    allow_debugging: bool = False,
+    durable: bool = False,
+    store: reuse.Store | None = None,
 ) -> ir.Program:
     """Check an NF, and return its IR. `allow_debugging` lets `print` and `breakpoint` pass."""
     if type(nf).process is NetworkFunction.process:
         raise LateenError(f"{type(nf).__name__} needs a method `process(self, packet) -> Verdict`")
-    compilation = Compilation(find_state(nf), allow_debugging)
-    code = type(nf).process.__code__
+    states, code = find_state(nf), type(nf).process.__code__
     at = Location(code.co_filename, code.co_firstlineno)
-    scope = Scope(compilation, function.run, {}, [], at, at)  # type: ignore[arg-type]
-    packet = scope.fold(nf.packet_class)()
-    tables = [state for state in compilation.states.values() if isinstance(state, ExactTable)]
+    scope = Scope(Compilation(states, allow_debugging), function.run, {}, [], at, at)  # type: ignore[arg-type]
+    packet = scope.attempt(nf.packet_class)()
+    entries = function.run, Packet._parse_frame, *(each.parse for each in ALL_SHORTCUTS)
+    observe = partial(Observations, (nf._title, nf, packet, dict(states), entries))
+    sizes = [(path, getattr(state, "size", None)) for path, state in states.items()]
+    name = repr((at.file, nf._title, allow_debugging, durable, sizes))
+    if store is not None and (kept := reuse.find(store, name, observe)):
+        return kept
+    scope.compilation.observed = observe()
     try:
-        program = ir.Program(
-            name=nf._title,
-            inputs=ir.Inputs(
-                *(compilation.cell(packet, vars(Packet)[name]) for name in ir.Inputs._fields)
-            ),
-            parse=_root(scope, Packet._parse_frame, self=packet),
-            shortcuts={_root(scope, s.parse, packet=packet): s for s in ALL_SHORTCUTS},
-            run=_root(scope, function.run, nf=nf, packet=packet),
-            on_expiry=_callbacks(scope, tables, "on_expiry"),
-            on_import=_callbacks(scope, tables, "on_import") if durable else {},
-            is_durable=durable,
-            states=compilation.states,
-            tables=tables,
-            reasons=compilation.reasons,
-        )
-        infer_bounds(program)
-        simplify(program.roots)
-        remove_unused(program.roots)
+        program = _compile(scope, nf, packet, durable=durable)
     except RecursionError:
         raise CompileError(scope.blame, "this NF nests too deeply", "Split it up.") from None
+    if store is not None:
+        reuse.keep(store, name, scope.compilation.observed, program)
     return program
 
 
-def _root(scope: Scope, root: FunctionType | Any, /, **arguments: Value) -> ir.Function:
-    """Compile an entry point that returns one number, even if it is always the same."""
-    compiled, form = calls.specialise(scope, root, arguments)
-    if not parts(form):
-        assert not isinstance(form, Decision)
-        value = ir.Const(int(form)) if isinstance(form, int) else scope.verdict_code(form)
-        compiled.result_count = 1
-        for statement in walk.statements(compiled.body):
-            if isinstance(statement, ir.Return):
-                statement.values = [value]
-    return compiled
+def _compile(scope: Scope, nf: NetworkFunction, packet: Packet, *, durable: bool) -> ir.Program:
+    # A start that finds its program kept imports none of these.
+    from dataplane.compiler.bounds import infer_bounds
+    from dataplane.compiler.frontend.roots import program_of
+    from dataplane.compiler.liveness import remove_unused
+    from dataplane.compiler.simplify import simplify
 
-
-def _callbacks(scope: Scope, tables: list[ir.Table], name: str) -> dict[ir.Table, ir.Function]:
-    compiled = {}
-    for table in tables:
-        if callback := getattr(table, f"_{name}"):
-            entry = ir.Var("entry")
-            compiled[table] = ir.Function(name, scope.at, [entry])
-            with scope.writing_to(compiled[table].body):
-                calls.call(scope, callback, [Entry(table, entry)])
-                scope.emit(ir.Return(scope.at, []))
-    return compiled
+    program = program_of(scope, nf, packet, durable=durable)
+    infer_bounds(program)
+    simplify(program.roots)
+    remove_unused(program.roots)
+    program.digest = digest_of_program(program)
+    return program

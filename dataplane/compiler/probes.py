@@ -4,21 +4,25 @@ from copy import copy
 from typing import Any
 
 from dataplane.compiler import footprint, ir, walk
-from dataplane.compiler.access import changed_state, node_kinds
+from dataplane.compiler.access import changed_state, is_eviction, node_kinds
+from dataplane.compiler.digest import digest_of_program
 from dataplane.compiler.footprint import FRAMES, Footprint, Item, Step
 from dataplane.compiler.increments import Increments, are_alike
 from dataplane.compiler.inlining import inline_small_functions
 from dataplane.compiler.operations import NO_WORK, Work, work_of
+from dataplane.compiler.sharding.ownership import is_pool_call
 from dataplane.compiler.sharding.plan import NoShardingKeyError, Sharding
 from dataplane.compiler.sharding.touches import Index
 from dataplane.compiler.variants import variant_for
+from dataplane.language.chain import reshaped_state
 from dataplane.language.function import NetworkFunction
 from dataplane.language.layout import layout_of, round_up
+from dataplane.language.state import eviction
 from dataplane.language.state.base import State
 from dataplane.language.state.register import Register
 from dataplane.language.state.table import ExactTable
 
-_HOST_ALONE = ir.Insert | ir.Remove | ir.SetIdle
+_HOST_ALONE = ir.Insert | ir.Remove | ir.SetIdle | ir.EntryAt
 #: The full parser's work, as a multiple of a shortcut's.
 _FULL_PARSER = 4
 #: In bytes.
@@ -41,11 +45,13 @@ def add_probes(program: ir.Program, nf: NetworkFunction) -> Footprint:
     prober = _Prober(items, [*runs.values()])
     wrapper = type(nf).process.__code__.co_filename if nf._inner_path else None
     for function in functions:
-        prober.probe(function, counts_work=function.at.file != wrapper)
+        prober.probe(function, counts_work=function.at.file not in (wrapper, eviction.__file__))
     for number, (family, run) in enumerate(runs.items()):
         program.variants[family] = prober.dispatcher(run, number, parsing[family])
     program.run = program.variants.pop(FRAMES[-1])
-    return Footprint(program.name, items, prober.steps, code, sharding is not None)
+    program.digest = digest_of_program(program)
+    reshaped = reshaped_state(getattr(nf, nf._inner_path.rstrip("."), nf))
+    return Footprint(program.name, items, prober.steps, code, sharding is not None, reshaped)
 
 
 def _items(program: ir.Program, prefix: str, sharding: Sharding | None) -> list[Item]:
@@ -114,7 +120,7 @@ def _code_of(root: ir.Function) -> Work:
     pending, seen, kept = [root.body], {root}, []
     while pending:
         for node in pending.pop():
-            if isinstance(node, _HOST_ALONE):
+            if _needs_the_host(node):
                 break
             kept.append(node)
             pending += walk.blocks(node)
@@ -122,6 +128,19 @@ def _code_of(root: ir.Function) -> Work:
                 seen.add(node.function)
                 pending.append(node.function.body)
     return work_of(kept)
+
+
+def _needs_the_host(node: ir.Stmt) -> bool:
+    if not isinstance(node, ir.Call):
+        return isinstance(node, _HOST_ALONE)
+    if is_eviction(node.function) or is_pool_call(node.function):
+        return True
+    for inner in node.function.body:
+        if _needs_the_host(inner):
+            return True
+        if _may_leave(inner):
+            break
+    return False
 
 
 def _total(*works: Work) -> Work:
@@ -189,7 +208,7 @@ class _Prober:
     def _use(self, node: Any) -> ir.Probe | None:
         """The probe that follows a statement about state."""
         item = self._numbers.get(getattr(node, "state", None))  # type: ignore[arg-type]
-        if item is None:
+        if item is None or isinstance(node, ir.EntryAt):
             return None
         match node:
             case ir.Lookup():

@@ -12,6 +12,9 @@ from dataplane.errors import LateenError
 
 _LIBRARY = str(Path(language.__file__).parent)
 
+#: For each translated file, the file and the line that each of its own lines comes from.
+ORIGINS: dict[str, dict[int, tuple[str, int]]] = {}
+
 
 class Location(NamedTuple):
     file: str
@@ -30,17 +33,24 @@ class Location(NamedTuple):
         return self.file.startswith(_LIBRARY)
 
     @property
+    def origin(self) -> "Location":
+        """As the user wrote it."""
+        place = ORIGINS.get(self.file, {}).get(self.line)
+        return self if place is None else Location(*place)
+
+    @property
     def text(self) -> str:
-        return linecache.getline(self.file, self.line).rstrip()
+        return linecache.getline(*self.origin[:2]).rstrip()
 
     def __str__(self) -> str:
-        return f"{Path(self.file).name}:{self.line}"
+        return f"{Path(self.origin.file).name}:{self.origin.line}"
 
 
 class CompileError(LateenError):
     """Code that is outside the language."""
 
     def __init__(self, at: Location, problem: str, remedy: str = "") -> None:
+        at = at.origin
         line = at.text.encode()
         indent = len(line) - len(line.lstrip())
         # The parser counts columns in bytes.
@@ -50,6 +60,11 @@ class CompileError(LateenError):
         parts = [f"{at}: {problem}", *(excerpt if line else ()), remedy]
         super().__init__("\n".join(filter(None, parts)))
         self.at = at
+
+
+def remember(file: str, text: str) -> None:
+    """The lines of a source that is not on disk, or that Python would read otherwise."""
+    linecache.cache[file] = len(text), None, [f"{line}\n" for line in text.split("\n")], file
 
 
 def definition(function: FunctionType) -> ast.FunctionDef | None:

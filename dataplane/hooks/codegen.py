@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from dataplane.bpf import tail_calls
+from dataplane.bpf import skb, tail_calls
 from dataplane.bpf.assembly import Assembly, Helper, Value
 from dataplane.bpf.codegen import keys
 from dataplane.bpf.codegen.frames import CopiedFrame
 from dataplane.bpf.codegen.lowering import Lowering
-from dataplane.bpf.programs import Action
+from dataplane.bpf.programs import Action, TcAction
 from dataplane.compiler import ir
 from dataplane.compiler.increments import Increments
 from dataplane.hooks import layout
@@ -15,12 +15,17 @@ from dataplane.hooks.layout import Site
 from dataplane.language.layout import Leaf
 from dataplane.state.arena import Arena
 
-# BPF_NOEXIST, and TCX_NEXT, with which tc goes on to its other programs.
-_ONLY_IF_NEW, _NEXT = 1, -1
+# BPF_NOEXIST.
+_ONLY_IF_NEW = 1
 
 
-def source(program: ir.Program, offsets: dict[Any, int], site: Site) -> str:
-    asm, onward = Assembly(), _NEXT if site == "tc" else int(Action.PASS)
+def source(program: ir.Program, offsets: dict[Any, int], site: Site, at_tc: bool) -> str:
+    """Before or behind a deployment, a hook has a program for XDP and one for tc."""
+    asm, onward = Assembly(obscures=True), int(TcAction.NEXT if at_tc else Action.PASS)
+    site = "tc" if at_tc and site == "xdp" else site
+    if site == "tc":
+        with asm.when(skb.is_arriving_again(asm)):
+            asm.finish(onward)
     memory, post, scratch = (
         asm.symbol("memory"),
         asm.symbol("post"),
@@ -31,7 +36,7 @@ def source(program: ir.Program, offsets: dict[Any, int], site: Site) -> str:
         return asm.op("add", asm.helper(Helper.KTIME_GET_NS), asm.load(memory, layout.CLOCK_OFFSET))
 
     now, copy = time(), asm.at(scratch, layout.RECORD + layout.SAMPLE.size)
-    frame = CopiedFrame(asm, lambda: now, copy, layout.HEAD_SIZE, at_tc=site == "tc")
+    frame = CopiedFrame(asm, lambda: now, copy, layout.HEAD_SIZE, at_tc=at_tc)
     reason, is_sampled = asm.variable(zeroed=True), asm.variable(zeroed=True)
     result: Value = onward
     if site == "deployment":

@@ -8,6 +8,7 @@ import numpy as np
 
 from dataplane.bpf import toolchain
 from dataplane.bpf.maps import LARGEST_BLOCK
+from dataplane.bpf.programs import Kind
 from dataplane.compiler import ir
 from dataplane.compiler.access import sites
 from dataplane.compiler.pipeline import compile_nf
@@ -18,20 +19,24 @@ from dataplane.hooks.layout import Site
 from dataplane.hooks.loading import HookImage, TableImage
 from dataplane.language.hooks import Hook
 from dataplane.language.layout import layout_of, round_up
-from dataplane.language.state.base import Context
+from dataplane.language.state.base import Context, find_state
 from dataplane.language.state.register import Register
+from dataplane.language.state.table import ExactTable
 from dataplane.state.arena import Arena
 from dataplane.state.contents import key_words
 from dataplane.state.fingerprint import fingerprint
 from dataplane.state.slots import SlotFormat
 
 _OWN = ("reason", "is_sampled", "is_outgoing")
+_KINDS = {"tc": [Kind.TC], "xdp": [Kind.XDP, Kind.TC], "deployment": [Kind.XDP, Kind.TC]}
 _ONLY_WATCHES = "a hook only watches, so it cannot change the packet"
 _REFUSED: dict[type[ir.Node], str] = {
     ir.WriteHeader: _ONLY_WATCHES,
     ir.Resize: _ONLY_WATCHES,
+    ir.Copy: _ONLY_WATCHES,
     ir.SumWords: _ONLY_WATCHES,
     ir.SetIdle: "a hook's entries all have their table's idle time",
+    ir.ReadClock: "a hook cannot emit records",
     ir.CountEntries: "a hook cannot count a table's entries",
 }
 
@@ -47,6 +52,10 @@ class CompiledHook:
 def compile_hook(hook: Hook, site: Site, seed: int) -> CompiledHook:
     if type(hook).observe is Hook.observe or type(hook).process is not Hook.process:
         raise LateenError(f"{hook._title} needs `observe(self, packet)`, in place of `process`")
+    for table in find_state(hook).values():
+        if isinstance(table, ExactTable):
+            # The kernel's maps do their own.
+            table._evicts = False
     program = compile_nf(hook)
     arena, context = Arena(program), Context(seed)
     _check(program, arena)
@@ -58,10 +67,13 @@ def compile_hook(hook: Hook, site: Site, seed: int) -> CompiledHook:
             reach = max(reach, offsets[state] + 2 * len(state._memory))
     if max(size, reach) > LARGEST_BLOCK:
         raise LateenError("a hook's registers can take 255 MiB")
-    code = toolchain.build(
-        repr((fingerprint(program, arena, None), site)),
-        partial(codegen.source, program, offsets, site),
-    )
+    code = {
+        kind: toolchain.build(
+            repr((fingerprint(program, arena, None), site, kind)),
+            partial(codegen.source, program, offsets, site, kind == Kind.TC),
+        )
+        for kind in _KINDS[site]
+    }
     initial = {start: bytes(each._memory) for each, start in offsets.items() if each._written}
     tables = [_image_of(table, arena) for table in program.tables]
     return CompiledHook(

@@ -13,5 +13,5 @@ def show(case: int, frame: int, size: int, fate: int) -> int:
     told = load64(case, TAP.told)
     store64(told, REASON, load64(load64(case, TAP.numbers), 8 * fate))
     store64(told, LENGTH, size)
-    syscall = load64(case, TAP.syscall)
-    return run_on(syscall, case + TAP.request, frame, smaller(size, LONGEST), 0)
+    syscall, number = load64(case, TAP.syscall), load64(case, TAP.bpf)
+    return run_on(syscall, number, case + TAP.request, frame, smaller(size, LONGEST), 0)

@@ -25,7 +25,7 @@ class TableImage:
 @dataclass
 class HookImage:
     name: str
-    code: bytes
+    code: dict[Kind, bytes]
     memory_size: int
     #: What the registers start with, by offset.
     initial: dict[int, bytes]
@@ -67,7 +67,7 @@ class LoadedHook:
         words = post.memory.view.cast("Q")
         words[layout.PLACE // 8], words[layout.IS_OUTGOING // 8] = place, is_outgoing
         return Program.load(
-            self.image.name, self.image.code, self._maps | maps | {"post": post}, kind
+            self.image.name, self.image.code[kind], self._maps | maps | {"post": post}, kind
         )
 
     def count(self, field: int) -> int:

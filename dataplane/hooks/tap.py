@@ -10,17 +10,18 @@ from collections.abc import Sequence
 from dataplane.bpf import tail_calls, toolchain
 from dataplane.bpf.assembly import Assembly
 from dataplane.bpf.programs import Action, Program
+from dataplane.bpf.syscall import NUMBER
 from dataplane.bpf.tail_calls import TailCalls
 from dataplane.language.hooks import reason_number
 from dataplane.native.library import Library, libc_address
 from dataplane.native.structures import offsets_of, words
-from dataplane.ports.kernel.layout import LOSSES
+from dataplane.ports.forwarding.layout import LOSSES
 
 
 class TapContext(ctypes.Structure):
     _fields_ = (
         # `numbers` has each verdict's reason, and before its start each of the ports' losses.
-        *words("syscall told numbers"),
+        *words("syscall bpf told numbers"),
         ("request", ctypes.c_uint32 * 10),
     )
 
@@ -42,7 +43,7 @@ class HookTap:
         numbers = [*map(reason_number, reversed(LOSSES)), 0, *map(reason_number, reasons)]
         self._numbers = (ctypes.c_int64 * len(numbers))(*numbers)
         start = ctypes.addressof(self._numbers) + 8 * len(LOSSES)
-        self._case = TapContext(libc_address("syscall"), shared.told.memory.address, start)
+        self._case = TapContext(libc_address("syscall"), NUMBER, shared.told.memory.address, start)
         self._case.request[0] = self._program.descriptor
         self.function, self.address = _library().address("show"), ctypes.addressof(self._case)
 

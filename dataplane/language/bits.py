@@ -23,6 +23,8 @@ class Bits:
 
     width: int
     name: str
+    #: Of an `index`: every stored value is below this.
+    limit: int = 0
 
     def __call__(self, value: int) -> int:
         return value & (1 << self.width) - 1
@@ -41,17 +43,17 @@ class Bits:
     def convert(self, value: Any) -> int:
         """Wrap an integer, or read an IP address given as text or an `ipaddress` object."""
         if isinstance(value, int):
-            return self(value)
+            return min(self(value), self.limit - 1) if self.limit else self(value)
         if not isinstance(value, str | IPv4Address | IPv6Address):
             raise LateenError(f"{self} needs an integer or an IP address, not {value!r}")
-        address = ip_address(value)
+        address = ip_address(value) if isinstance(value, str) else value
         return self._place(address, int(address))
 
     def span(self, prefix: str | IPv4Network | IPv6Network) -> range:
         """The values that an IP prefix covers."""
-        network = ip_network(prefix)
+        network = prefix if isinstance(prefix, IPv4Network | IPv6Network) else ip_network(prefix)
         first = self._place(network, int(network.network_address))
-        return range(first, first + network.num_addresses)
+        return range(first, first + (1 << network.max_prefixlen - network.prefixlen))
 
     def _place(self, given: Any, number: int) -> int:
         if given.max_prefixlen == self.width:
@@ -66,6 +68,13 @@ def bits(width: int) -> Any:
     if width not in (*range(1, 65), 128):
         raise LateenError(f"an integer type has 1 to 64 bits, or 128, not {width}")
     return Bits(width, f"u{width}")
+
+
+def index(size: int) -> Any:
+    """The type of a place among `size`. A larger number is stored as the last place."""
+    if not isinstance(size, int) or not 1 <= size <= 1 << 32:
+        raise LateenError(f"an index is into 1 to 2^32 places, not {size!r}")
+    return Bits(max((size - 1).bit_length(), 1), f"index({size})", size)
 
 
 if TYPE_CHECKING:

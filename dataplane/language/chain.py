@@ -7,7 +7,7 @@ from dataplane.errors import LateenError
 from dataplane.language.controller import Report
 from dataplane.language.function import NetworkFunction
 from dataplane.language.packets.packet import Packet
-from dataplane.language.verdicts import Verdict, forward
+from dataplane.language.verdicts import RECIRCULATE, REPLY, Verdict, forward, may_use
 
 
 class Chain(NetworkFunction):
@@ -22,6 +22,10 @@ class Chain(NetworkFunction):
         self.names = tuple(stages)
         self.outwards = tuple((stage, stage.packet_class().parse) for stage in stages.values())
         self.inwards = self.outwards[::-1]
+        for stage in stages.values():
+            stage._chain = self
+        self._port_map = self.outwards[0][0]._port_map
+        self._has_egress = any(stage._has_egress for stage in stages.values())
 
     def process(self, packet: Packet) -> Verdict:
         if self.is_returning(packet):
@@ -33,6 +37,12 @@ class Chain(NetworkFunction):
         for stage, _ in self.outwards:
             returning = returning or stage.is_returning(packet)
         return returning
+
+    def answers_directly(self, packet: Packet) -> bool:
+        directly = False
+        for stage, _ in self.outwards:
+            directly = directly or stage.answers_directly(packet)
+        return directly
 
     def report(self) -> Report:
         return {
@@ -60,6 +70,17 @@ class Chain(NetworkFunction):
                 )
         return type("ChainPacket", tuple(bases), {"parse": Packet.parse})
 
+    def _egress_stage(self, packet: Packet) -> Verdict:
+        for stage, _ in self.outwards:
+            verdict = stage._egress_stage(packet)
+            if verdict != forward():
+                return verdict
+        return forward()
+
+    def _parse_copy(self, packet: Packet) -> None:
+        for _, parse in self.outwards:
+            parse(packet)
+
     @property
     def _title(self) -> str:
         return ", ".join(stage._title for stage, _ in self.outwards)
@@ -70,7 +91,18 @@ def stages_of(nf: NetworkFunction) -> dict[str, NetworkFunction]:
     return nf.stages() if isinstance(nf, Chain) else {"": nf}
 
 
+def reshaped_state(nf: NetworkFunction) -> tuple[str, ...]:
+    """Of all its stages. A list that is indexed at run time belongs to none."""
+    return tuple(
+        pattern if pattern.startswith("constants") else f"{name}.{pattern}".lstrip(".")
+        for name, stage in stages_of(nf).items()
+        for pattern in stage.reshaped_state
+    )
+
+
 def _cross(stages: tuple[tuple[NetworkFunction, object], ...], packet: Packet) -> Verdict:
+    """The last stage that chooses a port decides. One that turns the packet back is the last."""
+    chosen = forward()
     for stage, parse in stages:
         if packet._fault:
             # An earlier stage's edit failed, and the packet is about to be dropped for that.
@@ -79,7 +111,11 @@ def _cross(stages: tuple[tuple[NetworkFunction, object], ...], packet: Packet) -
         verdict = stage.process(packet)
         if verdict.dropped:
             return verdict
-    return forward()
+        if may_use(verdict) and verdict._way:
+            if verdict._way in (REPLY, RECIRCULATE):
+                return verdict
+            chosen = verdict
+    return chosen
 
 
 def _own_names(cls: type[Packet], other: type[Packet]) -> set[str]:
@@ -87,4 +123,8 @@ def _own_names(cls: type[Packet], other: type[Packet]) -> set[str]:
     names = {
         name for base in unshared for name in (*vars(base), *vars(base).get("__annotations__", ()))
     }
-    return {name for name in names if not name.startswith("__")} - {"parse", "_declared"}
+    return {name for name in names if not name.startswith("__")} - {
+        "parse",
+        "_declared",
+        "_integers",
+    }

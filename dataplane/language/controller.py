@@ -42,8 +42,20 @@ class Runtime(Protocol):
     def wake(self) -> None:
         """Ask a deployment for a tick now. Any thread may call it."""
 
+    def send(self, frame: bytes, port: int) -> bool:
+        """Send an Ethernet frame by a port, past the NF. It is counted. False if it was lost."""
+
     def sync(self) -> None:
         """Bring what a NIC tier has changed and counted into the NF's state."""
+
+    def subscribe(self, queue: Any, receive: Callable[[Any], object]) -> None:
+        """In `start`. It is given a `RecordQueue`'s records as numpy arrays, each with its `time`.
+
+        If it returns False, they stay in the queue, and it is given the same ones again.
+        """
+
+    def end_flows(self) -> None:
+        """In `stop`, in a replay: let every entry expire, and deliver the records that makes."""
 
 
 class Controller(Generic[Function]):
@@ -64,6 +76,9 @@ class Controller(Generic[Function]):
 
     def tick(self, now: int) -> None:
         """`now` is the NF's clock."""
+
+    def reconfigure(self) -> None:
+        """After the NF has taken in a change of its `Live` settings."""
 
     def stop(self) -> Any:
         """After the last packet. What it returns is pickled for the next version."""

@@ -1,7 +1,7 @@
 """How a value lies in memory, and its split into parts that fit a machine word."""
 
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
@@ -38,6 +38,7 @@ class Layout:
         ]
         sizes = [next(size for size in _FORMATS if width <= 8 * size) for _, width in parts]
         self._order = sorted(range(len(parts)), key=lambda index: -sizes[index])
+        self._places = sorted(range(len(parts)), key=self._order.__getitem__)
         offsets, self.size = {}, 0
         for index in self._order:
             offsets[index] = self.size
@@ -47,7 +48,9 @@ class Layout:
             Leaf(name, width, sizes[index], offsets[index])
             for index, (name, width) in enumerate(parts)
         ]
-        self._struct = struct.Struct("=" + "".join(_FORMATS[sizes[i]] for i in self._order))
+        formats = "".join(_FORMATS[sizes[i]] for i in self._order)
+        self._struct = struct.Struct(f"={formats}{self.stride - self.size}x")
+        self._unpadded = struct.Struct(f"={formats}")
 
     @cached_property
     def dtype(self) -> "np.dtype[Any]":
@@ -60,22 +63,31 @@ class Layout:
 
     def split(self, value: Any) -> list[int]:
         """A value's leaves."""
-        leaves = []
-        for width, number in zip(self._widths, flatten(value), strict=True):
-            leaves += [number >> 64, u64(number)] if width > 64 else [number]
-        return leaves
+        return self._leaves(flatten(value))
 
     def join(self, leaves: Iterable[int]) -> Any:
         """The value with these leaves."""
-        return unflatten(self.kind, self._numbers(iter(leaves)))
+        is_wide = len(self._widths) < len(self.leaves)
+        return unflatten(self.kind, self._numbers(iter(leaves)) if is_wide else iter(leaves))
 
     def read(self, memory: memoryview, offset: int) -> Any:
-        stored = dict(zip(self._order, self._struct.unpack_from(memory, offset), strict=True))
-        return self.join(stored[index] for index in range(len(stored)))
+        return self.join(map(self._unpadded.unpack_from(memory, offset).__getitem__, self._places))
 
     def write(self, memory: memoryview, offset: int, value: Any) -> None:
-        leaves = self.split(value)
-        self._struct.pack_into(memory, offset, *(leaves[index] for index in self._order))
+        memory[offset : offset + self.size] = self.pack(flatten(value))[: self.size]
+
+    def pack(self, numbers: Sequence[int]) -> bytes:
+        """A value that is given as `flatten` would give it, with its padding."""
+        leaves = numbers if len(numbers) == len(self.leaves) else self._leaves(numbers)
+        return self._struct.pack(*[leaves[place] for place in self._order])
+
+    def _leaves(self, numbers: Sequence[int]) -> list[int]:
+        if len(numbers) == len(self.leaves):
+            return [*numbers]
+        leaves = []
+        for width, number in zip(self._widths, numbers, strict=True):
+            leaves += [number >> 64, u64(number)] if width > 64 else [number]
+        return leaves
 
     def _numbers(self, leaves: Iterator[int]) -> Iterator[int]:
         for width in self._widths:

@@ -88,6 +88,10 @@ class Record:
         return f"{type(self).__name__}({fields})"
 
 
+def record_type(name: str, /, **fields: Any) -> Any:
+    return type(name, (Record,), {"__annotations__": fields})
+
+
 def convert(kind: Kind, value: Any) -> Any:
     """`value` as an unchanging value of `kind`."""
     if isinstance(kind, Bits):
@@ -116,9 +120,12 @@ def scalars(kind: Kind, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str,
 
 def flatten(value: Any) -> tuple[int, ...]:
     """The integers in a value, in the order of `scalars`."""
-    if isinstance(value, Record):
-        return tuple(number for name in value._fields for number in flatten(getattr(value, name)))
-    return (value,)
+    if not isinstance(value, Record):
+        return (value,)
+    numbers: list[int] = []
+    for name, kind in value._fields.items():
+        numbers += (getattr(value, name),) if type(kind) is Bits else flatten(getattr(value, name))
+    return tuple(numbers)
 
 
 def unflatten(kind: Kind, numbers: Iterator[int]) -> Any:

@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Callable, Sequence, Set
+from contextlib import suppress
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import Path
+from socket import AF_INET, inet_pton
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
@@ -29,6 +31,7 @@ from dataplane.language.packets.numbers import Protocol
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 _SECONDS = {"": "1", "ms": "0.001", "s": "1", "m": "60", "min": "60", "h": "3600", "d": "86400"}
 _COLLECTIONS = (list, set, frozenset, Sequence, Set)
+_ITEM, _HYPHEN = re.compile(r"[^,;\s]+"), re.compile(r"\s*-\s*")
 _QUANTITY = re.compile(r"\s*(\d[\d_]{0,30}(?:\.\d{1,30})?)\s*([a-z]*)\s*")
 
 
@@ -85,6 +88,11 @@ def _address(given: Any) -> IPv4Address | IPv6Address:
 
 def _prefix(given: Any) -> IPv4Network | IPv6Network:
     text = str(given).strip()
+    host, _, length = text.partition("/")
+    if length.isdecimal():
+        # The C library reads an address in a third of the time, but cannot say what is wrong.
+        with suppress(OSError, ValueError):
+            return IPv4Network((inet_pton(AF_INET, host), int(length)))
     return IPv6Network(text) if text.count(":") > 1 else IPv4Network(text)
 
 
@@ -122,6 +130,10 @@ Duration = Annotated[float, BeforeValidator(_duration), Field(ge=0.001, le=24 * 
 Port = Annotated[int, BeforeValidator(_count), Field(ge=1, le=0xFFFF)]
 #: One port, or `first-last`, as a `range`.
 PortRange = Annotated[range, PlainValidator(_port_range), PlainSerializer(_show_ports)]
+#: One of the NF's own ports, by its role or its number.
+PortName = Annotated[
+    str, BeforeValidator(lambda given: str(given) if type(given) is int else given)
+]
 #: An IP protocol by name (`tcp`) or number.
 ProtocolNumber = Annotated[int, PlainValidator(_protocol)]
 
@@ -136,53 +148,62 @@ class Settings(BaseModel):
     def _read_as_typed(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        names = {key_spelling(name): name for name in cls.model_fields}
-        tidy = {}
+        names, tidy = _tidiers_of(cls), {}
         for key, value in given.items():
-            name = names.get(key_spelling(key))
-            if name is None:
+            if (spelling := key_spelling(key)) not in names:
                 hint = did_you_mean(str(key), cls.model_fields)
                 raise ValueError(f"there is no setting `{key}`. {hint}")
+            name, read = names[spelling]
             if name in tidy:
                 raise ValueError(f"`{name}` is given twice")
-            tidy[name] = _tidy(cls.model_fields[name].annotation, value)
+            tidy[name] = read(value)
         return tidy
 
 
 def key_spelling(key: object) -> str:
     """The form in which keys are compared: `UDP-Timeout` is `udp_timeout`."""
-    return re.sub(r"[-\s]+", "_", str(key).strip().lower())
+    return _spelling(str(key))
 
 
-def _tidy(expected: Any, value: Any) -> Any:
+@lru_cache(maxsize=1024)
+def _spelling(key: str) -> str:
+    return re.sub(r"[-\s]+", "_", key.strip().lower())
+
+
+@lru_cache(maxsize=1024)
+def _tidiers_of(model: type[BaseModel]) -> dict[str, tuple[str, Callable[[Any], Any]]]:
+    """By each key's spelling. A list of rules has the same fields ten thousand times."""
+    fields = model.model_fields.items()
+    return {key_spelling(name): (name, _tidier(field.annotation)) for name, field in fields}
+
+
+def _tidier(expected: Any) -> Callable[[Any], Any]:
     origin, arguments = get_origin(expected), get_args(expected)
     if origin is Annotated:
-        return _tidy(arguments[0], value)
+        return _tidier(arguments[0])
     if origin in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments:
-        present = next(argument for argument in arguments if argument is not NoneType)
-        return None if value is None else _tidy(present, value)
+        present = _tidier(next(argument for argument in arguments if argument is not NoneType))
+        return lambda value: None if value is None else present(value)
     if origin in _COLLECTIONS or (origin is tuple and arguments[1:] == (...,)):
-        return [_tidy(arguments[0], item) for item in _as_list(arguments[0], value)]
+        item, each = arguments[0], _tidier(arguments[0])
+        is_text = (get_args(item)[0] if get_origin(item) is Annotated else item) in (str, Path)
+        return lambda value: [*map(each, _as_list(value, is_text=is_text))]
     if origin is Literal:
-        return {key_spelling(choice): choice for choice in arguments}.get(
-            key_spelling(value), value
-        )
-    if getattr(expected, "__module__", "") == "ipaddress" and not isinstance(value, dict | list):
+        choices = {key_spelling(choice): choice for choice in arguments}
+        return lambda value: choices.get(key_spelling(value), value)
+    if getattr(expected, "__module__", "") == "ipaddress":
         # As text, because `ipaddress` would read the number 10 as 0.0.0.10.
-        return str(value).strip()
-    if (expected is int or isinstance(expected, Bits)) and isinstance(value, str | bool):
-        return str(value) if isinstance(value, bool) else _count(value)
-    return value
+        return lambda value: value if isinstance(value, dict | list) else str(value).strip()
+    if expected is int or isinstance(expected, Bits):
+        return lambda value: str(value) if isinstance(value, bool) else _count(value)
+    return lambda value: value
 
 
-def _as_list(item_type: Any, value: Any) -> list[Any]:
-    if isinstance(value, list | tuple | Set):
-        return [item for item in value if item is not None]
+def _as_list(value: Any, *, is_text: bool) -> list[Any]:
     if not isinstance(value, str):
-        return [] if value is None else [value]
-    if get_origin(item_type) is Annotated:
-        item_type = get_args(item_type)[0]
-    if item_type in (str, Path):
+        items = value if isinstance(value, list | tuple | Set) else [value]
+        return [item for item in items if item is not None]
+    if is_text:
         # Spaces, hyphens and semicolons belong to text.
         return [item.strip() for item in value.split(",") if item.strip()]
-    return re.findall(r"[^,;\s]+", re.sub(r"\s*-\s*", "-", value))
+    return _ITEM.findall(_HYPHEN.sub("-", value))

@@ -8,6 +8,7 @@ from typing import Any
 
 from dataplane import LateenError, NetworkFunction, Settings
 from dataplane.errors import did_you_mean
+from dataplane.language.port_map import PortMap, made_for
 from dataplane.loading.importer import Importer
 from dataplane.loading.users_code import users_code
 
@@ -57,16 +58,22 @@ def split_file(name: str) -> tuple[str | None, str]:
     file, _, class_name = name.rpartition(":")
     if file.lower().endswith(".py"):
         return file, class_name
-    return name if name.lower().endswith(".py") else None, ""
+    return name if name.lower().endswith((".py", ".p4")) else None, ""
+
+
+def stem_of(name: str) -> str:
+    """Of an NF's file, or else its name."""
+    file = split_file(name)[0]
+    return Path(file).stem if file else name
 
 
 def find(name: str, group: str = NFS, importer: Importer | None = None) -> type[NetworkFunction]:
-    """An installed NF's name, or `file.py`, or `file.py:Class`."""
+    """An installed NF's name, or `file.py`, or `file.py:Class`, or `program.p4`."""
     file, class_name = split_file(name)
     if file is not None:
         return _class_in((importer or Importer([file])).load(Path(file)), file, class_name)
     if group == NFS and Path(name).is_file() and name.lower() not in installed_names():
-        hint = "The NF comes first, then the captures. An NF's own file ends in .py."
+        hint = "The NF comes first, then the captures. An NF's own file ends in .py or .p4."
         raise LateenError(f"there is no NF named `{name}`. {hint}")
     function: type[NetworkFunction] = installed(
         group, name, "hook program named" if group == HOOKS else "NF named"
@@ -74,9 +81,13 @@ def find(name: str, group: str = NFS, importer: Importer | None = None) -> type[
     return function
 
 
-def instantiate(function: type[NetworkFunction], config: Settings) -> NetworkFunction:
-    with users_code(function):
-        return function(config)
+def instantiate(
+    function: type[NetworkFunction], config: Settings, ports: PortMap
+) -> NetworkFunction:
+    with users_code(function), made_for(ports):
+        nf = function(config)
+    nf._port_map = ports
+    return nf
 
 
 def summary(function: type[NetworkFunction]) -> str:

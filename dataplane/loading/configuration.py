@@ -4,7 +4,10 @@ import ipaddress
 import json
 import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,6 +30,9 @@ MAX_VALUES = 5_000_000
 MAX_DEPTH = 32
 #: A settings file may state its format as `lateen: 1`.
 FORMAT_KEY, FORMAT_VERSION = "lateen", 1
+
+#: In bytes. Less is read sooner than libyaml is loaded.
+_LONG_YAML = 2048
 
 _ADDRESS_TYPES: dict[str, Callable[[str], object]] = {
     "ip_v4_address": ipaddress.IPv4Address,
@@ -62,7 +68,11 @@ def patched(settings: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
 
 
 def check(
-    function: type[NetworkFunction], settings: dict[str, Any], files: FileResolver | None = None
+    function: type[NetworkFunction],
+    settings: dict[str, Any],
+    files: FileResolver | None = None,
+    *,
+    title: str = "",
 ) -> Settings:
     if not (isinstance(function.Config, type) and issubclass(function.Config, Settings)):
         raise LateenError(f"{function.__name__}.Config must be a subclass of `Settings`")
@@ -77,7 +87,7 @@ def check(
             example = missing_examples(function, {}).get(key, "VALUE")
             problem += f" Give it with --set {key}={_as_typed(example)}"
         more = f" (and {len(others)} more)" if others else ""
-        raise LateenError(f"{function.__name__}: {problem}{more}") from None
+        raise LateenError(f"{title or function.__name__}: {problem}{more}") from None
 
 
 def check_options(model: type[Model], options: dict[str, Any]) -> Model:
@@ -150,9 +160,7 @@ def parse(where: str, content: str | bytes, *, as_json: bool) -> Any:
         if as_json:
             value = json.loads(content, object_pairs_hook=_without_repeats)
         else:
-            yaml = YAML(typ="safe", pure=True)
-            yaml.max_depth = MAX_DEPTH
-            value = yaml.load(content)
+            value = _load_yaml(content)
     except (YAMLError, ValueError, TypeError) as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark and isinstance(content, bytes) else ""
@@ -170,25 +178,37 @@ def parse(where: str, content: str | bytes, *, as_json: bool) -> Any:
     return value
 
 
+def _load_yaml(content: str | bytes) -> Any:
+    if isinstance(content, bytes) and len(content) > _LONG_YAML:
+        from dataplane.loading import plain_yaml
+
+        with suppress(plain_yaml.NotPlainError):
+            return plain_yaml.load(content, MAX_DEPTH)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = MAX_DEPTH
+    return yaml.load(content)
+
+
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    mapping: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in mapping:
-            raise ValueError(f"`{key}` is given twice")
-        mapping[key] = value
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"`{key}` is given twice")
     return mapping
 
 
 def _check_extent(where: str, value: Any) -> None:
     """YAML's aliases can make a short file stand for an endless one."""
-    level, total = [value], 0
+    level, total, kinds = [value], 0, {dict, list, tuple}
     for _ in range(MAX_DEPTH):
-        containers = [item for item in level if isinstance(item, dict | list | tuple)]
+        if kinds.isdisjoint(map(type, level)):
+            return
+        containers = [item for item in level if type(item) in kinds]
         total += sum(map(len, containers))
         if total > MAX_VALUES:
             raise LateenError(f"{where}: it holds more than {MAX_VALUES:,} values")
         level = [
-            v for item in containers for v in (item.values() if isinstance(item, dict) else item)
+            *chain(*[each.values() if isinstance(each, dict) else each for each in containers])
         ]
         if not level:
             return

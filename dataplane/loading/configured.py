@@ -4,12 +4,13 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 from dataplane import Hook, LateenError, NetworkFunction
 from dataplane.errors import did_you_mean
 from dataplane.language.chain import Chain
+from dataplane.language.port_map import PortMap, current_ports, roles_of
 from dataplane.language.settings import FileResolver, FileSetting, key_spelling
 from dataplane.loading import catalog, configuration
 from dataplane.loading.importer import Importer
@@ -31,19 +32,32 @@ class ConfiguredNf:
         *,
         assume: bool = False,
         locate: FileResolver = lambda file: file.path,
+        ports: PortMap | None = None,
     ) -> None:
         """`locate` says where each file that a setting names is to be found."""
         if not isinstance(nf, type | str | os.PathLike):
             raise LateenError(f"an NF is a class, a name, a chain or a path, not {nf!r}")
         #: The NF's own files, and those that its settings name.
         self.sources = [] if isinstance(nf, type) else _files_in(os.fspath(nf))
-        self.files: list[FileSetting] = []
         self._stages = _own_stage(nf) if isinstance(nf, type) else _find_stages(os.fspath(nf))
+        self._locate = locate
+        roles = (role for function in self._stages.values() for role in roles_of(function))
+        self.ports = (ports or current_ports()).with_roles(roles)
+        self._check(settings, assume=assume)
+
+    def with_settings(self, settings: Mapping[str, Any]) -> Self:
+        """The same classes."""
+        other = copy(self)
+        other._check(settings, assume=False)
+        return other
+
+    def _check(self, settings: Mapping[str, Any], *, assume: bool) -> None:
+        self.files: list[FileSetting] = []
         settings = dict(settings)
 
         def note(file: FileSetting) -> str:
             self.files.append(file)
-            return locate(file)
+            return self._locate(file)
 
         self._is_chain = len(self._stages) > 1
         shares = _share_out(self._stages, settings) if self._is_chain else None
@@ -58,7 +72,7 @@ class ConfiguredNf:
 
     def build(self) -> NetworkFunction:
         stages = {
-            name: catalog.instantiate(function, self.configs[name])
+            name: catalog.instantiate(function, self.configs[name], self.ports)
             for name, function in self._stages.items()
         }
         return Chain(stages) if self._is_chain else next(iter(stages.values()))
@@ -78,11 +92,15 @@ class ConfiguredNf:
 
     @property
     def hosts(self) -> set[str]:
-        """All that looks like an IP address in the settings."""
-        return set(re.findall(r"[0-9a-f.:]+", json.dumps(self.settings)))
+        return hosts_in(json.dumps(self.settings))
 
     def _key(self, stage: str, key: str) -> str:
         return f"{stage}.{key}" if self._is_chain else key
+
+
+def hosts_in(settings_json: str) -> set[str]:
+    """All that looks like an IP address, but for a collector's."""
+    return set(re.findall(r"[0-9a-f]*[.:][0-9a-f.:]+", re.sub(r'://[^"]*', "", settings_json)))
 
 
 def _own_stage(function: type) -> Stages:
@@ -108,7 +126,7 @@ def _find_stages(text: str) -> Stages:
             raise LateenError(f"{part} is a hook. Attach it with `lateen hook add`.")
     stages: Stages = {}
     for part in parts:
-        stem = re.sub(r"\W+", "_", Path(part.rpartition(".py")[0] or part).name.lower())
+        stem = re.sub(r"\W+", "_", catalog.stem_of(part).lower())
         name, copies = stem, 1
         while name in stages:
             copies += 1

@@ -13,6 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from dataplane.compiler.sources import ORIGINS, remember
 from dataplane.errors import LateenError
 from dataplane.loading.users_code import users_code
 
@@ -29,6 +30,8 @@ class Importer:
         self._packages: dict[Path, _Package] = {}
 
     def load(self, path: Path) -> ModuleType:
+        if path.suffix.lower() == ".p4":
+            return _translated(path)
         try:
             source = path.read_bytes()
         except OSError as error:
@@ -47,6 +50,19 @@ class Importer:
         with users_code(module):
             exec(compile(importlib.util.decode_source(source), file, "exec"), vars(module))
         return module
+
+
+def _translated(path: Path) -> ModuleType:
+    from dataplane.p4.translation.program import translate
+
+    translation, file = translate(path), f"{path.resolve()} as Python"
+    remember(file, translation.text)
+    ORIGINS[file] = translation.origins
+    module = ModuleType(f"lateen_nf_{next(_numbers)}")
+    module.__file__, sys.modules[module.__name__] = file, module
+    with users_code(module):
+        exec(compile(translation.text, file, "exec"), vars(module))
+    return module
 
 
 class _Package:

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-MAX_FILES = 512
+MAX_FILES = 1024
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
 
@@ -15,9 +15,9 @@ def directory() -> Path:
     return Path(os.environ.get("LATEEN_CACHE_DIR") or Path(home, "lateen"))
 
 
-def read(key: str, section: str = "") -> bytes | None:
+def read(key: str, folder: Path | None = None) -> bytes | None:
     """What was stored under `key`, unless it is missing, damaged or someone else's."""
-    path = directory() / section / key
+    path = (folder or directory()) / key
     with suppress(OSError):
         stored = path.read_bytes()
         digest, content = stored[:_DIGEST_SIZE], stored[_DIGEST_SIZE:]
@@ -28,28 +28,18 @@ def read(key: str, section: str = "") -> bytes | None:
     return None
 
 
-def write(key: str, content: bytes, section: str = "") -> None:
-    """Store `content` if the directory can be written; Lateen works without it, only slower.
-
-    Whoever writes to a `section` trims it too.
-    """
+def write(key: str, content: bytes, folder: Path | None = None) -> None:
+    """Store `content` if the directory can be written; Lateen works without it, only slower."""
     with suppress(OSError):
-        folder = directory() / section
-        for each in (directory(), folder):
-            each.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = folder or directory()
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
             file.write(hashlib.sha256(content).digest() + content)
         Path(file.name).replace(folder / key)
-    if not section:
-        trim("", MAX_FILES)
-
-
-def trim(section: str, most: int) -> None:
-    """Keep what was used last."""
-    with suppress(OSError):
-        paths = list((directory() / section).glob("*.lateen"))
-        if len(paths) > most:
-            for path in sorted(paths, key=lambda path: path.stat().st_mtime)[:-most]:
+        # What was used last is kept.
+        paths = list(folder.glob("*.lateen"))
+        if len(paths) > MAX_FILES:
+            for path in sorted(paths, key=lambda path: path.stat().st_mtime)[:-MAX_FILES]:
                 path.unlink()
 
 

@@ -146,6 +146,13 @@ def prefetch(builder: Any, address: Any) -> None:
 
 
 @operation
+def prefetch_to_change(builder: Any, address: Any) -> None:
+    """It takes the line from any other core at once, where reading first would take two steps."""
+    pointer = builder.inttoptr(address, I8.as_pointer())
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(1), I32(3), I32(1))
+
+
+@operation
 def matching_lanes(builder: Any, address: Any, mask: Any, wanted: Any) -> Any:
     """A bit for each 32-bit lane of a cache line that equals `wanted` under `mask`."""
     vector = ir.VectorType(I32, LANES)
@@ -161,11 +168,26 @@ def matching_lanes(builder: Any, address: Any, mask: Any, wanted: Any) -> Any:
 
 
 @operation
+def same_16_bytes(builder: Any, left: Any, right: Any) -> Any:
+    """One vector comparison, of what lies at two addresses."""
+    places = (_pointer(builder, address, I64(0), I128) for address in (left, right))
+    first, second = (_in_region(builder.load(place, align=8), "state") for place in places)
+    return builder.zext(builder.icmp_unsigned("==", first, second), I64)
+
+
+@operation
 def folded_product(builder: Any, left: Any, right: Any) -> Any:
     """The two halves of a 128-bit product, XORed."""
     product = builder.mul(builder.zext(left, I128), builder.zext(right, I128))
     high = builder.trunc(builder.lshr(product, I128(64)), I64)
     return builder.xor(high, builder.trunc(product, I64))
+
+
+@operation
+def high_product(builder: Any, left: Any, right: Any) -> Any:
+    """The upper half of a 128-bit product."""
+    product = builder.mul(builder.zext(left, I128), builder.zext(right, I128))
+    return builder.trunc(builder.lshr(product, I128(64)), I64)
 
 
 @operation
@@ -229,9 +251,12 @@ def synchronise(builder: Any) -> None:
 
 @operation
 def exchange(builder: Any, address: Any, expected: Any, new: Any) -> Any:
-    """Atomically replace a word if it is as expected. Return what it was."""
+    """Atomically replace a word if it is as expected, as a full fence. Return what it was."""
     place = _pointer(builder, address, I64(0), I64)
-    return builder.extract_value(builder.cmpxchg(place, expected, new, "seq_cst", "seq_cst"), 0)
+    pair = builder.cmpxchg(place, expected, new, "seq_cst", "seq_cst")
+    # On an Arm without atomic instructions, plain accesses could otherwise pass its store.
+    builder.fence("acq_rel")
+    return builder.extract_value(pair, 0)
 
 
 @operation

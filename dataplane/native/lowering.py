@@ -1,4 +1,4 @@
-"""A worker process that has numba lower its share of a module's functions to LLVM IR.
+"""A process that has numba lower a module's functions to LLVM IR.
 
 numba's decorators would optimise and link each function on its own, and leave code that needs
 numba to run. Here each function is lowered alone, against its callees' signatures.
@@ -8,6 +8,7 @@ import gc
 import inspect
 import json
 import operator
+import os
 import sys
 from functools import reduce
 from importlib import import_module
@@ -19,12 +20,15 @@ from numba import types
 from numba.core import cgutils, compiler, cpu, typed_passes, typing, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_machinery import PassManager
-from numba.core.typing.templates import infer_global, make_concrete_template
+from numba.core.typing.templates import (
+    _OverloadAttributeTemplate,
+    infer_global,
+    make_concrete_template,
+)
 from numba.extending import lower_builtin
 
-from dataplane.native import reuse
-from dataplane.native.library import environment
-from dataplane.native.marks import Words
+from dataplane.native.marks import COLD_CONVENTION, GENERATED, Words
+from dataplane.native.toolchain import Lowered, Signature
 
 
 class _Typing(typing.Context):  # type: ignore[misc]
@@ -69,6 +73,8 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
         return [passes]
 
 
+# Each method that numba overloads would load all of its support for numpy and scipy.
+_OverloadAttributeTemplate._init_once = lambda self: None
 _TYPING = _Typing()
 _TARGET = _Target(_TYPING)
 
@@ -121,21 +127,31 @@ class _Native:
         _, result = target.call_conv.call_function(
             builder, body, result_type, arguments, entry.args
         )
-        builder.ret(result)
+        if result_type is types.none:
+            builder.ret_void()
+        else:
+            builder.ret(result)
         return str(library.module)
+
+    def described(self) -> Signature:
+        declared = self._declare(_TARGET, ir.Module())
+        kind = declared.function_type
+        return Signature(declared.calling_convention, str(kind.return_type), [*map(str, kind.args)])
 
     def _declare(self, context: Any, module: Any) -> Any:
         result, *arguments = map(
             context.get_value_type, (self.signature.return_type, *self.signature.args)
         )
-        kind = ir.FunctionType(result, arguments)
+        is_void = self.signature.return_type is types.none
+        kind = ir.FunctionType(ir.VoidType() if is_void else result, arguments)
         declared = cgutils.get_or_insert_function(module, kind, self.symbol)
         if "cold" in self.function.llvm_attributes:  # type: ignore[attr-defined]
-            declared.calling_convention = "preserve_mostcc"
+            declared.calling_convention = COLD_CONVENTION
         return declared
 
     def _call(self, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.call(self._declare(context, builder.module), arguments)
+        result = builder.call(self._declare(context, builder.module), arguments)
+        return context.get_dummy_value() if signature.return_type is types.none else result
 
 
 def _numba_type(annotation: Any) -> Any:
@@ -155,27 +171,49 @@ def _numba_type(annotation: Any) -> Any:
 def _reachable(exports: list[FunctionType]) -> list[FunctionType]:
     found = list(exports)
     for function in found:
-        for value in reuse.visible_to(function):
+        named: list[Any] = [function.__globals__.get(name) for name in function.__code__.co_names]
+        for value in named + [cell.cell_contents for cell in function.__closure__ or ()]:
             if hasattr(value, "llvm_attributes") and value not in found:
                 found.append(value)
     return found
 
 
-def lower_share(source: str, worker: int, workers: int) -> dict[str, list[str]]:
+def _intrinsic_as_function(name: str, build: Any) -> tuple[str, Signature]:
+    word, count = ir.IntType(64), build.__code__.co_argcount - 1
+    function = ir.Function(ir.Module(), ir.FunctionType(word, [word] * count), name)
+    function.attributes.add("alwaysinline")
+    builder = ir.IRBuilder(function.append_basic_block())
+    result = build(builder, *function.args)
+    builder.ret(word(0) if result is None else result)
+    function.module.triple = ""
+    return str(function.module), Signature("", "i64", ["i64"] * count)
+
+
+def lower(source: str) -> Lowered:
     module = sys.modules["generated"] = ModuleType("generated")
     exec(compile(source, "<generated>", "exec"), vars(module))
-    symbols = {getattr(module, name): name for name in module.__all__}
-    natives = [
-        _Native(function, symbols.get(function, f"{function.__name__}.{number}"))
-        for number, function in enumerate(_reachable(list(symbols)))
-    ]
-    natives.sort(key=lambda native: -len(native.function.__code__.co_code))
-    named, share = {native.function: native.symbol for native in natives}, natives[worker::workers]
-    texts = [reuse.lowered(each.function, named, environment(), each.lower) for each in share]
-    reuse.trim()
-    return {"exports": module.__all__, "ir": texts}
+    exported = {getattr(module, name): name for name in module.__all__}
+    marked = [each for each in exported if hasattr(each, "llvm_attributes")]
+    lowered, natives = Lowered([], {}), []
+    for number, function in enumerate(_reachable(marked)):
+        if hasattr(function, "is_generated"):
+            _Native(function, GENERATED + function.__name__)
+        else:
+            natives.append(
+                _Native(function, exported.pop(function, f"{function.__name__}.{number}"))
+            )
+    for native in natives:
+        lowered.texts.append(native.lower())
+        if native.function in marked:
+            lowered.exports[native.symbol] = native.described()
+    for build, name in exported.items():
+        text, lowered.exports[name] = _intrinsic_as_function(name, build)
+        lowered.texts.append(text)
+    return lowered
 
 
 if __name__ == "__main__":
     gc.disable()
-    json.dump(lower_share(sys.stdin.buffer.read().decode(), *map(int, sys.argv[1:])), sys.stdout)
+    print(json.dumps(lower(sys.stdin.buffer.read().decode())), flush=True)
+    # Freeing numba's objects one by one would take a tenth of the time.
+    os._exit(0)

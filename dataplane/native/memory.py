@@ -10,16 +10,18 @@ from typing import Self
 from dataplane.errors import LateenError
 
 HUGE_PAGE = 2 << 20
-_MAP_FIXED = 0x10
+_MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
 
 
 class Memory:
     """Zeroed bytes at a fixed address. Pages cost nothing until they are touched."""
 
-    def __init__(self, size: int) -> None:
-        alignment = HUGE_PAGE if size >= HUGE_PAGE // 4 else mmap.PAGESIZE
+    def __init__(self, size: int, *, is_sparse: bool = False) -> None:
+        """If it `is_sparse`, huge pages would take longer to clear than they could save."""
+        alignment = HUGE_PAGE if size >= HUGE_PAGE // 4 and not is_sparse else mmap.PAGESIZE
+        flags = mmap.MAP_PRIVATE | _MAP_NORESERVE * is_sparse
         try:
-            self._map = mmap.mmap(-1, size + 2 * alignment, flags=mmap.MAP_PRIVATE)
+            self._map = mmap.mmap(-1, size + 2 * alignment, flags=flags)
         except OSError as error:
             raise LateenError(
                 f"cannot get {size >> 20:,} MiB of memory: {error.strerror}"
@@ -46,11 +48,15 @@ class Memory:
 
     def remap(self, descriptor: int, offset: int) -> None:
         """Have a file's bytes at the same address, in place of these."""
-        remap = ctypes.CDLL(None, use_errno=True).mmap
+        libc = ctypes.CDLL(None, use_errno=True)
+        remap = libc.mmap
         remap.restype, remap.argtypes = ctypes.c_long, [ctypes.c_long] * 6
         access, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _MAP_FIXED
         if remap(self.address, self.size, access, flags, descriptor, offset) != self.address:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        if self.size >= HUGE_PAGE:
+            # Only a hint, for file systems with large folios.
+            libc.madvise(ctypes.c_long(self.address), ctypes.c_long(self.size), mmap.MADV_HUGEPAGE)
 
     def claim(self) -> None:
         """Touch every page now, so that no packet has to wait for one."""

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from dataplane.compiler.footprint import BUCKETS, FRAMES, Footprint, Item
@@ -139,6 +141,21 @@ def overflows(device: Device, tenants: Iterable[tuple[Footprint, Layout]]) -> li
 
 def layout_of(plan: Plan, footprint: Footprint, device: Device) -> Layout:
     """Raises `LateenError` unless the plan suits the NF, and fits."""
+    try:
+        return _layout_of(plan, footprint, device)
+    except LateenError as error:
+        # It may be an earlier version's. What has been reshaped since then goes with the others.
+        kept = {
+            name: place
+            for name, place in plan.placement.items()
+            if not any(fnmatchcase(name, pattern) for pattern in footprint.reshaped)
+        }
+        with suppress(LateenError):
+            return _layout_of(plan.model_copy(update={"placement": kept}), footprint, device)
+        raise error
+
+
+def _layout_of(plan: Plan, footprint: Footprint, device: Device) -> Layout:
     names = [item.name for item in footprint.items]
     for name in plan.placement:
         if name not in (*names, OTHERS):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dataplane.ports.batch import Batch, Descriptor
+from dataplane.ports.batch import DESCRIPTOR_SIZE, Batch, Descriptor
 
 
 def descriptor_array(batch: Batch) -> NDArray[Any]:
@@ -25,3 +25,8 @@ def place_frames(batch: Batch, frames: Sequence[bytes], address: int) -> None:
     ctypes.memmove(address, b"".join(frames), int(lengths.sum()))
     descriptors["address"] = address + np.cumsum(lengths) - lengths
     descriptors["captured"] = lengths
+
+
+def joined(*parts: NDArray[Any]) -> NDArray[Any]:
+    """Descriptors. As records, numpy would move them a field at a time."""
+    return np.concatenate([part.view(f"V{DESCRIPTOR_SIZE}") for part in parts]).view(parts[0].dtype)

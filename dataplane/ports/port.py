@@ -20,7 +20,15 @@ class Port:
 
     #: Live ports are for deployments. The others have recorded packets, and are for replays.
     is_live: ClassVar[bool] = True
+    #: Whether each worker can have a queue of it that `reserve` opens.
+    has_queues: ClassVar[bool] = False
+    #: Whether it cannot leave the process that opened it. The next version then runs there too.
+    is_process_bound: ClassVar[bool] = False
+    #: The one target that it works with, if there is only one.
+    target: ClassVar[str] = ""
     link: LinkState = "up"
+    #: Its name in the deployment.
+    role = ""
 
     def __init__(self, address: str, reserved: socket.socket | None = None) -> None:
         self.address, self.reserved = address, reserved
@@ -37,11 +45,28 @@ class Port:
         return None
 
     @classmethod
+    def reserve_among(cls, address: str, ports: int) -> socket.socket | None:
+        """As `reserve`, in a deployment of so many ports."""
+        return cls.reserve(address)
+
+    @classmethod
+    def interface_for(cls, role: str, address: str, *, is_routed: bool) -> str | None:
+        """The interface on which the kernel sees its packets, and must not forward them."""
+        return None
+
+    @classmethod
+    def forget(cls, role: str, address: str, *, keeps_interface: bool) -> None:
+        """In the daemon, once it is closed for good: remove what it has left on the machine."""
+
+    @classmethod
     def loop(cls) -> "type[PacketLoop]":
         """What moves packets between ports of this kind."""
         from dataplane.ports.loop import PacketLoop
 
         return PacketLoop
+
+    def add_queue(self, reserved: socket.socket) -> None:
+        """If it `has_queues`: one more than the first."""
 
     def open(self) -> None:
         """The last version has closed its own by now."""

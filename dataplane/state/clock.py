@@ -10,6 +10,7 @@ from dataplane.state import files
 from dataplane.state.statefile import this_boot
 
 FILE, VERSION = "clock.json", 1
+_FOLLOWED_WITHIN = SECOND // 2
 
 
 class Clock:
@@ -31,9 +32,14 @@ class Clock:
     def now(self) -> int:
         return time.monotonic_ns() + self._offset
 
-    def note_steps(self) -> None:
+    def follow(self, now: int) -> None:
+        """A standby's clock is that of the deployment whose entries it has."""
+        self._offset = now - time.monotonic_ns()
+        self.note_steps(_FOLLOWED_WITHIN)
+
+    def note_steps(self, least: int = SECOND) -> None:
         step = time.time_ns() - self.now()
-        if abs(step - self._noted_step) > SECOND:
+        if abs(step - self._noted_step) > least:
             fields = {"lateen": VERSION, "boot": this_boot(), "offset": self._offset, "step": step}
             # A full disk must not stop packets. The next call tries again.
             with suppress(OSError):

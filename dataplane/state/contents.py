@@ -10,8 +10,10 @@ from dataplane.language.state.entries import FOREVER, Found
 from dataplane.state import verbs
 from dataplane.state.arena import (
     COUNT,
+    EVICTIONS,
     SLOTS_USED,
     STAGED_KEY,
+    Geometry,
     is_swapped,
     key_parts,
 )
@@ -30,6 +32,10 @@ class ArenaContents:
         self._key, self._value = layout_of(table._key), layout_of(table._value)
         self._parts = key_parts(table)
 
+    @property
+    def evictions(self) -> int:
+        return self._words[(self._geometry.header + EVICTIONS) // 8]
+
     def __len__(self) -> int:
         return self._words[(self._geometry.header + COUNT) // 8]
 
@@ -37,7 +43,10 @@ class ArenaContents:
         return self._live(range(self._slot_count))
 
     def find(self, side: int, key: Any) -> Found | None:
-        """By reading every slot, which is quick enough for a trace."""
+        """Outside a deployment it reads every slot, which is quicker than to load the editor."""
+        if self._editor.is_sealed:
+            slot = self._editor.locate(self._table, side, key_words(self._table, key))
+            return next(self._live([slot]), None)
         import numpy as np
 
         geometry, wanted = self._geometry, np.array(key_words(self._table, key), np.uint64)
@@ -79,11 +88,7 @@ class ArenaContents:
         return self._edit(verbs.DELETE, (key,), self._table._blank)
 
     def _edit(self, verb: int, keys: tuple[Any, ...], value: Any) -> bool:
-        geometry, outcome = self._geometry, ctypes.c_uint8()
-        words = (word for key in keys for word in key_words(self._table, key))
-        slot = (ctypes.c_uint64 * (geometry.stride // 8))(*words)
-        self._value.write(view := memoryview(slot).cast("B"), geometry.value, value)
-        view.cast("i")[geometry.idle // 4] = FOREVER
+        slot, outcome = slot_of(self._table, self._geometry, keys, value), ctypes.c_uint8()
         self._editor.edit(self._table, verb, ctypes.addressof(slot), 1, ctypes.addressof(outcome))
         return outcome.value <= verbs.DONE_TO_FLOW
 
@@ -105,6 +110,15 @@ class ArenaContents:
             _stored(leaf, self._words[first + part.word] >> part.shift & (1 << leaf.width) - 1)
             for leaf, part in self._parts.items()
         )
+
+
+def slot_of(table: ir.Table, geometry: Geometry, keys: tuple[Any, ...], value: Any) -> Any:
+    """The words of an entry that never expires."""
+    words = (word for key in keys for word in key_words(table, key))
+    slot = (ctypes.c_uint64 * (geometry.stride // 8))(*words)
+    layout_of(table._value).write(view := memoryview(slot).cast("B"), geometry.value, value)
+    view.cast("i")[geometry.idle // 4] = FOREVER
+    return slot
 
 
 def key_words(table: ir.Table, key: Any) -> list[int]:

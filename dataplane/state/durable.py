@@ -1,7 +1,9 @@
 """A deployment's state: an arena that lies in a file, and its tables as arrays."""
 
 import os
+from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from dataplane.state.slots import Rows, SlotFormat, Slots, value_columns
 from dataplane.state.statefile import Description, State, StoredRegister, StoredTable
 
 # Packets wait for this many entries at most: about a tenth of a millisecond.
-_EDITS_AT_ONCE, _COPIES_AT_ONCE = 512, 4096
+EDITS_AT_ONCE, _COPIES_AT_ONCE = 512, 4096
 
 
 class DurableState(State):
@@ -25,16 +27,19 @@ class DurableState(State):
     def __init__(self, editor: Editor, file: int, seed: int) -> None:
         self.editor, self.program, self.arena = editor, editor.program, editor.arena
         self._file = file
+        self.others: Sequence[DurableState] = ()
+        #: What its user should know of how the last version's entries were placed.
+        self.warnings: list[str] = []
         #: The state that `on_import` builds, which is therefore not imported.
         self.derived = changed_state(list(self.program.on_import.values()))
         self.formats = {t: SlotFormat.of(t, geometry) for t, geometry in self.arena.tables.items()}
         # Compiled now, and not while packets wait.
         editing_library()
-        super().__init__(editor.memory, self._description(seed))
+        super().__init__(editor.memory.part(0, self.arena.stored_size), self._description(seed))
 
     def note_initial_entries(self) -> None:
         for name, stored in self.description.tables.items():
-            slots = stored.format.live(self.slots(stored))
+            slots = stored.format.live(self.whole_table(name))
             self.description.tables[name].initial = stored.format.rows(slots)
 
     def seal(self) -> None:
@@ -45,24 +50,41 @@ class DurableState(State):
         for register in self.arena.registers:
             register._store = partial(self.editor.overwrite, register)
 
-    def describe(self) -> None:
-        self.describe_in(self._file)
+    def describe(self, ahead: Path | None = None) -> None:
+        self.describe_in(self._file, ahead)
 
     def move_to(self, file: int) -> None:
         """Go on in this other file, whatever it holds, while no packet is under way."""
-        statefile.move_arena(self.memory, file)
-        os.close(self._file)
-        self._file = file
+        statefile.move_arenas([each.memory for each in (self, *self.others)], file)
+        os.dup2(file, self._file, inheritable=False)
+        os.close(file)
         self.describe()
 
     def sync(self) -> None:
         os.fdatasync(self._file)
 
     def pass_imported_entries(self) -> None:
-        self.editor.call(self.editor.library.address("import_entries"), self.memory.address)
+        function = self.editor.library.address("import_entries")
+        for each in (self, *self.others):
+            self.editor.call(function, self.memory.address, each.memory.address)
+            each.editor.calls_back = True
+
+    def import_register(self, name: str, content: memoryview) -> None:
+        """Before it is sealed."""
+        self.bytes_of(self.description.registers[name])[:] = content
+
+    def make_way_for(self, entries: dict[ir.Table, Slots]) -> None:
+        """Before they are imported."""
+
+    def capacity_of(self, table: ir.Table) -> int:
+        return table.size
+
+    def is_torn(self, table: ir.Table, slots: Slots) -> NDArray[np.bool_]:
+        """Whether each entry's two keys belong to different workers."""
+        return np.zeros(len(slots), bool)
 
     def edit(
-        self, table: ir.Table, verb: int, slots: Slots, at_once: int = _EDITS_AT_ONCE
+        self, table: ir.Table, verb: int, slots: Slots, at_once: int = EDITS_AT_ONCE
     ) -> NDArray[np.uint8]:
         """Each slot's outcome. FIND fills the slots in."""
         outcomes = np.full(len(slots), verbs.DONE, np.uint8)

@@ -1,14 +1,18 @@
 """Carrying state over from one version of a deployment to the next. A restart does the same."""
 
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
 
 from dataplane.compiler import ir
 from dataplane.language.layout import layout_of
+from dataplane.language.state.record_queue import queues_in
 from dataplane.state import verbs
 from dataplane.state.durable import DurableState
-from dataplane.state.slots import Rows, SlotFormat, Slots
+from dataplane.state.queues import carry_queue
+from dataplane.state.slots import Rows, Slots
 from dataplane.state.statefile import State, StoredTable
 
 _ALL_AT_ONCE = 1 << 30
@@ -29,19 +33,32 @@ class StateImport:
 
     def carry_registers(self) -> None:
         """Before the state is sealed."""
-        state = self._state
+        state, queues = self._state, queues_in(self._state.program.states)
+        for name, queue in queues.items():
+            carry_queue(name, queue, self._former, state)
         for name, old in self._former.description.registers.items():
             new = state.description.registers.get(name)
             register: Any = state.program.states.get(name)
-            if new is None or register in state.derived:
+            if new is None or register in state.derived or name.rpartition(".")[0] in queues:
                 continue
-            if (new.count, new.columns) == (old.count, old.columns) and not register._starts_afresh:
-                state.bytes_of(new)[:] = self._former.bytes_of(old)
+            if register._moves is not None and new.columns == old.columns:
+                values = np.frombuffer(self._former.whole_register(name), np.uint8)
+                moved = np.zeros((new.count, new.size // new.count), np.uint8)
+                moves = {b: a for a, b in register._moves.items() if a < old.count}
+                moved[[*moves]] = values.reshape(old.count, -1)[[*moves.values()]]
+                state.import_register(name, moved.ravel().data)
+                self.carried.add(name)
+            elif (new.count, new.columns) == (
+                old.count,
+                old.columns,
+            ) and not register._starts_afresh:
+                state.import_register(name, self._former.whole_register(name))
                 self.carried.add(name)
             else:
                 self.restarted.append(name)
 
-    def carry_tables(self) -> None:
+    def carry_tables(self, reshaped: Sequence[str] = ()) -> None:
+        fitting = {}
         for name, old in self._former.description.tables.items():
             new = self._state.description.tables.get(name)
             table: Any = self._state.program.states.get(name)
@@ -51,9 +68,14 @@ class StateImport:
                 continue
             obstacle = new.format.obstacle(old.format) if new else "the NF no longer has it"
             if new and not obstacle:
-                self._carry(name, table, old, new)
-            elif lost := _count_own(old, self._former.slots(old)):
+                fitting[table] = name, self._converted(name, self._former.whole_table(name))
+            elif any(fnmatchcase(name, pattern) for pattern in reshaped):
+                continue
+            elif lost := _count_own(old, self._former.whole_table(name)):
                 self.losses[name] = f"`{name}` cannot keep {entry_count(lost)}: {obstacle}"
+        self._state.make_way_for({table: slots for table, (_, slots) in fitting.items()})
+        for table, (name, slots) in fitting.items():
+            self._carry(name, table, slots)
 
     def renumbered(self, slots_by_table: dict[str, Rows]) -> dict[str, Rows]:
         """The slots that some of the former state's entries have now."""
@@ -65,28 +87,29 @@ class StateImport:
             found[name] = slots[slots > 0]
         return found
 
-    def _carry(self, name: str, table: ir.Table, old: StoredTable, new: StoredTable) -> None:
-        state, form = self._state, new.format
+    def _converted(self, name: str, slots: Slots) -> Slots:
+        table: Any = self._state.program.states[name]
+        form, old = self._state.formats[table], self._former.description.tables[name]
         blank = np.zeros((1, form.words), np.uint64)
-        value_offset = state.arena.tables[table].value
+        value_offset = self._state.arena.tables[table].value
         layout_of(table._value).write(blank.data.cast("B"), value_offset, table._blank)
+        return form.converted(old.format, slots, blank, self._former.now)
 
-        def convert(slots: Slots) -> Slots:
-            return form.converted(old.format, slots, blank, self._former.now)
-
-        slots = convert(self._former.slots(old))
+    def _carry(self, name: str, table: ir.Table, slots: Slots) -> None:
+        state, form = self._state, self._state.formats[table]
+        old, new = self._former.description.tables[name], state.description.tables[name]
         # The entries that the old settings made give way, unless the new ones make them too.
-        was_initial = form.rows(convert(old.format.slots(old.initial)))
+        was_initial = form.rows(self._converted(name, old.format.slots(old.initial)))
         withdrawn = was_initial[~_is_in(was_initial, new.initial)]
         if len(withdrawn):
-            slots = slots[~_is_in(_keys(form, form.rows(slots)), _keys(form, withdrawn))]
+            slots = slots[~_is_in(form.keys_of(form.rows(slots)), form.keys_of(withdrawn))]
         kept = form.slots(new.initial[_is_in(new.initial, was_initial)])
         if len(kept):
             # Packets or the API may have changed these since, or removed them.
             state.edit(table, verbs.DISCARD, kept, _ALL_AT_ONCE)
         outcomes = state.edit(table, verbs.INSERT, slots, _ALL_AT_ONCE)
         if lost := int((outcomes == verbs.FULL).sum()):
-            reason = f"it has room for {table.size:,} in all"
+            reason = f"it has room for {state.capacity_of(table):,} in all"
             self.losses[name] = f"`{name}` cannot keep {entry_count(lost)}: {reason}"
         self.carried.add(name)
 
@@ -94,15 +117,6 @@ class StateImport:
 def _count_own(table: StoredTable, slots: Slots) -> int:
     """The entries that did not come from the settings."""
     return int((~_is_in(table.format.rows(table.format.live(slots)), table.initial)).sum())
-
-
-def _keys(form: SlotFormat, rows: Rows) -> Rows:
-    size = sum(column.size for column in form.columns if column.name.startswith("key"))
-    return np.ascontiguousarray(_as_bytes(rows)[:, :size]).view(f"V{size}").ravel()
-
-
-def _as_bytes(rows: Rows) -> Rows:
-    return rows.view(np.uint8).reshape(len(rows), rows.dtype.itemsize)
 
 
 def _is_in(rows: Rows, others: Rows) -> Rows:

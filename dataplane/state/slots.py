@@ -43,6 +43,12 @@ class Column(NamedTuple):
         start, order = 8 * self.word + self.shift // 8, ">" if self.is_swapped else "<"
         return slots.view(np.uint8)[:, start : start + self.size].view(f"{order}u{self.size}")[:, 0]
 
+    def values_in(self, slots: Slots) -> NDArray[Any]:
+        if self.is_whole_bytes:
+            return self.within(slots)
+        values = (slots[:, self.word] >> self.shift & (1 << self.width) - 1).astype(f"u{self.size}")
+        return values.byteswap() if self.is_swapped else values
+
 
 def full_name(part: str, kind: Kind, name: str) -> str:
     """A field's name in a row. An action's parameters go under the action's own name."""
@@ -116,12 +122,7 @@ class SlotFormat:
     def rows(self, slots: Slots) -> Rows:
         rows = np.empty(len(slots), row_type(self.columns))
         for column in self.columns:
-            name, width, size, word, shift, swapped = column
-            if column.is_whole_bytes:
-                rows[name] = column.within(slots)
-            else:
-                values = (slots[:, word] >> shift & (1 << width) - 1).astype(f"u{size}")
-                rows[name] = values.byteswap() if swapped else values
+            rows[column.name] = column.values_in(slots)
         return rows
 
     def slots(self, rows: Rows) -> Slots:
@@ -136,6 +137,12 @@ class SlotFormat:
                 slots[:, word] |= (values.byteswap() if swapped else values).astype("u8") << shift
         self.idle_times(slots)[:] = FOREVER
         return slots
+
+    def keys_of(self, rows: Rows) -> Rows:
+        """As opaque values, which numpy can sort and compare."""
+        size = sum(column.size for column in self.columns if column.name.startswith("key"))
+        whole = np.ascontiguousarray(rows).view(np.uint8).reshape(len(rows), rows.dtype.itemsize)
+        return np.ascontiguousarray(whole[:, :size]).view(f"V{size}").ravel()
 
     def obstacle(self, former: Self) -> str | None:
         """Why entries of a former format would mean something else in this one."""

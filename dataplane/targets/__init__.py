@@ -8,7 +8,13 @@ if TYPE_CHECKING:
 
 
 def start(
-    nf: "NetworkFunction", target: str = "", seed: int = 0, workers: int = 1, **options: Any
+    nf: "NetworkFunction",
+    target: str = "",
+    seed: int = 0,
+    workers: int = 1,
+    *,
+    is_brief: bool = False,
+    **options: Any,
 ) -> "Engine":
     """An engine with no ports and no controller, for tests and benchmarks."""
     from dataplane.targets.choice import TargetChoice
@@ -16,7 +22,7 @@ def start(
 
     compiled = TargetChoice.of(target, options).compile(nf)
     compiled.prepare()
-    engine = compiled.start(seed, workers, Site())
+    engine = compiled.start(seed, workers, Site(is_brief=is_brief))
     if engine.tier:
         engine.tier.begin()
     return engine

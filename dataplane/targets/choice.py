@@ -1,6 +1,6 @@
 """What a user has asked for: a target, its options, and perhaps a plan."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -9,6 +9,10 @@ from dataplane.errors import LateenError, did_you_mean
 from dataplane.language.function import NetworkFunction
 from dataplane.language.settings import Settings, key_spelling
 from dataplane.loading import catalog, configuration
+from dataplane.native import cache
+from dataplane.native.environment import environment
+from dataplane.ports.loop import PacketLoop
+from dataplane.ports.port import kind_of
 from dataplane.targets.target import Target
 
 if TYPE_CHECKING:
@@ -69,9 +73,24 @@ class TargetChoice(NamedTuple):
         kind.check(checked, planned, is_routed=is_routed)
         return cls(name, kind, checked, planned)
 
+    def loop_for(self, ports: Iterable[str]) -> type[PacketLoop]:
+        """What moves packets between these ports of a deployment."""
+        return next((kind_of(port, self.kind.port_kind)[0].loop() for port in ports), PacketLoop)
+
     def compile(self, nf: NetworkFunction, *, durable: bool = False) -> Target:
-        program = compile_nf(nf, allow_debugging=self.kind.runs_source, durable=durable)
+        debugs = self.kind.runs_source
+        program = compile_nf(nf, allow_debugging=debugs, durable=durable, store=_Programs())
         return self.kind(nf, program, self.options, self.planned)
+
+
+class _Programs:
+    """Checked programs, in the cache."""
+
+    def read(self, name: str) -> bytes | None:
+        return cache.read(cache.key_for("program", name, environment()))
+
+    def write(self, name: str, content: bytes) -> None:
+        cache.write(cache.key_for("program", name, environment()), content)
 
 
 def _why_not(key: str, name: str) -> str:

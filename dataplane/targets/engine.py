@@ -1,15 +1,18 @@
 """An NF that is running, as the runtime sees it."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dataplane.compiler import ir
-from dataplane.compiler.access import node_kinds
+from dataplane.compiler.access import changed_state, node_kinds
 from dataplane.errors import UnsupportedError
 from dataplane.language.function import NetworkFunction
-from dataplane.language.state.base import Context
+from dataplane.language.state.base import Context, State
 from dataplane.language.state.register import Register
+from dataplane.native import cache
+from dataplane.native.environment import environment
 from dataplane.ports.batch import Batch
 from dataplane.ports.counts import ON_NIC, Counts, drops_in, of_drops
 
@@ -35,10 +38,13 @@ class Engine(ABC):
     def __init__(self, nf: NetworkFunction, program: ir.Program, seed: int) -> None:
         self.nf = nf
         self.program = program
+        self.ports = nf._port_map
         #: A verdict's code, less one, is its reason's place in this list.
         self.reasons = self.program.reasons
         #: Whether packets can change in length.
         self.resizes = ir.Resize in node_kinds([self.program.run])[self.program.run]
+        #: The drops that were none, because the packets were held and tried again.
+        self.retried = Counts()
         self.context = Context(seed)
         for state in self.program.states.values():
             state._start(self.context)
@@ -61,16 +67,47 @@ class Engine(ABC):
         """Take all of the state's memory at once, rather than as entries first need it."""
 
     def worker_for(self, batch: Batch) -> int:
-        """The worker that will process the batch's first packet."""
+        """The worker that will process the batch's first packet. Packets may be under way."""
         return 0
 
     def view_of(self, register: Register[Any], worker: int) -> memoryview:
         """A register's memory, as one worker has it."""
         return register._memory
 
-    def host_code(self) -> tuple[int, int, int]:
+    def write_word(self, register: Register[int], worker: int, index: int, value: int) -> None:
+        """To one worker's part of a register of 64-bit integers."""
+        self.view_of(register, worker).cast("Q")[index] = value
+
+    def finish_burst(self) -> None:  # noqa: B027
+        """Return once this thread sees all that the packets under way have written."""
+
+    def host_code(self, worker: int = 0) -> tuple[int, int, int]:
         """For a compiled packet loop: C functions to process and advance, and their context."""
         raise UnsupportedError("this target has no compiled code for these ports to run")
+
+    def steering(self) -> int:
+        """With several workers: the C function that finds each packet's."""
+        return 0
+
+    def add_up_counters(self) -> None:  # noqa: B027
+        """Give the first worker the others' counts, which Python reads there."""
+
+    @functools.cached_property
+    def changed_state(self) -> set[State]:
+        return changed_state(self.program.roots)
+
+    @functools.cached_property
+    def reads_only_headers(self) -> int:
+        from dataplane.compiler.segments import reads_only_headers
+
+        key = cache.key_for("reads only headers", self.program.digest, environment())
+        if (stored := cache.read(key)) is None:
+            cache.write(key, stored := bytes([reads_only_headers(self.program)]))
+        return stored[0]
+
+    def stamping_journal(self) -> int:
+        """If that code checks stamps and logs arrivals, its journal's place in the context."""
+        return 0
 
     def compile_beside(self, make_nf: Callable[[], NetworkFunction]) -> "Library":
         """Likewise: the code of another NF, which must always be the same."""
@@ -81,7 +118,8 @@ class Engine(ABC):
 
     def counts(self) -> Counts:
         """The drops on both tiers, and all else that the NIC has counted."""
-        return of_drops(self.host_drops()) + (self.tier.counts() if self.tier else Counts())
+        on_nic = self.tier.counts() if self.tier else Counts()
+        return of_drops(self.host_drops()) + on_nic - self.retried
 
     def drops(self) -> dict[str, int]:
         """How many packets have been dropped so far, by reason."""

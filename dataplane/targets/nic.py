@@ -37,6 +37,11 @@ class NicTarget(SoftTarget):
     def effective(cls, options: Any) -> object:
         return {"nic_entries": DEFAULT_NIC_ENTRIES} | options.model_dump(exclude_none=True)
 
+    def host_alone(self) -> "SoftEngine":
+        from dataplane.targets.soft.engine import SoftEngine
+
+        return SoftEngine(self.nf, self.program, 0)
+
     @property
     def entries(self) -> int:
         """For a tier that gives all tables the same room."""
@@ -65,3 +70,4 @@ def play_between_reviews(
         done += play(*rest, batch.time_shift)
         if done < batch.count:
             manager.review(host.now)
+    host.collect_copies(batch)

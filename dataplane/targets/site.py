@@ -14,8 +14,10 @@ class Site:
     #: A deployment's folder, and the descriptor of the empty file that is to hold its state.
     home: Path | None = None
     state_file: int | None = None
+    #: Whether so few packets will come that starting soon matters more than their speed.
+    is_brief: bool = False
 
     @property
     def interfaces(self) -> list[str]:
         """Those whose packets a NIC tier can take before the host does."""
-        return [port.address for port in self.loop.ports if self.loop.is_compiled]
+        return [port.address for port in self.loop.ports if self.loop.has_interfaces]

@@ -1,11 +1,13 @@
 """Letting an NF's own Python run on an engine's live state, without changing that state."""
 
+import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from dataplane.compiler import ir
 from dataplane.language.state.entries import FOREVER, Entries, Slot
+from dataplane.language.state.record_queue import RecordQueue
 from dataplane.language.state.register import Register
 from dataplane.targets.engine import Engine
 
@@ -35,11 +37,17 @@ def state_copy(engine: Engine, worker: int) -> Iterator[None]:
     """Within it, the NF's state is a copy of what this worker sees."""
     states = engine.program.states.values()
     originals = [(state, dict(vars(state))) for state in states]
+    rings = [state._ring for state in states if isinstance(state, RecordQueue)]
     engine.context.now = engine.now
     try:
-        for state in states:
+        for state in engine.changed_state:
             if isinstance(state, Register):
-                state._memory = memoryview(bytearray(engine.view_of(state, worker)))
+                own = engine.view_of(state, worker)
+                # Packets only write a queue's ring, which is long.
+                state._memory = memoryview(
+                    mmap.mmap(-1, len(own)) if state in rings else bytearray(own)
+                )
+                state._store, state._copies = None, []
         for table in engine.program.tables:
             table._entries = table._contents = _Borrowed(table)
         yield

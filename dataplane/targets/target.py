@@ -11,6 +11,7 @@ from dataplane.language.function import NetworkFunction
 from dataplane.language.settings import Settings
 from dataplane.planner.device import CostModel
 from dataplane.ports.counts import Counts
+from dataplane.ports.port import INTERFACE
 from dataplane.targets.engine import Engine
 from dataplane.targets.site import Site
 
@@ -71,6 +72,8 @@ class Target:
     cost_model: ClassVar[CostModel] = CostModel.HOST
     device: ClassVar[str] = ""
     has_nic: ClassVar[bool] = False
+    #: The kind of a deployment's port whose text has no `KIND:`.
+    port_kind: ClassVar[str] = INTERFACE
     #: Whether it runs the NF's own source. Then `print` works, and it cannot be deployed.
     runs_source: ClassVar[bool] = False
     #: Whether its program stays on the interfaces when the daemon ends.
@@ -99,6 +102,10 @@ class Target:
         return options
 
     @classmethod
+    def warm_up(cls) -> None:
+        """Compile what every NF needs. It may run on another thread, beside the frontend."""
+
+    @classmethod
     def leftover(cls, home: Path) -> Leftover | None:
         """What this deployment's last version has left running, if it was on this target."""
         return None
@@ -114,9 +121,18 @@ class Target:
     def offload(self) -> Offload | None:
         return None
 
+    def shards_for(self, workers: int) -> int:
+        """The parts that a deployment's state should be split into, for so many workers."""
+        return 1
+
     def prepare(self) -> int:
         """Do what must come before `start`, or say why it cannot run. Return its memory."""
         return 0
+
+    def compile_ahead(self, workers: int) -> Engine:
+        """Compile what a deployment would, with none of its privileges or devices."""
+        self.prepare()
+        return self.start(0, workers, Site())
 
     def start(self, seed: int, workers: int, site: Site) -> Engine:
         """The NF's state then belongs to the engine."""

@@ -113,8 +113,8 @@ class Tier:
     warnings: Sequence[str] = ()
     #: How many packets it has forwarded or dropped without the host.
     completed = 0
-    #: How it is attached to its interfaces.
-    mode = ""
+    #: How it is attached to its interfaces, and why so.
+    mode = mode_reason = ""
     #: Whether the next version finds its counts for itself, as a `Leftover`.
     is_pinned = False
     #: Whether `plan` would help it.

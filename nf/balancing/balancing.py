@@ -1,26 +1,21 @@
 """What `lb` and `natlb` share: choosing a backend for each connection, and keeping to it."""
 
-from collections.abc import Iterable
-from ipaddress import ip_address, ip_network
-from typing import Any, Literal
+from collections import Counter
+from ipaddress import ip_address
+from typing import Any
 
 from lateen import (
-    Address,
     Controller,
-    Counter,
     FiveTuple,
-    Flow,
     Flow4,
+    FragmentIds,
     Fragments,
     LateenError,
-    Maglev,
     NetworkFunction,
+    NoRoomError,
     Packet,
-    PrefixSet,
-    Record,
-    Register,
+    Protocol,
     Report,
-    Table,
     TcpFlag,
     TcpPhase,
     TwoWayTable,
@@ -29,111 +24,66 @@ from lateen import (
     drop,
     forward,
     rarely,
-    u8,
     u16,
-    u32,
+    u24,
 )
-from nf.balancing.services import MAX_BACKENDS, PROTOCOLS, Backend, Service, Services
+from nf.balancing.directory import ACTIVE, DOWN, NUMBERS, REMOVED, Directory
+from nf.balancing.members import Endpoint, Member, Status
+from nf.balancing.services import PROTOCOLS, Services
+from nf.logs.log import Log, logger_for
 
-Status = Literal["active", "draining", "down"]
-#: Backends have numbers. Those that an update removed come last, until their connections end.
-NUMBERS = 2 * MAX_BACKENDS
-
-
-class Endpoint(Record):
-    address: Address
-    port: u16
-    protocol: u8
-
-
-class Numbered(Record):
-    number: u16
+_RESHAPED = (
+    "down tunnels service_numbers retired_* opened.* maglev.* pool.* vips.* ports.* source_set.* "
+    "*_hosts.*"
+)
 
 
 class Connection(TcpPhase):
     """Its keys are the client's flow, and the flow that the backend answers with."""
 
     #: Its backend's number.
-    backend: u16 = 0
+    backend: u24 = 0
     #: What else the NF chose for it.
     choice: u16 = 0
+    #: Tells its SYN, if that is sent again, from the next connection's.
+    opening: u16 = 0
 
 
-class Balancer:
+def opening_of(packet: Packet) -> int:
+    return u16(packet.tcp.seq ^ packet.tcp.seq >> 16)
+
+
+def client(flow: FiveTuple, connection: Connection) -> int:
+    return flow.src
+
+
+class Balancer(Directory):
     """Serves the services of one IP version. A subclass says how packets reach a backend."""
 
+    log: Log | None = None
+
     def __init__(self, config: Services, version: int) -> None:
-        self.config = config
-        self.flow_type: Any = Flow4 if version == 4 else Flow
-        self.address_type = u32 if version == 4 else Address
-        self.services = [service for service in config.services if service.vip.version == version]
-        self.vips = self.set_of(service.vip for service in self.services)
-        self.ports = PrefixSet(u16, [(service.port, 16) for service in self.services])
-        self.service_numbers = Table(Endpoint, Numbered, size=len(self.services))
-        self.members = [(s, backend) for s in self.services for backend in s.backends]
-        self.backends = [
-            Endpoint(address(backend.address), backend.port or service.port, service.protocol)
-            for service, backend in self.members
-        ]
-        self.backend_hosts = self.set_of(b.address for _, b in self.members)
-        self.status: list[Status] = [
-            "draining" if b.draining else "active" for _, b in self.members
-        ]
-        self.down = Register(bool, NUMBERS)
-        #: What identifies the backend with each number, across updates.
-        self.identities = [self.identity(*member) for member in self.members]
-        # A backend's number plus one, by the number that it had before an update.
-        self.renumbered = Register(u16, NUMBERS)
-        self.has_connections = Register(bool, NUMBERS)
-        self.opened = Counter(len(self.backends))
-        self.maglev = Maglev(self.flow_type, config.maglev_size, groups=len(self.services))
-        self.fragments = Fragments()
+        super().__init__(config, version)
+        self.fragments, self.ids = Fragments(), FragmentIds()
         self.connections = TwoWayTable(
             self.flow_type,
             Connection,
             size=config.connections,
             idle=config.udp_timeout,
+            holder=client,
+            limit=config.connections_per_host,
             on_expiry=self.release,
             on_import=self.adopt,
+            on_write=self.take_written,
         )
-        for number, service in enumerate(self.services):
-            vip = Endpoint(address(service.vip), service.port, service.protocol)
-            self.service_numbers.add(vip, Numbered(number))
-        self.share_out(self.services)
-
-    def set_of(self, hosts: Iterable[Any]) -> PrefixSet:
-        version = self.services[0].vip.version
-        networks = {ip_network(host) for host in hosts if host.version == version}
-        return PrefixSet(self.address_type, networks)
-
-    def share_out(self, services: list[Service]) -> None:
-        """Give these services' new connections to their active backends."""
-        first = 0
-        for group, service in enumerate(self.services):
-            active = {
-                number: (service.name_of(backend), backend.weight)
-                for number, backend in enumerate(service.backends, first)
-                if self.status[number] == "active"
-            }
-            first += len(service.backends)
-            if any(service is wanted for wanted in services):
-                self.maglev.fill(group, active)
-
-    def set_statuses(self, statuses: dict[int, Status]) -> None:
-        for number, status in statuses.items():
-            self.status[number] = status
-        # New connections first, or one that leaves a dead backend could be given to it again.
-        self.share_out([self.members[number][0] for number in statuses])
-        for number, status in statuses.items():
-            self.down[number] = status == "down"
 
     def process(self, packet: Packet) -> Verdict:
         flow: FiveTuple = packet.conversation(self.flow_type)
         if flow.protocol not in PROTOCOLS or not (flow.dst in self.vips or self.may_be_reply(flow)):
-            return forward()
+            return self.pass_by(packet, flow)
         whole = self.fragments.complete(packet, flow)
         if whole is None:
-            return drop("fragment cannot be followed")
+            return packet.hold("fragment cannot be followed")
         if self.is_request(whole):
             return self.request(packet, whole)
         return self.reply(packet, whole) if self.may_be_reply(whole) else forward()
@@ -151,30 +101,39 @@ class Balancer:
             connection = self.connections.peek(flow)
         else:
             connection = self.connections.lookup(flow)
-        if connection is None or self.is_over(packet, connection):
-            if connection is not None:
-                self.release(connection)
-                self.connections.remove(connection)
-            return self.first_request(packet, flow)
+        if connection is None or rarely(self.must_move(packet, connection)):
+            return self.first_request(packet, flow, connection)
         return self.send(packet, flow, connection)
 
-    def is_over(self, packet: Packet, connection: Connection) -> bool:
-        reopens = rarely(packet.tcp_flags & TcpFlag.SYN) and connection.closed
-        return reopens or self.down[connection.backend % NUMBERS]
+    def must_move(self, packet: Packet, connection: Connection) -> bool:
+        status, flags = self.statuses[connection.backend % self.numbers], packet.tcp_flags
+        if not rarely(status | flags & TcpFlag.SYN) or packet.is_icmp_error:
+            return False
+        if status == DOWN or packet.ip.protocol == Protocol.UDP:
+            return status in (DOWN, REMOVED)
+        if flags & TcpFlag.SYN == 0:
+            # Only SCTP's INIT has no tag.
+            return packet.sctp.complete and packet.sctp.verification_tag == 0
+        is_repeated = not connection.established and connection.opening == opening_of(packet)
+        return connection.closed or (status != ACTIVE and not is_repeated)
 
-    def first_request(self, packet: Packet, flow: FiveTuple) -> Verdict:
-        vip = Endpoint(self.widened(flow.dst), flow.dst_port, flow.protocol)
-        service = self.service_numbers.peek(vip)
+    def first_request(self, packet: Packet, flow: FiveTuple, former: Connection | None) -> Verdict:
+        """A `former` connection of the flow ends only if there is a backend for the next."""
+        service = self.service_of(flow)
         if service is None:
             return forward()
-        backend = self.maglev.pick(flow, service.number)
+        backend = self.maglev.pick(flow, service)
         if backend is None:
             return drop("no backend")
-        return self.open(packet, flow, backend % len(self.backends))
+        if former is not None:
+            self.connections.expire(former)
+        if not packet.is_icmp_error and self.connections.is_at_limit(flow):
+            return drop("host limit")
+        return self.open(packet, flow, backend % self.numbers)
 
-    def widened(self, host: int) -> int:
-        """As an `Address`."""
-        return address("0.0.0.0") | host if self.flow_type is Flow4 else host
+    def service_of(self, flow: FiveTuple) -> int | None:
+        vip = address("0.0.0.0") | flow.dst if self.flow_type is Flow4 else flow.dst
+        return self.service_numbers.peek(Endpoint(vip, flow.dst_port, flow.protocol))
 
     def reply(self, packet: Packet, flow: FiveTuple) -> Verdict:
         if packet.is_icmp_error:
@@ -182,60 +141,41 @@ class Balancer:
         else:
             connection = self.connections.lookup_reverse(flow)
         if connection is None:
-            return self.stray(flow)
-        self.follow_tcp(packet, connection, reverse=True)
-        packet.translate(self.connections.key(connection).reversed())
-        return forward()
-
-    def follow_tcp(self, packet: Packet, connection: Connection, *, reverse: bool) -> None:
-        connection.keep_alive(self.connections, packet, self.config, reverse=reverse)
+            return self.stray(packet, flow)
+        connection.keep_alive(self.connections, packet, self.config, reverse=True)
+        return self.translate(packet, flow, self.connections.key(connection).reversed())
 
     def send(self, packet: Packet, flow: FiveTuple, connection: Connection) -> Verdict:
         """Pass a client's packet to its backend."""
-        self.follow_tcp(packet, connection, reverse=False)
-        packet.translate(self.connections.reverse_key(connection).reversed())
+        connection.keep_alive(self.connections, packet, self.config, reverse=False)
+        return self.translate(packet, flow, self.connections.reverse_key(connection).reversed())
+
+    def translate(self, packet: Packet, flow: FiveTuple, wanted: FiveTuple) -> Verdict:
+        self.clamp_mss(packet)
+        packet.translate(wanted)
+        self.ids.assign(packet, flow)
         return forward()
 
-    # Keeping connections across an update.
-
-    def identity(self, service: Service, backend: Backend) -> dict[str, Any]:
-        return {"service": service.name, "backend": service.name_of(backend)}
-
-    def export_state(self) -> list[tuple[int, dict[str, Any]]]:
-        return [
-            (number, identity)
-            for number, identity in enumerate(self.identities)
-            if number < len(self.members) or self.has_connections[number]
-        ]
-
-    def import_state(self, identities: list[tuple[int, dict[str, Any]]]) -> None:
-        numbers = {str(identity): number for number, identity in enumerate(self.identities)}
-        for former, identity in identities:
-            number = numbers.get(str(identity), len(self.identities))
-            if number == len(self.identities):
-                if number == NUMBERS or not self.retire(number, identity):
-                    continue
-                self.identities.append(identity)
-            self.renumbered[former] = number + 1
-        if any(self.renumbered[number] != number + 1 for number in range(len(self.members))):
-            # Its counts would be credited to other backends.
-            self.opened.start_afresh()
-
-    def retire(self, number: int, identity: dict[str, Any]) -> bool:
-        """Prepare to drain a backend that is no longer listed. Return whether that can be done."""
-        return True
+    def clamp_mss(self, packet: Packet) -> None:
+        if self.config.mss:
+            packet.clamp_mss(self.config.mss)
 
     def adopt(self, connection: Connection) -> None:
         number = self.renumbered[connection.backend % NUMBERS]
         connection.backend = number - 1
-        if number and self.reclaim(connection):
-            self.has_connections[connection.backend % NUMBERS] = True
-        else:
+        if not (number and self.reclaim(connection)):
             self.connections.remove(connection)
 
-    def reclaim(self, connection: Connection) -> bool:
-        """Take again what a connection held before an update. Return whether it can go on."""
-        return True
+    def count_connections(self) -> tuple[Counter[int], Counter[int]]:
+        """By their backends' numbers: all that the table has, and those that are not closed."""
+        import numpy as np
+
+        values = self.connections.array()
+        is_closed = np.array([TcpPhase(phase).closed for phase in range(256)])[values["phase"]]
+        every, still_open = map(np.bincount, (values["backend"], values["backend"][~is_closed]))
+        return Counter(dict(enumerate(every.tolist()))), Counter(
+            dict(enumerate(still_open.tolist()))
+        )
 
     # What subclasses decide.
 
@@ -247,9 +187,23 @@ class Balancer:
         """Handle a client's packet that has no connection."""
         raise NotImplementedError
 
-    def stray(self, flow: FiveTuple) -> Verdict:
+    def stray(self, packet: Packet, flow: FiveTuple) -> Verdict:
         """Judge what may be a reply, but has no connection."""
+        return self.pass_by(packet, flow)
+
+    def pass_by(self, packet: Packet, flow: FiveTuple) -> Verdict:
+        """Handle what is neither a request nor a reply."""
         return forward()
+
+    def answers_directly(self, packet: Packet) -> bool:
+        return False
+
+    def reclaim(self, connection: Connection) -> bool:
+        """Take what a connection holds that was kept. Return whether it can go on."""
+        return True
+
+    def take_written(self, connection: Connection) -> None:
+        """Take what a connection holds that the API wrote."""
 
     def release(self, connection: Connection) -> None:
         """Give back what a connection held."""
@@ -259,11 +213,17 @@ class LoadBalancer(NetworkFunction):
     """An NF with a `Balancer` for each IP version that its services use."""
 
     balancer: type[Balancer]
+    reshaped_state = ("constants *", *(f"ipv?.{name}" for name in _RESHAPED.split()))
 
     def __init__(self, config: Services) -> None:
         self.config = config
         versions = config.versions
         self.ipv4, self.ipv6 = (self.balancer(config, v) if v in versions else None for v in (4, 6))
+        self.reconfigure(config)
+
+    @property
+    def balancers(self) -> list[Balancer]:
+        return [*filter(None, (self.ipv4, self.ipv6))]
 
     def process(self, packet: Packet) -> Verdict:
         if self.ipv4 is not None and packet.ipv4.valid:
@@ -277,10 +237,22 @@ class LoadBalancer(NetworkFunction):
             return self.ipv4.is_returning(packet)
         return self.ipv6 is not None and packet.ipv6.valid and self.ipv6.is_returning(packet)
 
+    def answers_directly(self, packet: Packet) -> bool:
+        if self.ipv4 is not None and packet.ipv4.valid:
+            return self.ipv4.answers_directly(packet)
+        return self.ipv6 is not None and packet.ipv6.valid and self.ipv6.answers_directly(packet)
+
     def make_controller(self) -> Controller[Any]:
         from nf.balancing.controller import BackendController
 
-        return BackendController(self)
+        logs = [balancer.log for balancer in self.balancers if balancer.log]
+        return BackendController(self, logger_for(self, getattr(self.config, "log", ""), logs))
+
+    def reconfigure(self, config: Services) -> None:
+        for version in config.versions - {balancer.version for balancer in self.balancers}:
+            raise NoRoomError(f"it has no code for IPv{version}")
+        for balancer in self.balancers:
+            balancer.configure(config)
 
     def export_state(self) -> Any:
         return [balancer and balancer.export_state() for balancer in (self.ipv4, self.ipv6)]
@@ -298,21 +270,24 @@ class LoadBalancer(NetworkFunction):
         host = ip_address(backend)
         if status not in ("active", "draining", "down"):
             raise LateenError(f"a backend is active, draining or down, not {status!r}")
-        if all(b.address != host for service in self.config.services for b in service.backends):
+        if all(host not in service.hosts for service in self.config.services):
             raise LateenError(f"no service has the backend {backend}")
-        for balancer in filter(None, (self.ipv4, self.ipv6)):
-            members = enumerate(balancer.members)
-            balancer.set_statuses({n: status for n, (_, b) in members if b.address == host})
+        for balancer in self.balancers:
+            members: list[Member] = [m for each in balancer.listed for m in each.members]
+            balancer.set_statuses({m: status for m in members if m.endpoint[0] == str(host)})
 
     def report(self) -> Report:
-        rows: list[dict[str, Any]] = [
-            {
-                "service": service.name,
-                "backend": service.name_of(backend),
-                "status": balancer.status[number],
-                "connections": balancer.opened[number].packets,
-            }
-            for balancer in filter(None, (self.ipv4, self.ipv6))
-            for number, (service, backend) in enumerate(balancer.members)
-        ]
+        rows: list[dict[str, Any]] = []
+        for balancer in self.balancers:
+            _, still_open = balancer.count_connections()
+            draining = [member for member in balancer.members.removed if still_open[member.number]]
+            rows += (
+                {
+                    **{key: member.identity[key] for key in ("service", "backend")},
+                    "status": member.status,
+                    "connections": balancer.opened[member.number].packets,
+                    "open": still_open[member.number],
+                }
+                for member in (*(m for each in balancer.listed for m in each.members), *draining)
+            )
         return {"backends": rows}

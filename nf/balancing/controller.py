@@ -1,86 +1,121 @@
-"""A load balancer's controller: it takes backends out as their health checks fail."""
+"""A load balancer's controller: it follows health checks, and backends that are draining."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, get_args
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
-from lateen import Controller, Metric
-from nf.balancing.balancing import Balancer, LoadBalancer, Status
-from nf.balancing.services import Backend, Service
+from lateen import SECOND, Controller, Metric
+from nf.balancing.balancing import Balancer, LoadBalancer
+from nf.balancing.members import Member, Status
+
+if TYPE_CHECKING:
+    from nf.balancing.health import HealthChecker
 
 #: What the checks have concluded, by service and backend.
 Results = dict[tuple[str, str], Status]
-
-
-@dataclass
-class Member:
-    balancer: Balancer
-    number: int
-    service: Service
-    backend: Backend
-    health: Status = "active"
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.service.name, self.service.name_of(self.backend)
-
-    @property
-    def status(self) -> Status:
-        return "draining" if self.backend.draining and self.health == "active" else self.health
-
-    @property
-    def applied(self) -> Status:
-        """The status that packets follow."""
-        return self.balancer.status[self.number]
+#: Connections are counted every second, or at this rate if that is slower.
+_COUNTED_EACH_SECOND = 1 << 19
 
 
 class BackendController(Controller[LoadBalancer]):
     interval = None
 
+    def __init__(self, nf: LoadBalancer, logger: Controller[Any] | None) -> None:
+        super().__init__(nf)
+        self._logger = logger or Controller(nf)
+
     def start(self, state: Results | None) -> None:
-        self._members = [
-            Member(balancer, number, service, backend)
-            for balancer in filter(None, (self.nf.ipv4, self.nf.ipv6))
-            for number, (service, backend) in enumerate(balancer.members)
-        ]
-        # A replay sends no packet of its own.
-        self._checked = [
-            m for m in self._members if m.service.health_check and self.runtime.is_deployed
-        ]
-        for member in self._checked:
+        self._logger.runtime = self.runtime
+        self._logger.start(None)
+        self._checker: HealthChecker | None = None
+        self._drained: set[Member] = set()
+        self._checked: set[Member] = set()
+        self._next_count = 0
+        for _, member in self._listed():
             member.health = (state or {}).get(member.key, "active")
-        self.tick(0)
-        if self._checked:
+        self.reconfigure()
+
+    def reconfigure(self) -> None:
+        # A replay sends no packet of its own.
+        checked = [
+            member
+            for balancer in self.nf.balancers
+            for each in balancer.listed
+            if each.service.health_check and self.runtime.is_deployed
+            for member in each.members
+        ]
+        if checked and self._checker is None:
             from nf.balancing.health import HealthChecker
 
-            self._checker = HealthChecker(self._checked, self.runtime)
+            self._checker = HealthChecker(self.runtime)
+        if self._checker:
+            self._checker.follow(checked)
+        unchecked, self._checked = self._checked.difference(checked), set(checked)
+        for member in unchecked:
+            member.health = "active"
+        self._follow_health(self._checked | unchecked)
 
     def tick(self, now: int) -> None:
-        """Sharing a service out takes milliseconds, so changes that come together share that."""
-        changes: dict[Balancer, dict[int, Status]] = defaultdict(dict)
-        for member in self._checked:
-            if (status := member.status) != member.applied:
-                changes[member.balancer][member.number] = status
-        for balancer, statuses in changes.items():
-            balancer.set_statuses(statuses)
+        if self.runtime.is_deployed and now >= self._next_count:
+            size = sum(len(balancer.connections) for balancer in self.nf.balancers)
+            self._next_count = now + size * SECOND // _COUNTED_EACH_SECOND
+            for balancer in self.nf.balancers:
+                self._follow_draining(balancer)
+        self._follow_health(self._checked)
 
     def stop(self) -> Results:
-        if self._checked:
+        self._logger.stop()
+        if self._checker:
             self._checker.stop()
         return {member.key: member.health for member in self._checked}
 
     def status(self) -> dict[str, Any]:
         rows = [
-            {"service": m.key[0], "address": m.key[1], "status": m.applied} for m in self._members
+            {"service": m.identity["service"], "address": m.identity["backend"], "status": m.status}
+            for _, m in self._listed()
         ]
-        return {"backends": rows}
+        return {"backends": rows} | self._logger.status()
 
     def metrics(self) -> Iterator[Metric]:
-        counts = Counter((member.service.name, member.applied) for member in self._members)
-        for service in self.nf.config.services:
-            for status in get_args(Status):
-                labels = {"service": service.name, "status": status}
-                yield Metric(
-                    "backends", "A service's backends.", counts[service.name, status], labels
-                )
+        yield from self._logger.metrics()
+        for each in (each for balancer in self.nf.balancers for each in balancer.listed):
+            statuses = [member.status for member in each.members]
+            for status in ("active", "draining", "down"):
+                labels = {"service": each.service.name, "status": status}
+                yield Metric("backends", "A service's backends.", statuses.count(status), labels)
+
+    def _listed(self) -> list[tuple[Balancer, Member]]:
+        return [(b, m) for b in self.nf.balancers for each in b.listed for m in each.members]
+
+    def _follow_health(self, checked: set[Member]) -> None:
+        """Sharing a service out takes milliseconds, so changes that come together share that."""
+        is_waiting = False
+        for balancer in self.nf.balancers:
+            members = balancer.members.by_identity.values()
+            unusual = [m for m in members if m.status != "active" or m.health != "active"]
+            listed = [m for m in unusual if m in checked and m.status != "removed"]
+            balancer.set_statuses({m: m.due for m in listed if m.due != m.status})
+            is_waiting |= bool(self._awaited(unusual))
+        self._drained = {member for member in self._drained if member.status != "active"}
+        self.interval = 1 if is_waiting and self.runtime.is_deployed else None
+
+    def _awaited(self, members: Iterable[Member]) -> list[Member]:
+        return [
+            member
+            for member in members
+            if member.status == "removed"
+            or (member.status == "draining" and member not in self._drained)
+        ]
+
+    def _follow_draining(self, balancer: Balancer) -> None:
+        if not (awaited := self._awaited(balancer.members.by_identity.values())):
+            return
+        self.runtime.sync()
+        every, still_open = balancer.count_connections()
+        for member in awaited:
+            if not still_open[member.number] and member not in self._drained:
+                self._drained.add(member)
+                service, name = member.key
+                self.runtime.emit("backend", f"{name} of {service} has drained")
+        if gone := [m for m in awaited if m.status == "removed" and not every[m.number]]:
+            balancer.forget(gone)
+            self._drained.difference_update(gone)

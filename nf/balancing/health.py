@@ -12,8 +12,7 @@ import threading
 from collections.abc import Sequence
 
 from lateen import Runtime
-from nf.balancing.balancing import Status
-from nf.balancing.controller import Member
+from nf.balancing.members import Member, Status
 from nf.balancing.services import HealthCheck
 
 _MOST_AT_ONCE = 256
@@ -24,40 +23,45 @@ _OWN_FAULTS = (errno.ENETUNREACH, errno.EADDRNOTAVAIL, errno.EMFILE, errno.ENFIL
 class HealthChecker:
     """Its thread sets each member's `health`, and wakes the controller."""
 
-    def __init__(self, members: Sequence[Member], runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._room = runtime, asyncio.Semaphore(_MOST_AT_ONCE)
         self._loop, self._stopping = asyncio.new_event_loop(), asyncio.Event()
-        threading.Thread(target=self._run, args=(members,), daemon=True).start()
+        self._checks: dict[Member, asyncio.Task[None]] = {}
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def follow(self, members: Sequence[Member]) -> None:
+        """Check these from now on. Those that it has already go on undisturbed."""
+
+        def change() -> None:
+            for member in self._checks.keys() - set(members):
+                self._checks.pop(member).cancel()
+            for member in set(members) - self._checks.keys():
+                self._checks[member] = asyncio.create_task(self._follow(member))
+
+        self._loop.call_soon_threadsafe(change)
 
     def stop(self) -> None:
         self._loop.call_soon_threadsafe(self._stopping.set)
 
-    def _run(self, members: Sequence[Member]) -> None:
-        async def check_all() -> None:
-            checks = [asyncio.create_task(self._follow(member)) for member in members]
-            await self._stopping.wait()
-            del checks
-
+    def _run(self) -> None:
         # As it ends, it cancels the checks.
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(check_all())
+            runner.run(self._stopping.wait())
 
     async def _follow(self, member: Member) -> None:
-        check, (service, name) = member.service.health_check, member.key
-        assert check is not None
-        port = check.port or member.backend.port or member.service.port
+        (service, name), (host, port, _) = member.key, member.endpoint
         last: Status | None = member.health
         in_a_row = 0
-        while True:
+        while member.listing and (check := member.listing[0].health_check):
             async with self._room:
-                result, reason = await _probe(str(member.backend.address), port, check)
+                result, reason = await _probe(host, check.port or port, check)
             in_a_row, last = in_a_row + 1 if result == last else 1, result
             if result is None and in_a_row == 1:
                 self._runtime.emit("backend", f"{name} of {service} cannot be checked: {reason}")
             if result and result != member.health and in_a_row >= check.threshold:
                 member.health = result
                 self._runtime.wake()
-                self._runtime.emit("backend", f"{name} of {service} is {member.status}: {reason}")
+                self._runtime.emit("backend", f"{name} of {service} is {member.due}: {reason}")
             await asyncio.sleep(check.interval)
 
 

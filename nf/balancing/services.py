@@ -1,6 +1,7 @@
 """The settings that `lb` and `natlb` share: services, and the backends that serve them."""
 
 import re
+from functools import cached_property, lru_cache
 from ipaddress import IPv4Address, IPv6Address
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from lateen import (
     Duration,
     IpAddress,
+    Live,
     Maglev,
     Port,
     Protocol,
@@ -19,7 +21,7 @@ from lateen import (
 
 PROTOCOLS = (Protocol.TCP, Protocol.UDP, Protocol.SCTP)
 MAX_SERVICES = 1024
-MAX_BACKENDS = 8192
+MAX_BACKENDS = 1 << 16
 MAX_SLOTS = 1 << 25
 EXAMPLE = [{"vip": "203.0.113.80", "port": 80, "backends": ["10.1.0.1", "10.1.0.2"]}]
 
@@ -96,27 +98,41 @@ class Service(Settings):
                 raise ValueError(f"`vip` and `backends` take unicast addresses, not {host}")
         return self
 
-    @property
+    @cached_property
     def name(self) -> str:
         return f"{Protocol(self.protocol).name.lower()} {_endpoint(self.vip, self.port)}"
 
     def name_of(self, backend: Backend) -> str:
         return _endpoint(backend.address, backend.port or self.port)
 
+    @cached_property
+    def hosts(self) -> frozenset[IPv4Address | IPv6Address]:
+        return frozenset(backend.address for backend in self.backends)
+
+    @cached_property
+    def backend_ports(self) -> frozenset[int]:
+        return frozenset(backend.port or self.port for backend in self.backends)
+
+    @cached_property
+    def _foreign(self) -> list[IPv4Address | IPv6Address]:
+        return [b.address for b in self.backends if b.address.version != self.vip.version]
+
     def check_translatable(self) -> None:
-        for backend in self.backends:
-            if backend.address.version != self.vip.version:
-                raise ValueError(
-                    f"{self.name} is IPv{self.vip.version}, and so must its `backends` be, "
-                    f"unlike {backend.address}"
-                )
+        for host in self._foreign:
+            raise ValueError(
+                f"{self.name} is IPv{self.vip.version}, and so must its `backends` be, "
+                f"unlike {host}"
+            )
 
 
 class Services(Timeouts):
-    services: list[Service] = Field(min_length=1, max_length=MAX_SERVICES, examples=[EXAMPLE])
+    services: Live[list[Service]] = Field(min_length=1, max_length=MAX_SERVICES, examples=[EXAMPLE])
     #: For each IP version.
     connections: int = Field(default=1 << 20, ge=1, le=1 << 25)
     maglev_size: int = Field(default=16381, ge=2, le=1 << 20)
+    connections_per_host: int | None = Field(default=None, ge=1)
+    #: TCP's segment size is lowered to this.
+    mss: int | None = Field(default=None, ge=536, le=65535)
 
     @model_validator(mode="after")
     def _check_overlaps(self) -> Self:
@@ -147,5 +163,6 @@ class Services(Timeouts):
         return {service.vip.version for service in self.services}
 
 
+@lru_cache(maxsize=2 * MAX_BACKENDS)
 def _endpoint(host: IPv4Address | IPv6Address, port: int) -> str:
     return f"[{host}]:{port}" if host.version == 6 else f"{host}:{port}"

@@ -1,15 +1,25 @@
-"""A capture's flows, as CSV or JSON lines."""
+"""A capture's flows, as CSV, JSON lines or IPFIX."""
 
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import orjson
 
-from lateen import Controller
+from lateen import Controller, Counter, Flow, Verdict, rarely
 from nf.flowmeter.columns import COLUMNS, Features
 from nf.flowmeter.flowmeter import FlowMeter
+from nf.flowmeter.ipfix import IpfixExporter
+from nf.flowmeter.mirrors import (
+    Mirrored,
+    NetworkFlow,
+    find_inner,
+    hides_conversations,
+    may_hide_ip,
+    vlans_of,
+)
 from nf.flowmeter.records import RecordReader, Records, addresses, number_of, show, take
+from nf.logs.sinks import OpenFile
 
 IDENTITY = ("Flow ID", "Src IP", "Src Port", "Dst IP", "Dst Port", "Protocol", "Timestamp")
 NAMES = (*IDENTITY, *COLUMNS, "Label")
@@ -23,11 +33,41 @@ _ROWS_AT_ONCE = 2048
 class ExportingMeter(FlowMeter):
     """A meter that loses no record, and whose controller writes each to `file`."""
 
-    def __init__(self, config: FlowMeter.Config, file: BinaryIO, *, as_json: bool) -> None:
-        super().__init__(config.model_copy(update={"records": config.flows + PACKETS_AT_ONCE}))
-        self.file, self.as_json = file, as_json
+    key_type = NetworkFlow
 
-    def make_controller(self) -> "FlowExporter":
+    class Config(FlowMeter.Config):
+        #: Whether each VLAN has its own flows, and a tunnel's frames are measured in its place.
+        vlans: bool = True
+        tunnels: bool = True
+
+    def __init__(self, config: Config, file: BinaryIO, form: str) -> None:
+        records = 1 if form == "ipfix" else config.flows + PACKETS_AT_ONCE
+        super().__init__(config.model_copy(update={"records": records}), exports=form == "ipfix")
+        self.file, self.as_json = file, form != "csv"
+        self.by_vlan, self.opens_tunnels = config.vlans, config.tunnels
+        #: Packets of tunnels that were not opened, and frames whose ethertype is unknown.
+        self.tunnelled, self.unknown = Counter(), Counter()
+
+    def process(self, packet: Mirrored) -> Verdict:  # type: ignore[override]
+        packet.network = vlans_of(packet) if self.by_vlan else 0
+        if self.opens_tunnels and rarely(hides_conversations(packet)):
+            if find_inner(packet, by_vlan=self.by_vlan):
+                packet.decapsulate()
+            if hides_conversations(packet):
+                self.tunnelled.count(packet)
+        elif not packet.ip.valid and may_hide_ip(packet):
+            self.unknown.count(packet)
+        return super().process(packet)
+
+    def key_of(self, packet: Any, flow: Flow) -> Flow:
+        key = flow.ordered()[0]
+        return NetworkFlow(
+            key.src, key.dst, key.src_port, key.dst_port, key.protocol, packet.network
+        )
+
+    def make_controller(self) -> Controller[Any]:
+        if self.export:
+            return IpfixExporter(self, "", [self.export], OpenFile(self.file))
         return FlowExporter(self)
 
 

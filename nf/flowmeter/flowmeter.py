@@ -1,140 +1,139 @@
-"""A meter of two-way flows, with all that CICFlowMeter's features need."""
+"""The flow meter as an NF, which can export its flows as IPFIX."""
 
-from pydantic import Field
+from typing import Any
+
+from pydantic import field_validator
 
 from lateen import (
-    SECOND,
     Address,
-    Counter,
+    Controller,
     Duration,
     Flow,
-    Fragments,
-    Hash,
-    NetworkFunction,
     Packet,
-    Register,
-    Report,
-    Settings,
-    Table,
-    Verdict,
-    forward,
+    Protocol,
+    Record,
+    Time,
     rarely,
+    u8,
+    u16,
     u32,
     u64,
 )
-from nf.flowmeter.conversation import Conversation, opens
+from nf.flowmeter.conversation import Conversation, Side, sizes_of
+from nf.flowmeter.metering import Metering
+from nf.logs.destination import Destination, collector_of
+from nf.logs.log import Log
 
-#: Seconds for which a closed connection's last packets still count as its own.
-LINGER = 10
-_DESTINATION_GROUPS = 1024
-_MOST_PACKETS = (1 << 32) - 1
+_WITH_PORTS = (Protocol.TCP, Protocol.UDP, Protocol.SCTP)
+_ELEMENTS = {
+    "src": "sourceIPv4Address",
+    "dst": "destinationIPv4Address",
+    "src_port": "sourceTransportPort",
+    "dst_port": "destinationTransportPort",
+    "protocol": "protocolIdentifier",
+    "flags": "tcpControlBits",
+    "packets": "packetDeltaCount",
+    "bytes": "octetDeltaCount",
+    "start": "flowStartMilliseconds",
+    "end": "flowEndMilliseconds",
+}
 
 
-class FlowMeter(NetworkFunction):
+class Extras(Record):
+    """What IPFIX needs of one direction, and CICFlowMeter does not."""
+
+    flags: u8
+    #: The bytes of IP options and extension headers.
+    options: u64
+
+
+class ExportedConversation(Conversation):
+    forward_extras: Extras
+    backward_extras: Extras
+
+
+class OneWayFlow(Record):
+    src: Address
+    dst: Address
+    src_port: u16
+    dst_port: u16
+    protocol: u8
+    flags: u8
+    packets: u32
+    #: Of whole IP datagrams.
+    bytes: u64
+    start: Time
+    end: Time
+
+
+class FlowMeter(Metering):
     """Measure two-way flows: lengths, gaps, flags, bulks, and active and idle periods."""
 
-    class Config(Settings):
-        flows: int = Field(default=1 << 18, ge=4, le=1 << 24)
-        #: A flow's record ends after this long, and another begins.
-        timeout: Duration = Field(default=120, ge=1, le=3600)
-        #: A longer gap is an idle period.
-        activity_timeout: Duration = Field(default=5, gt=0, le=3600)
-        #: How many of the latest finished records are kept.
-        records: int = Field(default=1 << 14, ge=1, le=1 << 25)
+    class Config(Metering.Config):
+        #: A flow ends after so long a silence. By default, `timeout`.
+        idle_timeout: Duration | None = None
+        #: An IPFIX collector.
+        export: Destination = ""
 
-    def __init__(self, config: Config) -> None:
-        self.size = config.flows
-        self.timeout = round(config.timeout * SECOND)
-        self.longest_active_gap = round(config.activity_timeout * 1e6)
-        self.flows = Table(
-            Flow,
-            Conversation,
-            # The last is for a packet that has no room, and only while it passes.
-            size=config.flows + 1,
-            idle=config.timeout,
-            on_expiry=self.finish,
-            on_import=self.occupy,
-        )
-        self.fragments = Fragments(min(config.flows, 1 << 16))
-        #: A ring. Record number n, counting from 0, is at n modulo its size.
-        self.finished = Register(Conversation, config.records)
-        self.finished_count, self.begun_count = Register(u64), Register(u64)
-        #: The entries of each group of destinations.
-        self.tenants, self.group_of = Register(u32, _DESTINATION_GROUPS), Hash(Address)
-        #: Packets that found no room, and became a record each.
-        self.unfollowed = Counter()
+        @field_validator("export")
+        @classmethod
+        def _check_export(cls, given: str) -> str:
+            if given and getattr(collector_of(given), "format", "") != "ipfix":
+                raise ValueError("expected ipfix://HOST:PORT, or ipfix+tcp://HOST:PORT")
+            return given
 
-    def process(self, packet: Packet) -> Verdict:
-        if packet.ip.valid:
-            flow = self.flow_of(packet)
-            self.measure(packet, flow, self.flows.lookup(flow.ordered()[0]))
-        return forward()
+    def __init__(self, config: Config, *, exports: bool = False) -> None:
+        self.destination = config.export
+        exports = exports or bool(config.export)
+        kind = ExportedConversation if exports else Conversation
+        super().__init__(config, kind, config.idle_timeout)
+        self.export = Log(OneWayFlow, _ELEMENTS, 2 * config.flows) if exports else None
 
-    def flow_of(self, packet: Packet) -> Flow:
-        whole = self.fragments.complete(packet, packet.flow)
-        return packet.flow if whole is None else whole
+    def make_controller(self) -> Controller[Any] | None:
+        if self.export is None:
+            return None
+        from nf.flowmeter.ipfix import IpfixExporter
 
-    def measure(self, packet: Packet, flow: Flow, entry: Conversation | None) -> None:
-        if entry is None or rarely(self.is_over(entry, packet)):
-            entry = self.begin(packet, flow, entry)
-            if entry is None:
-                return
-        was_closed = entry.is_closed
-        entry.add(packet, entry.is_backward(flow), self.longest_active_gap)
-        if rarely(entry.is_alone):
-            self.unfollowed.count(packet)
-            self.finish(entry)
-            self.flows.remove(entry)
-        elif rarely(entry.is_closed and not was_closed):
-            self.flows.set_idle(entry, LINGER)
+        return IpfixExporter(self, self.destination, [self.export])
 
-    def is_over(self, entry: Conversation, packet: Packet) -> bool:
-        is_full = entry.forward.packets + entry.backward.packets >= _MOST_PACKETS
-        is_reopened = entry.is_closed and opens(packet)
-        return is_full or is_reopened or packet.time > entry.start + self.timeout
+    def add(self, entry: Any, packet: Packet, is_backward: bool) -> None:
+        super().add(entry, packet, is_backward)
+        if self.export is None:
+            return
+        header, payload = sizes_of(packet)
+        options = packet.ip.length - header - payload - (20 if packet.ipv4.valid else 40)
+        extras = entry.backward_extras if is_backward else entry.forward_extras
+        if rarely(options != 0 or packet.tcp_flags & ~extras.flags != 0):
+            extras = Extras(extras.flags | packet.tcp_flags, u64(extras.options + options))
+            if is_backward:
+                entry.backward_extras = extras
+            else:
+                entry.forward_extras = extras
 
-    def begin(self, packet: Packet, flow: Flow, last: Conversation | None) -> Conversation | None:
-        """A new record, in place of the flow's `last`."""
-        self.begun_count[0] += 1
-        first, is_continued, progress = flow, False, 0
-        if last is not None:
-            if not last.is_closed and not opens(packet):
-                first, is_continued, progress = last.flow, True, last.progress
-            self.finish(last)
-            self.flows.remove(last)
-        # A flood on one destination leaves a quarter of the table to the others.
-        is_crowded = self.tenants[self.group(first)] >= self.size * 3 // 4
-        is_alone = is_crowded or len(self.flows) >= self.size
-        entry = self.flows.insert(flow.ordered()[0])
-        if entry is not None:
-            entry.flow, entry.serial, entry.start = first, self.begun_count[0], packet.time
-            entry.is_continued, entry.progress = is_continued, progress
-            entry.first_flags, entry.first_length = packet.tcp_flags, min(packet.ip.length, 0xFFFF)
-            entry.is_to_group, entry.is_alone = is_to_group(packet), is_alone
-            self.occupy(entry)
-        return entry
-
-    def occupy(self, entry: Conversation) -> None:
-        self.tenants[self.group(entry.flow)] += 1
-
-    def finish(self, entry: Conversation) -> None:
-        self.tenants[self.group(entry.flow)] -= 1
-        self.finished[self.finished_count[0] % self.finished.size] = entry
-        self.finished_count[0] += 1
-
-    def group(self, flow: Flow) -> int:
-        return self.group_of(flow.dst) % _DESTINATION_GROUPS
-
-    def report(self) -> Report:
-        counts: dict[str, int | float | str] = {
-            "under way": len(self.flows),
-            "finished": self.finished_count[0],
-            "packets without room": self.unfollowed[0].packets,
-        }
-        return {"flows": [counts]}
+    def keep(self, entry: Any) -> None:
+        if self.export is None:
+            super().keep(entry)
+            return
+        for flow, side, extras in (
+            (entry.flow, entry.forward, entry.forward_extras),
+            (entry.flow.reversed(), entry.backward, entry.backward_extras),
+        ):
+            if side.packets:
+                self.export.records.emit(one_way(flow, side, extras, entry.start))
 
 
-def is_to_group(packet: Packet) -> bool:
-    if packet.ethernet.dst >> 40 & 1:
-        return True
-    return packet.ipv4.dst >> 28 >= 0xE or packet.ipv6.dst >> 120 == 0xFF
+def one_way(flow: Flow, side: Side, extras: Extras, start: int) -> OneWayFlow:
+    has_ports, is_ipv4 = flow.protocol in _WITH_PORTS, flow.src >> 32 == 0xFFFF
+    headers = side.packets * (20 if is_ipv4 else 40) + extras.options + side.header_bytes
+    return OneWayFlow(
+        flow.src,
+        flow.dst,
+        flow.src_port * has_ports,
+        flow.dst_port * has_ports,
+        flow.protocol,
+        extras.flags,
+        side.packets,
+        headers + side.payloads.total,
+        start + 1000 * u32(side.latest - side.gaps.total),
+        start + 1000 * side.latest,
+    )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lateen import dtype_of
 from nf.flowmeter.conversation import Conversation
-from nf.flowmeter.flowmeter import FlowMeter
+from nf.flowmeter.metering import Metering
 
 Records = NDArray[Any]
 Mask = NDArray[np.bool_]
@@ -33,7 +33,7 @@ _OPAQUE = np.dtype(f"V{RECORD.itemsize}")
 class RecordReader:
     """It takes no lock, so in a deployment a record may be a packet behind in some fields."""
 
-    def __init__(self, meter: FlowMeter) -> None:
+    def __init__(self, meter: Metering) -> None:
         self._meter = meter
         self._read = meter.finished_count[0]
 

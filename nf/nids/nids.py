@@ -33,7 +33,7 @@ from lateen import (
     u64,
 )
 from nf.flowmeter.conversation import UNANSWERED, Conversation, opens
-from nf.flowmeter.flowmeter import FlowMeter
+from nf.flowmeter.metering import Metering
 
 #: Destinations are hashed to pages of rules.
 PAGES, RULES_ON_A_PAGE = 64, 32
@@ -73,10 +73,10 @@ class Allowance(Record):
     spent_until: Time
 
 
-class Nids(FlowMeter):
+class Nids(Metering):
     """Detect DDoS attacks, and drop them without dropping the victim's users."""
 
-    class Config(FlowMeter.Config):
+    class Config(Metering.Config):
         flows: int = Field(default=1 << 16, ge=4, le=1 << 22)
         #: A file from `lateen nids train`.
         model: InputFile | None = None

@@ -13,7 +13,7 @@ from controlplane.client import Table
 from dataplane import Protocol, ip
 from testbed.bench.loopback import Loopback
 from testbed.bench.rows import Row
-from testbed.bench.wire import FLOWS, Wire, rate_during
+from testbed.bench.veths import FLOWS, Wire, rate_during
 from testbed.lab.namespaces import Host, Lab
 from testbed.lab.scenarios import PUBLIC
 

@@ -8,7 +8,7 @@ from statistics import median
 
 from dataplane.bpf.programs import Kind
 from testbed.bench.rows import Row
-from testbed.bench.wire import Wire
+from testbed.bench.veths import Wire
 from testbed.lab.namespaces import Lab
 from testbed.lab.sink import Sink
 

@@ -31,7 +31,7 @@ class Feeder:
     def _source(self, count: int) -> str:
         asm = Assembly()
         frame, trace, short = XdpFrame(asm, lambda: 0), asm.symbol("trace"), asm.label()
-        frame.require(self._size, short)
+        frame.require_bytes(self._size, short)
         asm.add_to(trace, 0, 1)
         offset = asm.op("mul", asm.confined(asm.load(trace), count), self._size)
         source = asm.at(asm.at(trace, self._size), offset)

@@ -52,8 +52,10 @@ class Row:
 
 
 def _rounded(value: float | None) -> float | None:
-    """JSON has no infinity."""
-    return round(value, 4) if value is not None and math.isfinite(value) else None
+    """JSON has no infinity. A small number keeps four digits."""
+    if value is None or not math.isfinite(value):
+        return None
+    return round(value, 4) if abs(value) >= 1 else float(f"{value:.4g}")
 
 
 def error_rows(

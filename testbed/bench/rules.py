@@ -11,7 +11,8 @@ import numpy as np
 
 from dataplane import Protocol, targets
 from nf.firewall import Firewall
-from testbed.bench.ring import Ring, trace_of
+from testbed.bench.framing import trace_of
+from testbed.bench.ring import Ring
 from testbed.bench.rows import Row
 from testbed.frames import Column, Flows
 
@@ -37,26 +38,33 @@ def run(quick: bool) -> Iterator[Row]:
         yield Row(f"{many:,} rules, new flows {verb}", ours, peer, f"{FEW} rules", "M flows/s")
 
 
-class _Case:
-    """Half of the flows are drawn from the rules, and half at random, to meet the default."""
-
-    def __init__(self, count: int, action: str, flows: int) -> None:
-        random = np.random.default_rng(count)
+class RandomRules:
+    def __init__(self, count: int, action: str) -> None:
+        self.random = random = np.random.default_rng(count)
         sources, servers = (_prefixes(random, n, count) for n in (_SRC_LENGTHS, _DST_LENGTHS))
         widths = random.choice(_PORT_COUNTS, count)
         ports = random.integers((1 << 16) - widths + 1), widths
-        protocols = random.choice([Protocol.TCP, Protocol.UDP], count)
-        rules: list[dict[str, Any]] = [
+        self.spans = sources, servers, ports
+        self.protocols = random.choice([Protocol.TCP, Protocol.UDP], count)
+        self.rules: list[dict[str, Any]] = [
             {
                 "action": action,
                 "src": _network(sources, number),
                 "dst": _network(servers, number),
-                "protocol": int(protocols[number]),
+                "protocol": int(self.protocols[number]),
                 "dst_port": f"{ports[0][number]}-{ports[0][number] + widths[number] - 1}",
             }
             for number in range(count)
         ]
-        settings = {"rules": rules, "default": action, "connections": 2 * flows}
+
+
+class _Case:
+    """Half of the flows are drawn from the rules, and half at random, to meet the default."""
+
+    def __init__(self, count: int, action: str, flows: int) -> None:
+        made = RandomRules(count, action)
+        random, protocols = made.random, made.protocols
+        settings = {"rules": made.rules, "default": action, "connections": 2 * flows}
         self._nf = Firewall(Firewall.Config.model_validate(settings))
         self._engine = targets.start(self._nf)
         self._engine.claim_memory()
@@ -64,8 +72,7 @@ class _Case:
 
         chosen = random.integers(count, size=flows)
         src, dst, port = (
-            first[chosen] + random.integers(size[chosen])
-            for first, size in (sources, servers, ports)
+            first[chosen] + random.integers(size[chosen]) for first, size in made.spans
         )
         matching = Flows(src, dst, random.integers(1 << 16, size=flows), port, protocols[chosen])
         unmatched = replace(matching, dst=random.integers(1 << 32, size=flows))

@@ -11,8 +11,10 @@ from dataplane import TcpFlag, targets
 from dataplane.ports.batch import Batch
 from dataplane.targets.soft.workers import WorkersEngine
 from testbed import frames
+from testbed.bench import deployed_workers
 from testbed.bench.forwarding import ROUNDS, RUN_LENGTH, USUAL_LOAD, Contender, check_frames
-from testbed.bench.ring import FRAME_SIZE
+from testbed.bench.framing import FRAME_SIZE, trace_of
+from testbed.bench.ring import Ring
 from testbed.bench.rows import Row
 from testbed.bench.workloads import NatLbWorkload, NatWorkload, Workload
 from testbed.frames import Column, Flows
@@ -23,20 +25,25 @@ FLOWS = 1 << 16
 
 
 def run(quick: bool) -> Iterator[Row]:
+    yield from deployed_workers.run(quick)
     for workload in [NatLbWorkload(1024)] if quick else [NatWorkload(FLOWS), NatLbWorkload(FLOWS)]:
         log.info("Measuring %s on one worker and on two.", workload.name)
         one, queued, steered = _measure(workload, 1 if quick else 3 * ROUNDS)
-        yield Row(f"{workload.name}, 2 workers, a queue each", queued, one, "1 worker", "Mpps")
-        yield Row(
-            f"{workload.name}, 2 workers, steered in software", steered, one, "1 worker", "Mpps"
-        )
+        yield Row(f"{workload.name} from memory, a queue each", queued, one, "1 worker", "Mpps")
+        yield Row(f"{workload.name} in a replay", steered, one, "1 worker", "Mpps")
 
 
 def _measure(workload: Workload, rounds: int) -> Iterator[float]:
     capacity, flows = round(workload.count / USUAL_LOAD), workload.flows()
     single, pair = (targets.start(workload.make(capacity), workers=count) for count in (1, 2))
     assert isinstance(pair, WorkersEngine)
-    alone, together = (Contender(engine, workload, flows) for engine in (single, pair))
+    alone, together = (
+        Contender(Ring(engine, workload.framing.sizes), workload, flows)
+        for engine in (single, pair)
+    )
+    for each in (alone, together):
+        each.open()
+        each.prepare()
     whole = _Queue(alone.trace, alone.expected)
     shared = _Queue(together.trace, together.expected)
     choices = pair.steer(shared.batch)
@@ -51,7 +58,7 @@ def _measure(workload: Workload, rounds: int) -> Iterator[float]:
     if sum(half.batch.count for half in halves) != whole.batch.count:
         raise AssertionError("some packets were steered to neither worker")
     for queue in (whole, shared, *halves):
-        check_frames(frames.frame_array(queue.batch), queue.expected)
+        check_frames(frames.frame_array(queue.batch), trace_of(queue.expected))
     return map(statistics.median, zip(*rates, strict=True))
 
 

@@ -1,14 +1,15 @@
 """The two translating NFs as the benchmarks set them up, and what their output must satisfy."""
 
 from abc import ABC, abstractmethod
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address
 
 import numpy as np
 
 from dataplane import NetworkFunction
 from nf.nat import Nat
 from nf.natlb import NatLb
-from testbed.frames import Flows
+from testbed.bench.framing import IPV6_PREFIX, Framing, Ipv6
+from testbed.frames import Column, Flows
 from testbed.traffic import Traffic
 
 
@@ -19,8 +20,9 @@ class Workload(ABC):
     name: str
     servers = Traffic.model_fields["dst"].default
 
-    def __init__(self, count: int) -> None:
-        self.count = count
+    def __init__(self, count: int, framing: Framing | None = None) -> None:
+        self.count, self.framing = count, framing or Framing()
+        self.case = f"{count:,} flows, {self.framing.name}".removesuffix(", ")
 
     def flows(self) -> Flows:
         traffic = Traffic(packets=self.count, flows=self.count, dst=self.servers)
@@ -60,8 +62,8 @@ class NatWorkload(Workload):
             and np.array_equal(
                 sent.dst << 16 | sent.dst_port, requests.dst << 16 | requests.dst_port
             )
-            and len(np.unique(endpoints)) == len(requests)
-            and len(np.unique(pairs)) == len(np.unique(requests.src))
+            and len(_distinct(endpoints)) == len(requests)
+            and len(_distinct(pairs)) == len(_distinct(requests.src))
         ):
             raise AssertionError("the mappings are not public, distinct and paired")
 
@@ -73,16 +75,20 @@ class NatLbWorkload(Workload):
     backends, sources = IPv4Network("172.16.0.16/28"), IPv4Network("172.16.1.8/29")
 
     def make(self, capacity: int, **settings: object) -> NetworkFunction:
-        backends = [f"{host}:{self.backend_port}" for host in self.backends]
+        backends = [
+            {"address": self._host(host), "port": self.backend_port} for host in self.backends
+        ]
+        vip, sources = self._host(self.vip), [*map(self._host, self.sources)]
         services = [
-            {"vip": self.vip, "port": self.port, "protocol": protocol, "backends": backends}
+            {"vip": vip, "port": self.port, "protocol": protocol, "backends": backends}
             for protocol in ("tcp", "udp")
         ]
-        settings |= {"services": services, "source": list(self.sources), "connections": capacity}
+        settings |= {"services": services, "source": sources, "connections": capacity}
         return NatLb(NatLb.Config.model_validate(settings))
 
     def constants(self) -> dict[str, int]:
         return {
+            "IPV6": int(isinstance(self.framing, Ipv6)),
             "VIP": int(self.vip),
             "PORT": self.port,
             "BACKEND_FIRST": int(self.backends[0]),
@@ -98,8 +104,16 @@ class NatLbWorkload(Workload):
         )
         if not (
             np.isin(sent.src, [*map(int, self.sources)]).all()
-            and np.array_equal(np.unique(sent.dst), [*map(int, self.backends)])
+            and np.array_equal(_distinct(sent.dst), [*map(int, self.backends)])
             and (sent.dst_port == self.backend_port).all()
-            and len(np.unique(ends)) == len(requests)
+            and len(_distinct(ends)) == len(requests)
         ):
             raise AssertionError("the connections are not distinct, and spread over the backends")
+
+    def _host(self, host: IPv4Address) -> IPv4Address | IPv6Address:
+        return IPv6Address(IPV6_PREFIX + host.packed) if isinstance(self.framing, Ipv6) else host
+
+
+def _distinct(values: Column) -> Column:
+    """By sorting, which is far quicker on millions than the hashing that `np.unique` would do."""
+    return np.unique_counts(values).values

@@ -19,7 +19,7 @@ from nf.nat import Nat
 from testbed import frames
 from testbed.bench import efficiency
 from testbed.bench.feeder import Feeder
-from testbed.bench.ring import FRAME_SIZE, trace_of
+from testbed.bench.framing import FRAME_SIZE, trace_of
 from testbed.bench.rows import Row, needing_bpf
 from testbed.frames import Flows
 from testbed.lab import programs

@@ -17,9 +17,10 @@ from dataplane.ports.batch import Batch
 from testbed import frames
 from testbed.bench import xdp
 from testbed.bench.feeder import Feeder
+from testbed.bench.framing import trace_of
 from testbed.bench.planning.loads import Load
 from testbed.bench.planning.rig import Rig
-from testbed.bench.ring import Ring, trace_of
+from testbed.bench.ring import Ring
 from testbed.calibration.fitting import Timing
 
 log = logging.getLogger("lateen")

@@ -20,7 +20,7 @@ def doctor(
     cables: Annotated[
         list[str] | None,
         typer.Option(
-            "--cable", metavar="PORT=PEER", help="For each of its two ports, the far end."
+            "--cable", metavar="PORT=PEER", help="For each of two ports, this machine's far end."
         ),
     ] = None,
     on_model: Annotated[
@@ -34,7 +34,7 @@ def doctor(
 
     target = target and target.strip().lower()
     if self_test and target == "doca":
-        _test_doca(cables or [], on_model, as_json)
+        _test_doca(connect, cables or [], on_model, as_json)
         return
     if self_test or cables or on_model:
         raise LateenError("--self-test, --cable and --model go with --target doca --self-test")
@@ -49,10 +49,10 @@ def doctor(
             print(f"{'':9}{check.remedy}")
 
 
-def _test_doca(cables: list[str], on_model: bool, as_json: bool) -> None:
+def _test_doca(connect: remote.Connect, cables: list[str], on_model: bool, as_json: bool) -> None:
     from testbed.selftest.suite import run
 
-    results = list(run(cables, on_model=on_model))
+    results = list(run(cables, on_model=on_model, connect=connect))
     place = "the model of DOCA Flow, not a card" if on_model else "the card"
     if as_json:
         display.print_json({"ran_on": place, "results": [asdict(each) for each in results]})

@@ -18,12 +18,17 @@ def flows(
     output: Annotated[
         str,
         typer.Option(
-            "--output", "-o", metavar="OUT", help="A .csv or .jsonl. By default, standard output."
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="A .csv, .jsonl or .ipfix. By default, standard output.",
         ),
     ] = "-",
     form: Annotated[
         str | None,
-        typer.Option("--format", metavar="F", help="csv or jsonl. By default, as OUT's name says."),
+        typer.Option(
+            "--format", metavar="F", help="csv, jsonl or ipfix. By default, by OUT's name."
+        ),
     ] = None,
     config_file: options.ConfigFile = None,
     assignments: options.Assignments = None,

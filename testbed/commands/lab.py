@@ -25,9 +25,67 @@ def natlb(seconds: Seconds = 2, target: Target = "soft", as_json: options.Json =
 
 
 @lab.command()
-def nat(seconds: Seconds = 2, target: Target = "soft", as_json: options.Json = False) -> None:
+def nat(
+    seconds: Seconds = 2,
+    target: Target = "soft",
+    dpdk: Annotated[
+        bool, typer.Option("--dpdk", help="On DPDK ports instead, with a packet generator.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
     """Run curl, iperf3 and ping through a nat that is a bump in the wire."""
-    _play("nat", seconds, target, as_json)
+    if not dpdk:
+        _play("nat", seconds, target, as_json)
+        return
+    from dataplane import LateenError
+    from testbed.bench import wire
+    from testbed.lab import namespaces, programs
+
+    if target.strip().lower() != "soft":
+        raise LateenError("DPDK ports feed the soft target, so leave out --target")
+    programs.require("setpriv", "unshare")
+    namespaces.become_root_of_own_namespace()
+    with namespaces.Lab() as own:
+        result = wire.demonstrate(own, seconds)
+    display.print_result(result if as_json else _dpdk_text(result))
+
+
+@lab.command()
+def failover(
+    nf: Annotated[
+        str | None,
+        typer.Argument(metavar="[NF]", help="nat or natlb. By default, one after the other."),
+    ] = None,
+    seconds: Annotated[
+        int, typer.Option(metavar="N", min=1, max=10, help="How long connections open first.")
+    ] = 2,
+    as_json: options.Json = False,
+) -> None:
+    """Kill one of two gateways under keepalived, while TCP connections cross it."""
+    from dataplane import LateenError
+    from testbed.lab import failover, namespaces, programs
+
+    names = [nf.strip().lower()] if nf else list(failover.NFS)
+    if names[0] not in failover.NFS:
+        raise LateenError(f"this lab runs {' or '.join(failover.NFS)}, not `{nf}`")
+    programs.require("keepalived", "curl", "openssl", "setpriv", "unshare")
+    namespaces.become_root_of_own_namespace()
+    results = []
+    for name in names:
+        with namespaces.Lab() as own:
+            results.append(failover.play(own, name, seconds))
+    texts = (
+        f"{each['nf']} (measured): {each['survived']} of {each['connections']} connections "
+        "survived\n"
+        f"  the standby was promoted {each['seconds_to_promotion']:.2f} s after the kill\n"
+        f"  traffic resumed {each['seconds_to_first_answer']:.2f} s after that, and the last "
+        f"connection's retransmission came at {each['seconds_to_last_recovery']:.2f} s\n"
+        "  the old gateway came back as the standby"
+        for each in results
+    )
+    display.print_result({"runs": results} if as_json else "\n\n".join(texts))
+    if any(each["survived"] < each["connections"] for each in results):
+        raise typer.Exit(1)
 
 
 @lab.command()
@@ -139,6 +197,19 @@ def _scenario_text(result: dict[str, Any]) -> str:
             + display.fates(counters["packets"], counters["drops"])
             + _on_nic(counters),
         ]
+    )
+
+
+def _dpdk_text(result: dict[str, Any]) -> str:
+    counters, limit = result["counters"], ", which is the generator's limit"
+    return (
+        f"nat on one core, with {result['flows']:,} flows of 64-byte frames (measured)\n"
+        f"  at most       {result['mpps']:.2f} million packets/s"
+        f"{limit * result['generator_is_the_limit']}\n"
+        f"  without loss  {result['lossless_mpps']:.2f} million packets/s\n"
+        f"  latency at half of that: median {result['median_latency_us']:g} µs, "
+        f"99th percentile {result['p99_latency_us']:g} µs\n\n"
+        + display.fates(counters["packets"], counters["drops"])
     )
 
 

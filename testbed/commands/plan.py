@@ -21,6 +21,7 @@ def plan(
     ] = None,
     config_file: options.ConfigFile = None,
     assignments: options.Assignments = None,
+    entries: options.Entries = None,
     device: Annotated[str | None, _text("D", "A name or a file. By default, agilio-cx40.")] = None,
     traffic: Annotated[str | None, _text("CAPTURE", "What to plan for; or give numbers.")] = None,
     flows: Annotated[str | None, _text("N", "A number: the flows that are open.")] = None,
@@ -55,7 +56,6 @@ def plan(
     """Predict an NF's throughput on a device, and choose where its state lives."""
     arguments = dict(locals())
     from dataplane import LateenError
-    from dataplane.loading import configuration
     from dataplane.loading.configured import ConfiguredNf
     from dataplane.planner import plan_files
     from testbed import findings, planning
@@ -79,7 +79,7 @@ def plan(
     if sharers:
         result = planning.plan_together(sharers, device, wanted)
     else:
-        settings = configuration.gather(config_file, assignments or [])
+        settings = options.settings(config_file, assignments, entries)
         configured = ConfiguredNf(name or "", settings)
         result = planning.plan_one(
             str(name), configured, traffic or numbers, device, wanted, plan_file, two_way

@@ -29,19 +29,16 @@ def replay(
     ] = None,
     config_file: options.ConfigFile = None,
     assignments: options.Assignments = None,
+    entries: options.Entries = None,
     output: options.Forwarded = None,
-    dropped: Annotated[
-        str | None,
-        typer.Option(metavar="OUT", help="A .pcapng of what is dropped, with reasons as comments."),
-    ] = None,
+    inputs: options.PortInputs = None,
+    port_outputs: options.PortOutputs = None,
+    dropped: options.Dropped = None,
     report: Annotated[
         str | None,
         typer.Option(metavar="OUT", help="An HTML page of rates, drops, tables and top flows."),
     ] = None,
-    trace: Annotated[
-        list[int] | None,
-        typer.Option(metavar="N", min=1, help="Show the way of packet N, counting from 1."),
-    ] = None,
+    trace: options.Traced = None,
     target: options.Target = None,
     workers: options.Workers = 1,
     nic_entries: options.NicEntries = None,
@@ -58,21 +55,25 @@ def replay(
     as_json: options.Json = False,
 ) -> None:
     """Run captures through an NF, and count what becomes of each packet."""
-    from dataplane.loading import configuration
     from dataplane.loading.configured import ConfiguredNf
     from dataplane.targets.choice import TargetChoice
+    from testbed.port_files import PortFiles
     from testbed.replay import Outputs, Session
 
-    configured = ConfiguredNf(name, configuration.gather(config_file, assignments or []))
-    captures = captures or (["-"] if _input_is_piped() else [])
-    outputs = Outputs(output, dropped, report, trace or ())
+    by_port = PortFiles.of_options(inputs, port_outputs)
+    settings = options.settings(config_file, assignments, entries)
+    configured = ConfiguredNf(name, settings, ports=by_port.port_map())
+    captures = captures or (["-"] if not inputs and _input_is_piped() else [])
+    outputs = Outputs(output, dropped, report, trace or (), by_port)
     size = outputs.check(captures, configured, config_file, plan)
     flags = {"nic_entries": nic_entries, "cores": cores, "hardware_meters": hardware_meters}
     choice = TargetChoice.of(target, options.of_target(more, **flags), plan)
-    session = Session(configured.build, choice, seed, workers, two_way=two_way, policy=policy)
-    if not captures:
+    session = Session(
+        configured.build, choice, seed, workers, two_way=two_way, policy=policy, size=size
+    )
+    if not (sources := by_port.sources(configured.ports, captures)):
         log.info("No capture was given, so this replays a generated sample.")
-    outcome = session.play(name, captures, outputs, size, partial(display.progress_bar, name))
+    outcome = session.play(name, sources, outputs, size, partial(display.progress_bar, name))
     for warning in outcome.summary.warnings:
         log.warning("%s", warning)
     title = f"{name} on {choice.name}" + f", {outcome.workers} workers" * (outcome.workers > 1)
@@ -88,13 +89,14 @@ def _input_is_piped() -> bool:
 def _text(title: str, outcome: "Outcome", outputs: "Outputs", emulated_by: str) -> str:
     summary, parts = outcome.summary, []
     for number, way in outcome.traces.items():
-        from testbed.watching.traces import as_text
+        from controlplane.cli.traces import as_text
 
         parts.append(as_text(number, way))
     rate = summary.packets / summary.seconds / 1e6
     fates = display.fates(
         summary.packets, summary.drops, forwarded_to=outputs.forwarded, dropped_to=outputs.dropped
     )
+    fates += display.departures(summary.copies, summary.dropped_copies, summary.ports)
     heading = f"{title}: {summary.seconds:.3f} s, {rate:.3g} million packets/s (measured)"
     parts.append(f"{heading}\n{fates}")
     if outcome.offload_tables is not None:

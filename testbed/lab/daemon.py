@@ -1,9 +1,10 @@
 """A daemon of one's own, for a lab or a benchmark."""
 
+import os
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
@@ -19,9 +20,14 @@ class Daemon:
     """It runs in `host`, if one is given, and its files go when `cleanup` closes."""
 
     def __init__(
-        self, cleanup: ExitStack, host: Host | None = None, options: Sequence[object] = ()
+        self,
+        cleanup: ExitStack,
+        host: Host | None = None,
+        options: Sequence[object] = (),
+        environment: Mapping[str, str] = {},
     ) -> None:
         self._cleanup, self._host, self._options = cleanup, host, options
+        self._environment = environment
         self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="lateen-")))
         self.state = self.folder / "state"
         cleanup.callback(Pins(self.state).clear)
@@ -34,7 +40,8 @@ class Daemon:
         command += ["--state-dir", self.state, "--listen", self.address]
         place = self._host.entered() if self._host else nullcontext()
         with place, (self.folder / "log").open("ab") as log:
-            self.process = start(command, self._cleanup, stdout=log, stderr=log)
+            environment = {**os.environ, **self._environment}
+            self.process = start(command, self._cleanup, stdout=log, stderr=log, env=environment)
         deadline = time.monotonic() + _TIMEOUT
         while not self._answers():
             if self.process.poll() is not None or time.monotonic() > deadline:

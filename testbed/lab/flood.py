@@ -33,7 +33,6 @@ def play(lab: Lab, seconds: int, rate: int, target: str) -> dict[str, Any]:
     subnets = {"client": "192.0.2", "attacker": "198.51.100", "server": "10.1.1"}
     network = topologies.routed(lab, subnets, quiet=True)
     network.middle.set_link("attacker", address=_ROUTER_MAC)
-    network.set_offloads("tx", "off")
     user, attacker, server = network.ends.values()
     content = random.randbytes(round(_BYTES_A_SECOND * (seconds + sum(_CALM))))
     programs.serve_http(server, 80, lab.cleanup)

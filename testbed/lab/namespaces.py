@@ -89,10 +89,15 @@ class Host:
         with self.entered():
             return start(command, self._cleanup, **options)
 
-    def run(self, command: Sequence[object], timeout: float = 30, stdin: str = "") -> str:
+    def run(
+        self, command: Sequence[object], timeout: float = 30, stdin: str = "", **options: Any
+    ) -> str:
         """Its output, if it succeeds."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        process, title = self.start(command, text=True, **pipes), f"{command[0]} on {self.name}"
+        process, title = (
+            self.start(command, text=True, **pipes, **options),
+            f"{command[0]} on {self.name}",
+        )
         try:
             output, errors = process.communicate(stdin, timeout)
         except subprocess.TimeoutExpired:

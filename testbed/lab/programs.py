@@ -68,12 +68,12 @@ def curl(host: Host, url: str) -> tuple[str, str]:
     return server, seen
 
 
-def iperf3(client: Host, server: Host, address: str, seconds: int) -> dict[str, Any]:
+def iperf3(client: Host, server: Host, address: str, seconds: int, *options: str) -> dict[str, Any]:
     listener = server.start(["iperf3", "-s", "-1", "--forceflush"], stdout=subprocess.PIPE)
     assert listener.stdout is not None
     next(line for line in listener.stdout if b"listening" in line)
     command = ["iperf3", "-c", address, "-t", seconds, "--connect-timeout", 5000, "--json"]
-    result = json.loads(client.run(command, seconds + 20))
+    result = json.loads(client.run([*command, *options], seconds + 20))
     if "error" in result:
         raise LateenError(f"iperf3 failed: {result['error']}")
     return {

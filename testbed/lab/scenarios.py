@@ -56,9 +56,6 @@ def play(lab: Lab, scenario: Scenario, seconds: int, target: str = "soft") -> di
     servers = [host for host in hosts.values() if host not in clients]
     for server in servers:
         programs.serve_http(server, 80, lab.cleanup)
-    if target == "xdp":
-        # XDP leaves a packet to the host unless it is whole, as it would be from a wire.
-        scenario.network.set_offloads("tx", "off")
     client = Daemon(lab.cleanup, scenario.network.middle).client
     log.info(
         "Deploying %s between %s. The first time, that compiles it.", scenario.nf, ", ".join(hosts)

@@ -18,10 +18,12 @@ _SERVICES = [
     for protocol in ("tcp", "udp")
 ]
 _ROOM = {"connections": 1000}
+#: Otherwise a NAT's choice would depend on its deployment's seed.
+_ONE_PORT = {"ports": "50000-50000"}
 #: By their titles: an NF's name and its settings.
 FUNCTIONS: dict[str, tuple[str, dict[str, Any]]] = {
-    "nat": ("nat", {"public": "203.0.113.1", "sessions": 1000}),
-    "natlb": ("natlb", {"services": _SERVICES[:2], "source": "198.51.100.1", **_ROOM}),
+    "nat": ("nat", {"public": "203.0.113.1", "sessions": 1000, **_ONE_PORT}),
+    "natlb": ("natlb", {"services": _SERVICES[:2], "source": "198.51.100.1", **_ONE_PORT, **_ROOM}),
     "lb": ("lb", {"services": _SERVICES, **_ROOM}),
     "lb, IP in IP": ("lb", {"services": [s | {"mode": "ipip"} for s in _SERVICES], **_ROOM}),
     "firewall": ("firewall", {"rules": [{"action": "allow", "protocol": "tcp"}], **_ROOM}),

@@ -33,6 +33,13 @@ def render(title: str, source: str, summary: Summary, timeline: Timeline, report
     _rates(_section(body, "rates over time"), timeline)
     drops = [{"reason": reason, "packets": count} for reason, count in summary.drops.items()]
     charts.table(_section(body, "drops by reason"), drops, bar="packets")
+    if summary.ports:
+        left = [{"port": str(port), "packets": count} for port, count in summary.ports.items()]
+        charts.table(_section(body, "left by each port"), left, bar="packets")
+    if summary.copies:
+        fates = {"sent": summary.copies - sum(summary.dropped_copies.values())}
+        copies = [{"fate": k, "copies": n} for k, n in (fates | summary.dropped_copies).items()]
+        charts.table(_section(body, "copies"), copies, bar="copies")
     _occupancy(_section(body, "table occupancy"), timeline)
     for heading, rows in (timeline.top_flows() | report).items():
         charts.table(_section(body, heading), rows)

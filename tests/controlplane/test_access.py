@@ -2,7 +2,6 @@
 
 import asyncio
 import stat
-import subprocess
 import sys
 
 import grpc
@@ -11,29 +10,16 @@ import pytest
 from controlplane.api import control_pb2 as pb
 from controlplane.client import Client, Tls
 from controlplane.daemon.events import MAX_READERS, REMEMBERED, Events
+from testbed.lab.certificates import Authority, as_options
 from tests.support.daemons import GATEWAY, eventually, free_port, new_lab, refused, running_daemon
 from tests.support.outside import lateen, lateen_error, lateen_json, need_program
 from tests.support.packets import udp
 
 
-def certificate(folder, name, signer=None):
-    need_program("openssl")
-    files = folder / f"{name}.pem", folder / f"{name}.key"
-    command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
-    command += ["-nodes", "-subj", f"/CN={name}", "-out", files[0], "-keyout", files[1]]
-    if signer:
-        command += ["-CA", signer[0], "-CAkey", signer[1], "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run(command, check=True, capture_output=True)
-    return files
-
-
-def as_options(tls):
-    return "--tls-cert", tls.cert, "--tls-key", tls.key, "--tls-ca", tls.ca
-
-
 def test_tcp_takes_only_clients_that_the_authority_has_signed(tmp_path):
-    ca, stranger = certificate(tmp_path, "ca"), certificate(tmp_path, "stranger")
-    server, user = (Tls(*certificate(tmp_path, name, ca), ca[0]) for name in ("server", "user"))
+    need_program("openssl")
+    server, user = map(Authority(tmp_path).sign, ("server", "user"))
+    stranger = Authority(tmp_path, "other").sign("stranger")
     address = f"127.0.0.1:{free_port()}"
     serve = ("serve", "--state-dir", tmp_path / "state", "--listen", address)
     assert "mutual TLS" in lateen_error(*serve)
@@ -44,11 +30,11 @@ def test_tcp_takes_only_clients_that_the_authority_has_signed(tmp_path):
         assert status == {"deployments": [], "predictors": []}
         assert "in use" in lateen_error(*serve, *as_options(server))
         with (
-            Client(address, tls=Tls(*stranger, ca[0])) as client,
+            Client(address, tls=Tls(stranger.cert, stranger.key, user.ca)) as client,
             refused("UNAVAILABLE", "--tls-ca"),
         ):
             client.deployments()
-        anonymous = grpc.secure_channel(address, grpc.ssl_channel_credentials(ca[0].read_bytes()))
+        anonymous = grpc.secure_channel(address, grpc.ssl_channel_credentials(user.ca.read_bytes()))
         for channel in (anonymous, grpc.insecure_channel(address)):
             with channel, pytest.raises(grpc.RpcError, match="UNAVAILABLE"):
                 channel.unary_unary("/lateen.v1.Control/ListDeployments")(b"", timeout=5)

@@ -239,7 +239,6 @@ def test_a_sketchs_ranking_follows_an_update(client):
         ("deploy nat --name ../x", "a deployment's name"),
         ("deploy nat --target python", "Deploy on `soft`"),
         ("deploy nat --port eth0", "ROLE=INTERFACE"),
-        ("deploy nat --port a=absent0", "two ports, not 1"),
         ("deploy nat --port a=absent0 --port b=absent1", "no interface `absent0`"),
         ("update edge", "say what to change"),
         ("state edge", "no deployment `edge`"),

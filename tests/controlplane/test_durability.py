@@ -129,9 +129,9 @@ def test_a_damaged_file_is_set_aside_and_the_rest_is_kept(daemon):
 
     crash(daemon)
     record = homes / "whole/deployment.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"lateen": 3}))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"lateen": 5}))
     serve = ("serve", "--state-dir", daemon.state, "--listen", daemon.address)
-    assert "has format 3, and this Lateen reads 2" in lateen_error(*serve)
+    assert "has format 5, and this Lateen reads 4" in lateen_error(*serve)
 
 
 def test_a_log_stays_in_proportion_to_its_table(daemon):

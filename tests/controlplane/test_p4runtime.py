@@ -240,7 +240,8 @@ def test_each_update_gets_the_status_that_the_specification_names(stub, device):
         ("MODIFY", counter(256), "OUT_OF_RANGE"),
         ("MODIFY", meter(cir=1, pir=1, eburst=1), "INVALID_ARGUMENT"),
         ("MODIFY", meter(cir=2, pir=1), "INVALID_ARGUMENT"),
-        ("INSERT", {"digest_entry": {"digest_id": 1}}, "UNIMPLEMENTED"),
+        ("INSERT", {"digest_entry": {"digest_id": 1}}, "NOT_FOUND"),
+        ("INSERT", {"extern_entry": {"extern_id": 1}}, "UNIMPLEMENTED"),
     ]
     assert write(stub, device, *(case[:2] for case in cases)) == [case[2] for case in cases]
     query = p4r.ReadRequest(device_id=device, entities=[entry("subscribers", [])])

@@ -81,7 +81,7 @@ def test_a_full_standard_output_gets_one_message(line):
 @pytest.mark.parametrize(
     "arguments",
     [
-        ("flows", "in.pcap", "-o", "f.ipfix"),
+        ("flows", "in.pcap", "-o", "f.parquet"),
         ("flows", "in.pcap", "-o", "f.pcap"),
         (*REPLAY, "in.pcap", "-o", "f.csv"),
         ("generate", "-o", "f.pcap.zst"),

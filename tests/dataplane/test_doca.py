@@ -8,12 +8,20 @@ import pytest
 from scapy.layers.inet import TCP
 
 from dataplane import SECOND, targets
+from dataplane.errors import UnsupportedError
+from dataplane.loading.configured import ConfiguredNf
 from dataplane.ports.batch import Batch, Frame
+from dataplane.ports.loop import PacketLoop
+from dataplane.targets.choice import TargetChoice
+from dataplane.targets.doca import machine, toolchain
+from dataplane.targets.site import Site
+from testbed.selftest import script
 from testbed.selftest.script import frame_between, reply_to
 from tests.support import random_packets, setups, sources
 from tests.support.conformance import observe
 from tests.support.outside import ROOT, lateen, lateen_error, lateen_json, need_program
 from tests.support.packets import udp
+from tests.support.thorough import thorough
 
 NATLB = ("natlb", "-c", ROOT / "examples/natlb.yaml")
 FAULTS = {
@@ -25,6 +33,8 @@ FAULTS = {
 }
 
 
+# The next test runs it too.
+@pytest.mark.thorough
 def test_faults_mistranslate_no_packet_and_leak_no_entry():
     frames = list(random_packets.frames(5, 4000))
     expected = observe(setups.make("lb"), "python", frames)[:3]
@@ -32,10 +42,10 @@ def test_faults_mistranslate_no_packet_and_leak_no_entry():
 
         def break_it(engine, faults=faults):
             for fault, amount in faults.items():
-                setattr(engine.tier.driver.model, fault, amount)
+                setattr(engine.tier.switch.model, fault, amount)
 
         *found, engine = observe(setups.make("lb"), "doca", frames, break_it)
-        shared, model = engine.tier.shared, engine.tier.driver.model
+        shared, model = engine.tier.switch.shared, engine.tier.switch.model
         assert tuple(found) == expected, name
         assert engine.completed_on_nic > 10, name
         assert bool(shared.failures + shared.restarts) == (name != "late completions"), name
@@ -43,11 +53,86 @@ def test_faults_mistranslate_no_packet_and_leak_no_entry():
         for hour in (1, 2):
             engine.process(Batch.of([Frame(b"", engine.now + 3600 * hour * SECOND)]))
         assert (shared.rules, model.entries) == (0, 0), name
-        engine.tier.close()
+        engine.tier.switch.close()
         assert (model.objects, model.complaint) == (0, b""), name
 
 
-@pytest.mark.thorough
+MISTAKES = {
+    "needs switch mode": ("ports.c", '"switch,hws,expert"', '"vnf,hws"'),
+    "DPDK probes it first": (
+        "devices.c",
+        "return TRY(doca_dpdk_port",
+        "return 1 || TRY(doca_dpdk_port",
+    ),
+    "past the pipes": ("devices.c", "fdb_def_rule_en=0,", ""),
+    "log backend": ("devices.c", "TRY(doca_log_backend_set_sdk", "// TRY(doca_log_backend_set_sdk"),
+    "once in a process": ("ports.c", "driver->is_initialised || ", ""),
+    "cannot forward there": ("pipes.c", "DOCA_FLOW_FWD_RSS", "DOCA_FLOW_FWD_TARGET"),
+    "encapsulation resources": ("ports.c", "RESOURCE_ENCAP, tunnels", "RESOURCE_ENCAP, 0"),
+}
+
+
+@pytest.mark.parametrize("complaint", [*[*MISTAKES][:2], *thorough(*[*MISTAKES][2:])])
+def test_the_model_refuses_what_a_card_would(complaint, monkeypatch):
+    name, right, wrong = MISTAKES[complaint]
+    files = toolchain.driver_files()
+    assert right in files[name]
+    files[name] = files[name].replace(right, wrong)
+    monkeypatch.setattr(toolchain, "driver_files", lambda: files)
+    monkeypatch.setenv("CFLAGS", "-O0")
+    nf = ConfiguredNf(*script.FUNCTIONS["lb, IP in IP"])
+    with pytest.raises((UnsupportedError, RuntimeError), match=complaint):
+        engine = targets.start(nf.build(), "doca")
+        engine.process(Batch.of(frames := [Frame(x.frame) for x in script.lines_for(nf.build())]))
+        engine.tier.switch.model.reset_after = 1
+        engine.process(Batch.of(frames))
+
+
+def test_a_match_that_is_too_wide_leaves_its_frames_to_the_cores():
+    nf, events = ConfiguredNf(*script.FUNCTIONS["lb, IP in IP"]), []
+    described = TargetChoice.of("doca").compile(nf.build()).offload().fields["switch"]
+    assert [pipe["name"] for pipe in described["pipes"]] == ["tcp4", "udp4"]
+    assert described["too_wide"]["tcp6"] == "it would match 49 bytes, and the switch can 44"
+
+    nf = ConfiguredNf(*script.FUNCTIONS["lb"])
+    site = Site(PacketLoop(emit=lambda kind, message, *more: events.append(message)))
+    (target := TargetChoice.of("doca").compile(nf.build())).prepare()
+    engine = target.start(0, 1, site)
+    engine.tier.switch.model.widest_match = 32
+    engine.tier.begin()
+    assert "tcp6, udp6 stay on the Arm cores" in events[0]
+    completed = {4: 0, 6: 0}
+    for line in script.lines_for(nf.build()):
+        before = engine.completed_on_nic
+        engine.process(batch := Batch.of([Frame(line.frame)]))
+        assert [None if packet.verdict else packet.data for packet in batch] == [line.expected]
+        completed[6 if line.frame[12] == 0x86 else 4] += engine.completed_on_nic - before
+    assert (completed[4] > 10, completed[6]) == (True, 0)
+
+
+def test_the_doctor_says_how_to_prepare_a_card(tmp_path):
+    def unmet():
+        return {each.name: each.remedy for each in machine.requirements(tmp_path) if not each.ok}
+
+    def add(name, port_name):
+        (folder := tmp_path / "class/net" / name).mkdir(parents=True)
+        (folder / "phys_port_name").write_text(f"{port_name}\n")
+        (folder / "device").symlink_to(card)
+        return folder
+
+    (card := tmp_path / "devices/0000:03:00.0").mkdir(parents=True)
+    (card / "driver").symlink_to(tmp_path / "bus/pci/drivers/mlx5_core")
+    (bridge := tmp_path / "class/net/ovs-system").mkdir(parents=True)
+    (pages := tmp_path / "kernel/mm/hugepages/hugepages-2048kB").mkdir(parents=True)
+    (pages / "nr_hugepages").write_text("512\n")
+    (master := add("p0", "p0") / "master").symlink_to(bridge)
+    remedies = " ".join(unmet().values())
+    for command in ("mlxconfig -d 0000:03:00.0 set", "del-port p0", "vm.nr_hugepages=1024"):
+        assert command in remedies
+    add("pf0hpf", "c1pf0"), master.unlink(), (pages / "nr_hugepages").write_text("1024\n")
+    assert list(unmet()) == ["the DOCA SDK"]
+
+
 def test_the_sanitizers_find_nothing():
     need_program("gcc")
     runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()

@@ -23,6 +23,10 @@ def test_the_same_program_has_the_same_fingerprint(sharded):
 
 
 def test_whatever_changes_the_code_changes_the_fingerprint():
-    changes = [{}, {"sharded": True}, {"public": "203.0.113.2"}, {"sessions": 1000}]
+    changes = [{}, {"sharded": True}, {"inside": "10.0.0.0/8"}, {"sessions": 1000}]
     changes += [{"udp_timeout": 9}, {"icmp_timeout": 9}, {"filtering": "address-dependent"}]
     assert len({fingerprint_of(**change) for change in changes}) == len(changes)
+
+
+def test_a_live_setting_is_no_part_of_the_fingerprint():
+    assert fingerprint_of(public="203.0.113.2") == fingerprint_of()

@@ -7,10 +7,13 @@ from dataplane.bpf import programs, toolchain
 from dataplane.bpf.assembly import Assembly
 from dataplane.compiler.offload import Offload
 from dataplane.compiler.pipeline import compile_nf
-from dataplane.targets.xdp.design import Design
+from dataplane.ports.batch import Frame
+from dataplane.targets.xdp import design
+from dataplane.targets.xdp.design import FORMS, Design
 from dataplane.testing import Harness
 from nf.nat import Nat
 from tests.support import sources
+from tests.support.conformance import observe
 from tests.support.outside import need_bpf
 from tests.support.packets import assert_becomes, echo, tcp, udp
 
@@ -103,3 +106,27 @@ def test_registers_that_the_nic_has_no_room_for_are_refused_by_size():
 
     with pytest.raises(LateenError, match="512 MiB on the NIC"):
         Design(compile_nf(Large()), 1)
+
+
+@pytest.mark.parametrize("form", [FORMS[1], FORMS[3]])
+def test_the_forms_for_older_verifiers_do_the_same(form, tmp_path, monkeypatch):
+    body = """
+        total = 0
+        for outer in range(2):
+            for inner in range(8):
+                if inner >= packet.ip.ttl & 7:
+                    break
+                total += self.weights[(total + outer) & 3] + 1
+        packet.ip.ttl = total
+        return forward()
+    """
+    function = sources.with_body(tmp_path, body, "self.weights = Register.of(u8, [1, 2, 3, 5])")
+    monkeypatch.setattr(design, "FORMS", (form, None))
+    packets = [udp(("10.0.0.1", 1), ("10.0.0.2", 2)) for _ in range(8)]
+    for ttl, packet in enumerate(packets):
+        packet.payload.ttl = ttl
+    frames = [Frame(bytes(packet)) for packet in packets]
+    need_bpf()
+    *found, engine = observe(function(function.Config()), "xdp", frames)
+    assert tuple(found) == observe(function(function.Config()), "python", frames)[:3]
+    assert engine.completed_on_nic == (2 if form.cuts_searches else 8)

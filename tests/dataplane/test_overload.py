@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from dataplane import SECOND
+from dataplane import MILLISECOND, SECOND
 from dataplane.admission.policy import OverloadPolicy
 from dataplane.admission.state import Level
+from dataplane.native.library import call_directly
 from dataplane.ports.counts import FORWARDED
 from nf.firewall import Firewall
 from testbed import frames
@@ -123,3 +124,26 @@ def test_the_next_version_knows_which_flows_are_established():
     assert new.admission.state.salt[0] == 1
     assert (new.admission.state._known.array() == old.admission.state._known.array()).all()
     assert np.count_nonzero(new.admission.state._known.array()) > 900
+
+
+def test_the_flows_that_fill_the_queue_pay_for_it(target):
+    heavy, light = steady(1.5, 0.2, 2, 8), overload.established(np.arange(2000) % 200 + 8)
+    streams = [steady(0.5, 0, 0.2, 208), heavy, (light, 0.2, 2), opening(0.01, 0.5, 2)]
+    node, (_, heavy, light, new) = play(target, streams, nic_entries=0)
+    assert light.all() and new.all() and 0.5 < heavy.mean() < 0.7
+    assert node.admission.state.level[0] == Level.ESTABLISHED_FLOWS
+    assert node.longest_recent_wait < 0.012 * SECOND
+
+
+@pytest.mark.parametrize("first_packets", [3, 64])
+def test_a_host_that_stalls_before_a_short_queue_is_not_overloaded(first_packets):
+    """The first stall must not pass for the cost of a packet, nor the next for work."""
+    admission = VirtualNode(Firewall(Firewall.Config()), CAPACITY, OverloadPolicy(), None).admission
+    admission.context.drag = 0
+    # The time and the oldest frame's wait, in milliseconds, and the frames just taken.
+    turns = [(0, 0, 0), (10, 0, first_packets), (100, 30, 0), (122, 40, 64), (123, 0, 56)]
+    for now, oldest, taken in turns:
+        admission.context.work_count += taken
+        times = START + now * MILLISECOND, oldest * MILLISECOND
+        call_directly(admission.review, admission.address, *times, taken, 0, 0)
+        assert admission.level == Level.CALM

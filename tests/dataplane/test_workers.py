@@ -7,7 +7,7 @@ from controlplane.cli.explanation import explain
 from dataplane import Counter, TcpFlag, targets
 from dataplane.loading.configured import ConfiguredNf
 from dataplane.ports.batch import Batch, Frame
-from dataplane.state.arena import IN_TURN
+from dataplane.ports.forwarding.layout import IN_TURN
 from dataplane.targets.soft import workers
 from nf.nat import Nat
 from testbed import frames

@@ -111,7 +111,14 @@ def test_arp_and_neighbour_discovery_pass(firewall):
 
 @pytest.mark.parametrize(
     ("steps", "seconds"),
-    [(">S", 120), (">S <SA >A", 5 * 86400), (">A", 5 * 86400), (">A >FA <FA", 120), (">A <R", 120)],
+    [
+        (">S", 120),
+        (">S <SA", 120),
+        (">S <SA >A", 5 * 86400),
+        (">A", 5 * 86400),
+        (">A >FA <FA", 120),
+        (">A <R", 120),
+    ],
 )
 def test_a_tcp_connection_lasts_as_long_as_its_phase_allows(firewall, steps, seconds):
     for step in steps.split():
@@ -161,3 +168,42 @@ def test_many_rules_decide_as_a_search_in_order_does():
         result = firewall.send(udp((str(src), 1000 + number), (str(dst), port)))
         assert result.forwarded == (outcomes[-1] == "allow")
     assert min(map(outcomes.count, ("allow", "deny", "default"))) > 100
+
+
+@pytest.mark.parametrize("ends", [("169.254.3.4", "169.254.9.9"), ("fe80::1", "fe80::2")])
+def test_the_default_rules_allow_link_local_sources(ends):
+    assert Harness(Firewall).send(udp(*zip(ends, (5000, 5001), strict=True))).forwarded
+
+
+def talk(firewall, ends, steps):
+    packets = (tcp(*ends[:: 1 if step[0] == ">" else -1], step[1:]) for step in steps.split())
+    return reasons(firewall, *packets)
+
+
+@pytest.mark.parametrize("midstream", [True, False])
+def test_a_syn_that_is_denied_ends_no_connection_even_after_a_reset(ends, midstream):
+    firewall = Harness(Firewall, midstream=midstream)
+    assert talk(firewall, ends, ">S <SA >A <R <S <PA >PA") == [*[None] * 4, "denied", None, None]
+
+
+def test_nor_does_an_echo_request_that_is_denied(firewall):
+    (inside, _), (outside, _) = V4
+    sent = echo(inside, outside, 0), echo(outside, inside, 0), echo(outside, inside, 0, reply=True)
+    assert reasons(firewall, *sent) == [None, "denied", None]
+
+
+@pytest.mark.parametrize("mode", ["ipip", "gue"])
+def test_a_connection_whose_replies_go_directly_passes_and_closes(target, ends, mode):
+    service = {"vip": ends[1][0], "port": 80, "backends": "10.1.0.1", "mode": mode}
+    sizes = {"firewall.connections": 8, "lb.connections": 8, "maglev_size": 7}
+    chain = Harness("firewall,lb", target, services=service, midstream=False, **sizes)
+    assert talk(chain, ends, ">S >A >PA") == [None] * 3
+    chain.wait(3600)
+    assert talk(chain, ends, ">PA >FA >A") == [None] * 3
+    chain.wait(121)
+    assert talk(chain, ends, ">A") == ["invalid"]
+    assert talk(chain, (ends[0], (ends[1][0], 81)), ">S >A") == [None, "invalid"]
+
+
+def test_so_does_one_to_a_destination_that_is_listed_as_one_way(ends):
+    assert talk(Harness(Firewall, one_way=ends[1][0]), ends, ">S >A >PA") == [None] * 3

@@ -3,21 +3,25 @@
 import csv
 import io
 import json
+import re
 from collections import defaultdict
 from decimal import Decimal
 
 import numpy as np
 import pytest
+from scapy.layers.inet import UDP
+from scapy.layers.l2 import GRE, Dot1Q
 
 from dataplane import SECOND
 from dataplane.ports.batch import Batch, Frame
 from dataplane.targets.choice import TargetChoice
-from nf.flowmeter import FlowMeter
 from nf.flowmeter.export import NAMES, ExportingMeter
+from testbed.flows import flows
 from testbed.replay import Session
 from tests.support import floods
-from tests.support.outside import capture, lateen, tshark
-from tests.support.packets import fragments, tcp, udp
+from tests.support.captures import pcap
+from tests.support.outside import capture, lateen, lateen_json, tshark
+from tests.support.packets import ether, fragments, ip, tcp, udp
 
 A, B = ("10.0.0.1", 5000), ("192.0.2.1", 80)
 FLAGS = "FIN SYN RST PSH ACK URG ECE CWR".split()
@@ -91,7 +95,7 @@ def test_json_lines_have_what_the_csv_has(tmp_path):
 
 def flows_of(frames, **settings):
     file = io.BytesIO()
-    meter = ExportingMeter(FlowMeter.Config(**{"flows": 64} | settings), file, as_json=True)
+    meter = ExportingMeter(ExportingMeter.Config(**{"flows": 64} | settings), file, "jsonl")
     Session(lambda: meter, TargetChoice.of("python")).play("", [[Batch.of(frames)]])
     assert len(meter.flows) <= meter.size
     return list(map(json.loads, file.getvalue().splitlines()))
@@ -133,3 +137,54 @@ def test_a_flood_loses_no_packet_and_leaves_room_for_other_hosts():
     late = [Frame(bytes(udp(A, B)), (floods.EPOCH + 11) * SECOND)] * 3
     flows = flows_of(floods.flood(seconds=0.1) + late)
     assert sorted(flow["Total Fwd Packet"] for flow in flows) == [1] * 200 + [3]
+
+
+def test_flows_needs_no_setting_for_more_flows_than_a_deployment_holds(tmp_path):
+    path, load = tmp_path / "in.pcap", "--packets 700k --flows 330k --protocol udp --rate 1M"
+    lateen("generate", "-o", path, *load.split())
+    tuples = np.fromfile(path, np.uint8)[24:].reshape(700_000, -1)[:, 42:54].copy().view("V12")
+    done = lateen_json("flows", path, "-o", tmp_path / "out.csv")
+    assert done["flows"] == len(np.unique_counts(tuples).counts) > ExportingMeter.Config().flows
+    assert done["warnings"] == []
+
+
+OUTER, INNER = ether() / ip("198.51.100.1", "198.51.100.2"), bytes(tcp(A, B, "S", bytes(7)))
+MIRRORS = {
+    "VXLAN": OUTER / UDP(dport=4789) / (bytes.fromhex("0800000000000700") + INNER),
+    "Geneve": OUTER / UDP(dport=6081) / (bytes.fromhex("0100655800000700 01020300") + INNER),
+    "bridged GRE": OUTER / GRE(proto=0x6558, key_present=1, key=0x700) / INNER,
+    "ERSPAN I": OUTER / GRE(proto=0x88BE) / INNER,
+    "ERSPAN II": OUTER / GRE(proto=0x88BE, seqnum_present=1) / (b"\x10" + bytes(7) + INNER),
+    "ERSPAN III": OUTER / GRE(proto=0x22EB, seqnum_present=1) / (b"\x20" + bytes(11) + INNER),
+}
+
+
+@pytest.mark.parametrize("name", MIRRORS)
+def test_a_mirrored_conversation_has_its_own_row(name):
+    (flow,) = flows_of(timed((0, MIRRORS[name])))
+    assert (flow["Src IP"], flow["Dst Port"], flow["Total Length of Fwd Packet"]) == (A[0], 80, 7)
+    assert flows_of(timed((0, MIRRORS[name])), tunnels=False)[0]["Src IP"] == "198.51.100.1"
+
+
+def test_equal_flows_of_two_vlans_or_two_tenants_have_two_rows():
+    tagged = [(n, ether() / Dot1Q(vlan=10 + n % 2) / tcp(A, B)[1]) for n in range(4)]
+    assert [flow["Total Fwd Packet"] for flow in flows_of(timed(*tagged))] == [2, 2]
+    assert len(flows_of(timed(*tagged), vlans=False)) == 1
+    other = bytes(MIRRORS["VXLAN"]).replace(b"\0\0\7\0", b"\0\0\x08\0")
+    assert len(flows_of(timed((0, MIRRORS["VXLAN"]), (1, other)))) == 2
+
+
+@pytest.mark.parametrize(
+    ("packets", "warning"),
+    [
+        ([(5, tcp(B, A, "SA")), (4.5, tcp(A, B, "S"))], "1 packets are stored after .* 0.5 s"),
+        ([(0, OUTER / tcp(A, B)[1])], "1 packets are in tunnels"),
+        ([(0, ether(type=0x88B5) / INNER)], "1 frames of unknown kinds"),
+        ([(0, tcp(A, B)), (0, ether(type=0x88CC) / bytes(9))], None),
+    ],
+)
+def test_what_may_be_misread_gets_a_warning(packets, warning, tmp_path):
+    records = [(int(t), int(t % 1 * 1e6), bytes(p), len(p)) for t, p in packets]
+    (tmp_path / "in.pcap").write_bytes(pcap(records))
+    found = flows(tmp_path / "in.pcap", {"flows": 64}).warnings
+    assert [bool(re.match(warning, each)) for each in found] == [True] * bool(warning)

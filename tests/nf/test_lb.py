@@ -1,5 +1,7 @@
 """The load balancer's promises. Expected packets are built afresh by scapy, checksums included."""
 
+from ipaddress import ip_address, ip_network
+
 import numpy as np
 import pytest
 from scapy.layers.inet import ICMP, IP, UDP
@@ -7,6 +9,7 @@ from scapy.layers.inet6 import ICMPv6PacketTooBig, IPv6
 from scapy.layers.l2 import Ether
 
 from dataplane import LateenError, TcpFlag, targets
+from dataplane.testing import Harness
 from nf.lb import Lb
 from testbed import frames
 from testbed.traffic import Traffic
@@ -19,6 +22,7 @@ from tests.support.packets import (
     fragments,
     ip,
     sctp,
+    source,
     tcp,
     too_big,
     udp,
@@ -246,3 +250,95 @@ def test_removing_a_backend_moves_no_established_flow_of_the_others():
     after = chosen(engine)
     assert np.array_equal(before != after, before == 4)
     assert np.array_equal(chosen(engine, 100_000), chosen(start(TEN[:3] + TEN[4:]), 100_000))
+
+
+HISTORIES = [">S", ">S <SA >A >R <PA", ">S <SA >A >FA", ">S <SA >A"]
+
+
+@pytest.mark.parametrize("history", HISTORIES)
+@pytest.mark.parametrize("nf", ["lb", "natlb"])
+@pytest.mark.parametrize("version", [4, 6])
+def test_a_new_syn_from_a_reused_port_leaves_a_draining_backend(nf, version, history):
+    client, vip = ends(VERSIONS[version])
+    service = {"vip": vip[0], "port": 80, "backends": BACKENDS[version]}
+    balancer, sent = Harness(nf, services=service, maglev_size=7), None
+    for side, *flags in history.split():
+        if side == "<":
+            assert balancer.send(tcp(destination(sent), source(sent), "".join(flags))).forwarded
+        else:
+            sent = balancer.send(tcp(client, vip, "".join(flags)))
+    balancer.nf.set_status(destination(sent)[0], "draining")
+    assert destination(balancer.send(tcp(client, vip, "S", seq=1 << 20))) != destination(sent)
+
+
+def test_a_syn_that_finds_no_backend_ends_no_connection(lb):
+    client, vip = ends(VERSIONS[4])
+    backend = destination(lb.send(tcp(client, vip)))
+    for each in BACKENDS[4]:
+        lb.nf.set_status(each, "draining")
+    assert [lb.send(tcp(client, vip, flags)).reason for flags in "RS"] == [None, "no backend"]
+    assert destination(lb.send(tcp(client, vip))) == backend
+
+
+@pytest.mark.parametrize("version", [4, 6])
+def test_a_backend_that_calls_its_own_vip_is_answered_through_it(target, version):
+    vip, backend = (VERSIONS[version]["vip"], 80), BACKENDS[version][0]
+    service = {"vip": vip[0], "port": 80, "backends": backend}
+    lb = Harness(Lb, target, services=service, connections=4, maglev_size=7)
+    caller, seen_as = (backend, 40000), (vip[0], 40000)
+    assert_becomes(lb, tcp(caller, vip, "S"), tcp(seen_as, (backend, 80), "S"))
+    assert_becomes(lb, tcp((backend, 80), seen_as, "SA"), tcp(vip, caller, "SA"))
+
+
+@pytest.mark.parametrize(("port", "overhead"), [(1, 20), (2, 40), (3, 28), (4, 48)])
+def test_too_big_about_a_wrapped_packet_reaches_its_client(lb, hosts, port, overhead):
+    (client, vip), version = ends(hosts, port), TUNNELS[port][1]
+    packet = tcp(client, vip, payload=bytes(1350))
+    wrapped, router = lb.send(packet).data, VERSIONS[version]["router"]
+    error = too_big(router, SOURCES[version], wrapped[: 14 + 200], 1400)
+    expected = too_big(vip[0], client[0], bytes(packet)[: 14 + 200 - overhead], 1400 - overhead)
+    if IP in expected:
+        expected[IP].flags, expected[IP].id = "DF", 0
+    assert_becomes(lb, error, expected)
+    for quote in (wrapped[: 14 + overhead + 8], wrapped.replace(bytes(packet)[14:], bytes(1500))):
+        unusable = too_big(router, SOURCES[version], quote[:214], 1400)
+        assert lb.send(unusable).reason == "ICMP error without a connection"
+
+
+def test_flows_spread_over_a_prefix_of_outer_sources_and_segments_are_clamped(target):
+    client, vip = ends(VERSIONS[4])
+    services = [
+        {"vip": vip[0], "port": port, "backends": BACKENDS[version]}
+        for port, version in ((80, 4), (81, 6))
+    ]
+    settings = {"mode": "ipip", "source": "172.16.0.0/28, 100::/64", "mss": 1400}
+    lb = Harness(Lb, target, services=services, connections=256, maglev_size=7, **settings)
+    for port, prefix in ((80, "172.16.0.0/28"), (81, "100::/64")):
+        packets = [tcp((client[0], 5000 + n), (vip[0], port)) for n in range(64)]
+        sources = [lb.send(packet).packet[1].src for packet in packets * 2]
+        assert sources[:64] == sources[64:] and len(set(sources)) >= 15
+        assert all(ip_address(each) in ip_network(prefix) for each in sources)
+    large, clamped = ({"options": [("MSS", size)]} for size in (1460, 1400))
+    assert (
+        lb.send(tcp(client, vip, "S", **large)).data[34:]
+        == bytes(tcp(client, vip, "S", **clamped))[14:]
+    )
+    assert_becomes(lb, tcp(vip, client, "SA", **large), tcp(vip, client, "SA", **clamped))
+
+
+@pytest.mark.parametrize("nf", ["lb", "natlb"])
+def test_there_can_be_65536_backends(nf):
+    first = ip_address("10.0.0.0")
+    services = [
+        {
+            "vip": "203.0.113.80",
+            "port": 1 + n,
+            "backends": [first + 512 * n + m for m in range(512)],
+        }
+        for n in range(128)
+    ]
+    balancer = Harness(nf, "soft", services=services, connections=64, maglev_size=521)
+    client, vip = ("198.51.100.7", 5000), ("203.0.113.80", 128)
+    sent = balancer.send(tcp(client, vip))
+    assert ip_address(destination(sent)[0]) >= first + 127 * 512
+    assert_becomes(balancer, tcp(destination(sent), source(sent)), tcp(vip, client))

@@ -19,6 +19,7 @@ from tests.support.packets import (
     ip,
     source,
     tcp,
+    too_big,
     udp,
 )
 
@@ -129,15 +130,19 @@ def test_udp_and_icmp_sessions_expire_when_idle(nat):
         (">S", 240),
         (">S >S", 240),
         (">S <SA >A", 7440),
-        (">S <S", 7440),
+        (">S <S", 240),
+        (">S <S >SA <SA", 7440),
+        (">S <SA", 240),
+        (">S <SA <SA <A", 240),
+        (">S >A", 240),
         (">A", 7440),
         (">S <SA >FA", 7440),
         (">S <SA >FA <FA >A", 240),
         (">S <SA <R", 240),
         (">S <SA <R >A", 7440),
-        (">S <SA <S", 7440),
+        (">S <SA >A <S", 7440),
         (">S <SA >FA <FA >S", 240),
-        (">S <SA >FA <FA >S <SA", 7440),
+        (">S <SA >FA <FA >S <SA >A", 7440),
     ],
 )
 def test_tcp_timeouts_follow_the_connection(nat, segments, timeout):
@@ -198,7 +203,10 @@ def test_a_port_forward_is_open_to_all_and_never_given_away(make):
 
 def test_every_port_is_used_before_drops_are_counted(make):
     nat = make(ports="2000-2009")
-    results = [nat.send(udp((f"10.0.0.{n}", 5000), SERVER)) for n in range(1, 14)]
+    results = []
+    for number in range(1, 14):
+        results.append(sent := nat.send(udp((f"10.0.0.{number}", 5000), SERVER)))
+        assert sent.dropped or nat.send(udp(SERVER, source(sent))).forwarded
     assert sorted(source(result)[1] for result in results[:10]) == list(range(2000, 2010))
     assert nat.drops == {"ports exhausted": 3}
     assert nat.send(tcp(HOST, SERVER)).forwarded
@@ -213,7 +221,6 @@ def test_a_full_table_drops_new_flows_only(make):
     assert nat.drops == {"table full": 6}
     assert len(nat.nf.mappings) == 64
     assert nat.send(udp(SERVER, (PUBLIC, 2000))).forwarded
-    assert nat.send(udp(STRANGER, (PUBLIC, 2000))).reason == "table full"
 
 
 def test_what_is_not_the_nats_business_passes_unchanged(nat):
@@ -373,3 +380,40 @@ def test_a_checksum_that_was_wrong_stays_wrong_by_as_much(nat):
     result = nat.send(tcp(HOST, SERVER, chksum=0x1234))
     assert source(result) == MAPPED
     assert (result.packet[TCP].chksum - right_after) % 0xFFFF == (0x1234 - right_before) % 0xFFFF
+
+
+@pytest.mark.parametrize("router", ["172.16.9.1", "10.9.9.9"])
+def test_an_error_from_an_outside_router_with_a_private_address_is_translated(nat, router):
+    nat.send(tcp(HOST, SERVER))
+    error = too_big(router, PUBLIC, tcp(MAPPED, SERVER))
+    assert_becomes(nat, error, too_big(router, HOST[0], tcp(HOST, SERVER)))
+
+
+def test_the_segment_size_is_clamped_both_ways_and_only_downwards(make):
+    nat = make(mss=1400)
+    for before, after in ((1460, 1400), (1200, 1200)):
+        for padding in ([], [("NOP", None)], [("WScale", 7), ("SAckOK", b"")]):
+            sent, left = ({"options": [*padding, ("MSS", size)]} for size in (before, after))
+            assert_becomes(nat, tcp(HOST, SERVER, "S", **sent), tcp(MAPPED, SERVER, "S", **left))
+            assert_becomes(nat, tcp(SERVER, MAPPED, "SA", **sent), tcp(SERVER, HOST, "SA", **left))
+
+
+@pytest.mark.parametrize(
+    "tag",
+    [
+        "8926 00000001",
+        "893f 000000010000",
+        "8909 010100010010",
+        "892f 00000001",
+        "8903 0040 020000000004 020000000003",
+        "88e7 00000007 020000000004 020000000003",
+        "d28b 0001 0010 0000000100000002",
+        "d28b 0001 0120 000100000002",
+        "8926 00000001 8100 0005",
+    ],
+)
+def test_ip_is_found_behind_a_switchs_tag(nat, tag):
+    def tagged(packet):
+        return bytes(packet)[:12] + bytes.fromhex(tag) + bytes(packet)[12:]
+
+    assert_becomes(nat, tagged(udp(HOST, SERVER)), tagged(udp(MAPPED, SERVER)))

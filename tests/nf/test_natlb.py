@@ -124,3 +124,11 @@ def test_a_vip_that_is_the_source_does_not_give_out_its_services_ports():
     natlb = Harness(NatLb, services=services, ports="5000-5001")
     result = natlb.send(tcp(client, (vip[0], 5000)))
     assert (source(result), destination(result)) == ((vip[0], 5001), ("10.1.0.1", 5000))
+
+
+def test_every_one_of_the_most_sources_is_used():
+    (host, _), vip, _ = V4
+    sources = [f"10.1.255.{n}" for n in range(256)]
+    services = {"vip": vip[0], "port": 80, "backends": "10.1.0.1"}
+    natlb = Harness(NatLb, services=services, source=sources, ports="5000", maglev_size=7)
+    assert {source(natlb.send(tcp((host, 1 + n), vip)))[0] for n in range(256)} == set(sources)

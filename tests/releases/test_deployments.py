@@ -43,13 +43,23 @@ def as_set(entries):
     return {frozenset(each.items() - {("where", each.get("where"))}) for each in entries}
 
 
+def with_fields_of(stored, rows):
+    """Later versions may add fields."""
+    known = {key for row in stored for key in row}
+    return [{key: row[key] for key in row if key in known or not stored} for row in rows]
+
+
 def test_each_deployment_has_its_state_and_keeps_its_flows(release, client):
     for name, stored in json.loads((release / "state.json").read_text()).items():
         report, deployment = client.report(name), client.deployment(name)
-        assert {title: report[title] for title in stored["report"]} == stored["report"], name
+        for title, rows in stored["report"].items():
+            assert with_fields_of(rows, report[title]) == rows, (name, title)
         assert (deployment.settings, deployment.target) == (stored["settings"], stored["target"])
         for table, entries in stored["tables"].items():
-            assert as_set(client.table(name, table)) == as_set(entries), (name, table)
+            # The NAT follows fragments with the library's table now.
+            own = "fragments.datagrams" if (name, table) == ("nat", "fragments") else table
+            found = with_fields_of(entries, client.table(name, own))
+            assert as_set(found) == as_set(entries), (name, table)
         for counter, cells in stored["counters"].items():
             assert as_set(client.table(name, counter)) >= as_set(cells), (name, counter)
         left = client.inject(name, map(bytes.fromhex, stored["sent"]))

@@ -7,6 +7,7 @@ import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
+import pytest
 from google.protobuf import descriptor_pb2, json_format
 from ruamel.yaml import YAML
 
@@ -108,3 +109,21 @@ def test_a_resource(release):
     assert resource["apiVersion"].partition("/")[2] in served
     (service,) = resources.settings_of(resource["spec"], [])["services"]
     assert service.items() >= {"vip": "203.0.113.80", "port": 80, "protocol": "tcp"}.items()
+
+
+@pytest.mark.parametrize(
+    ("nf", "names"),
+    [
+        ("nat", ["fragments", "pool.taken"]),
+        ("firewall", ["hits.counts", "ipv4.rules.rules", "ipv4.rules.buckets"]),
+        ("natlb", ["ipv4.down", "ipv4.maglev.slots", "ipv4.opened.counts", "constants 1"]),
+    ],
+)
+def test_a_plan_for_a_built_in_nf_whose_state_has_been_reshaped(nf, names, tmp_path):
+    frames = ["ipv4", "ipv6", "other"][: 2 if nf == "natlb" else 3]
+    placement = {name: {"memory": "cls"} for name in names} | {"*": {"memory": "emem"}}
+    (plan := tmp_path / "plan.json").write_text(
+        json.dumps({"device": "agilio-cx40", "frames": frames, "placement": placement})
+    )
+    done = lateen("plan", nf, "-c", ROOT / f"examples/{nf}.yaml", "--plan", plan)
+    assert done.returncode == 0, done.stderr

@@ -7,6 +7,7 @@ import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import pairwise
 
 _SOL_PACKET, _AUXDATA, _VNET_HDR, _IGNORE_OUTGOING, _ETH_P_ALL, _HAS_TAG = 263, 8, 15, 23, 3, 16
 
@@ -89,7 +90,7 @@ def transferring(near, far, at_least=1 << 22):
 
 
 @contextmanager
-def numbered_datagrams(lab, client, server, address):
+def numbered_datagrams(lab, client, server, address, arranged=list):
     """About 5,000 a second, which must all arrive, in order and from one source."""
     far = socket_in(lab, server, socket.AF_INET, socket.SOCK_DGRAM)
     far.setsockopt(socket.SOL_SOCKET, 33, 1 << 26)  # SO_RCVBUFFORCE
@@ -117,5 +118,6 @@ def numbered_datagrams(lab, client, server, address):
         finally:
             done.set()
         numbers, sources = zip(*received.result(), strict=True)
-    assert list(map(int.from_bytes, numbers)) == list(range(1, sent.result() + 1))
+    steps = pairwise([0, *map(int.from_bytes, arranged(numbers)), sent.result() + 1])
+    assert [(before, after) for before, after in steps if after != before + 1] == []
     assert len(set(sources)) == 1

@@ -34,7 +34,7 @@ UNFOLLOWED = "fragment cannot be followed"
 SETUPS = {
     "lb": Setup(
         {"services": [s | {"mode": MODES[n % 4]} for n, s in enumerate(services())], **BRIEF},
-        {"table full", UNFOLLOWED},
+        {UNFOLLOWED},
     ),
     "natlb": Setup(
         {"services": services(), "source": "203.0.113.2", "ports": "1025", **BRIEF},

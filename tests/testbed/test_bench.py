@@ -1,13 +1,14 @@
 """The benchmarks run, and check their own output. Their figures are not tested."""
 
-import subprocess
 from xml.etree import ElementTree
 
 import pytest
 
 from testbed.bench.forwarding import Contender
+from testbed.bench.ring import Ring
 from testbed.bench.workloads import NatLbWorkload, NatWorkload
 from testbed.lab.namespaces import can_make_namespaces
+from tests.support.dpdk import need_dpdk
 from tests.support.outside import SHARED, lateen_json, need, need_bpf, need_program
 from tests.support.thorough import thorough
 
@@ -39,10 +40,18 @@ def assert_well_formed(rows):
         assert row["ratio"] == pytest.approx(1 / faster if is_cost else faster, rel=0.05)
 
 
-@pytest.mark.parametrize("name", ["nat", *thorough("natlb", "scale")])
+@pytest.mark.parametrize("name", ["nat", "scale", *thorough("natlb")])
 def test_bench_beside_dpdk(name):
-    need_program("pkg-config")
-    need(subprocess.run(["pkg-config", "--exists", "libdpdk"]).returncode == 0, "DPDK")
+    need_dpdk()
+    assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
+
+
+@pytest.mark.parametrize(
+    "name", ["wire", pytest.param("workers", marks=pytest.mark.alone), "logs", "failover"]
+)
+def test_bench_on_dpdk_ports(name, every_core):
+    need_dpdk()
+    need(can_make_namespaces(), "the right to make network namespaces")
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 
@@ -51,14 +60,14 @@ def test_bench_file():
     assert_well_formed(lateen_json("bench", "file", "--quick")["rows"])
 
 
-@pytest.mark.parametrize("name", thorough("live", "control"))
+@pytest.mark.parametrize("name", ["live", "control"])
 def test_bench_beside_nftables(name):
     need_program("nft")
     need(can_make_namespaces(), "the right to make network namespaces")
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 
-@pytest.mark.parametrize("name", ["residency", *thorough("xdp", "overload")])
+@pytest.mark.parametrize("name", ["residency", "xdp", "overload", "tcp"])
 def test_bench_with_a_nic_tier(name):
     need_bpf()
     need_program("clang")
@@ -67,25 +76,35 @@ def test_bench_with_a_nic_tier(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["model", *thorough("workers", "churn", "firewall", "startup", "calibration", "planner")],
+    [
+        "model",
+        "pressure",
+        "changes",
+        "gtpu",
+        "language",
+        "p4",
+        "churn",
+        "firewall",
+        "startup",
+        "calibration",
+        "planner",
+    ],
 )
 def test_bench_without_a_peer_program(name):
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 
-@pytest.mark.parametrize("name", ["nids", "detector", *thorough("meter")])
+@pytest.mark.parametrize("name", ["nids", "detector", "meter"])
 def test_bench_of_the_defence(name):
     need((SHARED / "ddos").exists() or name != "nids", SHARED / "ddos")
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 
-@pytest.mark.thorough
 def test_bench_netmon():
     need_bpf()
     assert_well_formed(lateen_json("bench", "netmon", "--quick")["rows"])
 
 
-@pytest.mark.thorough
 def test_bench_gnn():
     need(can_make_namespaces(), "the right to make network namespaces")
     assert_well_formed(lateen_json("bench", "gnn", "--quick")["rows"])
@@ -97,8 +116,10 @@ def test_a_contender_that_does_nothing_is_caught(workload):
         def process(self, batch):
             pass
 
+    contender = Contender(Ring(Idle(), workload.framing.sizes), workload, workload.flows())
+    contender.open()
     with pytest.raises(AssertionError, match="are not"):
-        Contender(Idle(), workload, workload.flows())
+        contender.prepare()
 
 
 def test_a_plot_has_a_bar_for_each_figure(tmp_path):

@@ -2,18 +2,21 @@
 
 import asyncio
 import json
+import subprocess
 
 import pytest
+import yaml
 
 from controlplane.kubernetes.api import Api
 from controlplane.kubernetes.controller import RESOURCES
+from controlplane.kubernetes.resources import range_of
 from dataplane import LateenError
 from testbed.cluster import objects
 from testbed.cluster.cluster import LATEEN
 from testbed.lab.daemon import Daemon
 from tests.support.clusters import new_cluster
-from tests.support.daemons import NAT, eventually
-from tests.support.outside import ROOT
+from tests.support.daemons import NAT, crash, eventually
+from tests.support.outside import ROOT, need_program
 from tests.support.packets import tcp, udp
 
 SLICES = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices"
@@ -22,12 +25,13 @@ SLICES = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices"
 @pytest.fixture(scope="module")
 def cluster():
     with new_cluster((0, 0)) as cluster:
-        config, cluster.clients = cluster.api.kubeconfig_of("lateen-node"), []
+        config, cluster.daemons = cluster.api.kubeconfig_of("lateen-node"), []
         for node in cluster.network.nodes:
             daemon = Daemon(cluster.cleanup, node.host)
             options = f"--node={node.name}", f"--address={daemon.address}", f"--kubeconfig={config}"
             cluster.start(f"{node.name}-nfs", node.host, [*LATEEN, "controller", *options])
-            cluster.clients.append(daemon.client)
+            cluster.daemons.append(daemon)
+        cluster.clients = [daemon.client for daemon in cluster.daemons]
         yield cluster
 
 
@@ -68,11 +72,42 @@ def test_nodes_share_out_the_nats_ports(cluster, api):
         assert all(
             first <= int.from_bytes(r.frame[34:36]) <= last for r in through(client, packets)
         )
+    crash(down := cluster.daemons[0])
+    api.call("PATCH", f"{RESOURCES}/edge", {"spec": {"natShares": 4}})
+
+    def claims_once_both_have_seen_it():
+        nodes = status_when(api, "Failed")["nodes"]
+        is_current = [node["generation"] for node in nodes] == [2, 2] and nodes[1]["ready"]
+        return is_current and [node.get("natPorts") for node in nodes]
+
+    kept, new = eventually(claims_once_both_have_seen_it)
+    assert kept == claims[0]
+    assert not {*range_of(kept)} & {*range_of(new)}
+    down.start()
     selector = {"nodeSelector": {"kubernetes.io/hostname": "node-2"}}
     api.call("PATCH", f"{RESOURCES}/edge", {"spec": selector})
     eventually(lambda: len(status_when(api, "Deployed")["nodes"]) == 1)
     assert [len(client.deployments()) for client in cluster.clients] == [0, 1]
     assert "1 of 1 nodes run it" in api.kubectl("get", "nf")
+
+
+def test_nodes_that_have_no_daemon_hold_nothing_up(api):
+    tainted, windows = objects.node("master", "192.0.2.8"), objects.node("win", "192.0.2.9")
+    tainted["spec"] = {
+        "taints": [{"key": "node-role.kubernetes.io/master", "effect": "NoSchedule"}]
+    }
+    windows["metadata"]["labels"]["kubernetes.io/os"] = "windows"
+    # JSON leaves this as it is, and Unicode ends a line with it.
+    windows["metadata"]["annotations"] = {"note": "one\u0085line"}
+    late = objects.node("late", "192.0.2.10")
+    for node in (tainted, windows, late):
+        api.register(node)
+    create(api, nf="passthrough")
+    eventually(lambda: "2 of 3" in status_when(api, "Deploying")["conditions"][0]["message"])
+    api.remove(late)
+    assert status_when(api, "Deployed")["conditions"][0]["message"] == "2 of 2 nodes run it"
+    for node in (tainted, windows):
+        api.remove(node)
 
 
 def test_lb_follows_endpoints_and_nodes_choose_alike(cluster, api):
@@ -146,3 +181,23 @@ def test_a_watch_survives_an_expired_version(cluster, api):
 
     with api.host.entered():
         asyncio.run(asyncio.wait_for(watch(), 120))
+
+
+def test_the_manifests_are_the_charts_which_installs_elsewhere_too(api, tmp_path):
+    need_program("helm")
+    subprocess.run(["make", "manifests", f"MANIFESTS_OUT={tmp_path / 'all'}"], cwd=ROOT, check=True)
+    committed = ROOT / "packaging/kubernetes/lateen.yaml"
+    assert [*yaml.safe_load_all((tmp_path / "all").read_text())] == [
+        *yaml.safe_load_all(committed.read_text())
+    ]
+    values = "image=own/lateen:1,daemon.tolerations[0].operator=Exists"
+    command = "helm", "template", ROOT / "packaging/helm", "--namespace=default", "--set", values
+    rendered = subprocess.check_output(command, text=True)
+    applied = api.kubectl(
+        "apply", "--dry-run=server", "--validate=strict", "-oyaml", "-f-", stdin=rendered
+    )
+    assert "lateen-collector.default.svc" in applied
+    assert (applied.count("image: own/lateen:1"), "namespace: lateen" in rendered) == (
+        4,
+        False,
+    )

@@ -97,3 +97,11 @@ def test_packets_are_due_at_recorded_scaled_or_fixed_rates(pace, due):
             batches = Traffic(packets=1000, flows=10, rate=1000).batches()
             assert transmitter.play(batches, seconds=0.1, **pace) >= 0.1
     assert (transmitter.sent, transmitter.unsent) == (due, {"past the time limit": 1000 - due})
+
+
+def test_connections_survive_a_failover_under_keepalived():
+    need_program("keepalived")
+    need(can_make_namespaces(), "the right to make network namespaces")
+    runs = lateen_json("lab", "failover", "--seconds", 1)["runs"]
+    assert [run["nf"] for run in runs] == ["nat", "natlb"]
+    assert all(run["survived"] == run["connections"] > 5 for run in runs)

@@ -2,11 +2,13 @@
 
 import os
 import random
+import re
 import signal
 import socket
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +17,7 @@ from testbed.lab.daemon import Daemon
 from testbed.lab.replaying import counters_at_rest
 from tests.support.daemons import NAT, NAT_CHANGE, crash, eventually, history, new_lab, refused
 from tests.support.live import connected, numbered_datagrams, socket_in, transferring
+from tests.support.outside import need_bpf
 from tests.support.packets import tcp
 from tests.support.thorough import thorough
 
@@ -41,8 +44,6 @@ def nat(lab):
 
 def test_updates_lose_no_packet(nat):
     daemon, ends = nat
-    # On a busy machine admission control would shed the unanswered datagrams, as a new flow's.
-    daemon.client.overload("edge", {"shed": False})
     with transferring(*connected(*ends)), numbered_datagrams(*ends):
         for settings in (NAT | NAT_CHANGE, NAT, NAT | NAT_CHANGE):
             assert daemon.client.update("edge", settings=settings).changed
@@ -52,6 +53,40 @@ def test_updates_lose_no_packet(nat):
     counters = counters_at_rest(daemon.client, "edge")
     assert (counters.dropped, counters.packets) == (0, counters.forwarded)
     assert sum(port.sent for port in edge.ports) > 3000
+
+
+@pytest.mark.parametrize("target", ["soft", "xdp"])
+def test_workers_share_the_flows_and_come_and_go_without_loss(nat, target):
+    need_bpf()
+    daemon, ends = nat
+    lab, client, server, address = ends
+    with transferring(*connected(*ends)), numbered_datagrams(*ends):
+        for workers in (3, 1, 2):
+            change = daemon.client.update("edge", workers=workers, target=target)
+            assert (change.deployment.workers, change.warnings) == (workers, [])
+    near = socket_in(lab, client, socket.AF_INET, socket.SOCK_DGRAM)
+    before = _switches(change.deployment.pid)
+    for port in range(200):
+        # Each of the last ones is in three fragments, both ways.
+        content = bytes([port]) * (4000 if port > 150 else 4)
+        with socket_in(lab, server, socket.AF_INET, socket.SOCK_DGRAM) as far:
+            far.bind(("", 2000 + port))
+            near.sendto(content, (address, 2000 + port))
+            far.sendto(*far.recvfrom(9000))
+            assert near.recv(9000) == content
+    after = _switches(change.deployment.pid)
+    assert len(after) == 2 and all(after[name] > before[name] + 20 for name in after)
+    counters = counters_at_rest(daemon.client, "edge")
+    assert (counters.dropped, counters.packets) == (0, counters.forwarded)
+
+
+def _switches(pid):
+    """How often each worker has gone to sleep."""
+    statuses = (path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/status"))
+    found = (
+        re.search(r"(packets-\d+).*\nvoluntary_ctxt_switches:\s*(\d+)", s, re.S) for s in statuses
+    )
+    return {each[1]: int(each[2]) for each in found if each}
 
 
 def test_a_transfer_completes_across_kills_at_random_moments(nat):

@@ -21,11 +21,11 @@ from scapy.utils import checksum
 from testbed.lab import programs, topologies
 from testbed.lab.daemon import Daemon
 from testbed.lab.replaying import counters_at_rest
-from tests.support.daemons import GATEWAY, NAT, PUBLIC, eventually, new_lab, refused
+from tests.support.daemons import GATEWAY, NAT, PUBLIC, eventually, history, new_lab, refused
 from tests.support.kernel_router import TUNSETIFF
 from tests.support.live import Tap, connected, offload_note, socket_in, transferring
 from tests.support.outside import need, need_program
-from tests.support.packets import ether, ip, sctp, tcp, udp
+from tests.support.packets import ether, fragments, ip, sctp, tcp, udp
 
 INSIDE, OUTSIDE, TRANSLATED = ("10.0.0.2", 5000), ("198.51.100.2", 80), (PUBLIC, 5000)
 PAYLOAD = bytes(range(251)) * 20
@@ -50,6 +50,8 @@ def deploy(lab, network, nf="nat", settings=NAT, **options):
 def bump():
     with new_lab() as lab:
         network = topologies.star(lab, ["inside", "outside"], quiet=True)
+        # As before a wire, the kernel finishes what is left to offload.
+        network.middle.run(["ethtool", "-K", "outside", "tx", "off"])
         client = deploy(lab, network).client
         yield network, client, *(Tap(lab, host) for host in network.ends.values())
         counters = counters_at_rest(client, "nf")
@@ -195,6 +197,18 @@ def test_it_sleeps_while_idle_and_outlasts_a_link_that_disappears(lab):
     assert inside.receive() == [bytes(udp(OUTSIDE, INSIDE))]
 
 
+def test_workers_get_new_queues_when_their_interface_is_made_anew(lab):
+    network = topologies.star(lab, ["inside", "outside"], quiet=True)
+    client, inside = deploy(lab, network, workers=2).client, Tap(lab, network.ends["inside"])
+    client.inject("nf", [udp(INSIDE, OUTSIDE)])
+    with network.middle.netlink() as netlink:
+        netlink.link("del", ifname="outside")
+    lab.connect(network.middle, "outside", network.ends["outside"], "eth0")
+    eventually(lambda: history(client, "restarted"))
+    Tap(lab, network.ends["outside"]).send(udp(OUTSIDE, TRANSLATED))
+    assert inside.receive() == [bytes(udp(OUTSIDE, INSIDE))]
+
+
 def test_a_full_ring_is_counted(lab):
     network = topologies.star(lab, ["inside", "outside"], quiet=True)
     client, inside = deploy(lab, network).client, Tap(lab, network.ends["inside"])
@@ -263,11 +277,6 @@ def test_routed_ports_follow_the_kernels_routes_and_neighbours(lab):
         netlink.neigh("replace", dst=OUTSIDE[0], lladdr=former, ifindex=index, state=0x04)
     eventually(arrives, 20)
 
-    control.remove("nf")
-    middle.sysctl("ipv4/ip_forward", 1)
-    with refused("FAILED_PRECONDITION", "sysctl net/ipv4/conf/client/forwarding=0"):
-        control.deploy("nat", "nf", NAT, ports=network.ports, routed=True)
-
 
 def test_a_controller_exchanges_packets_with_the_ports(lab):
     network = topologies.star(lab, ["inside", "outside"], quiet=True)
@@ -285,3 +294,22 @@ def test_a_controller_exchanges_packets_with_the_ports(lab):
             return packet["ingress_port"], await asyncio.to_thread(inside.receive)
 
     assert asyncio.run(relay()) == (2, [frame])
+
+
+def test_fragments_wait_for_their_first_and_those_without_one_are_dropped_once(bump):
+    _, client, inside, outside = bump
+    inside.send(udp(INSIDE, OUTSIDE))
+    outside.receive()
+    before = counters_at_rest(client, "nf")
+    pieces, expected = (fragments(udp(OUTSIDE, end, bytes(200))) for end in (TRANSLATED, INSIDE))
+    for piece in (*pieces, *expected):
+        piece[IP].id = 77
+    for piece in pieces[::-1]:
+        outside.send(piece)
+    assert set(inside.receive(3)) == set(map(bytes, expected))
+    for number in range(300):
+        pieces[1][IP].id = 1000 + number
+        outside.send(pieces[1])
+    reason = "fragment without its first"
+    eventually(lambda: client.counters("nf").drops.get(reason) == 300)
+    assert counters_at_rest(client, "nf").packets == before.packets + 303

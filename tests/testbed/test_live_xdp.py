@@ -11,7 +11,11 @@ from scapy.layers.inet import IP
 from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Dot1Q, Ether
 
+from dataplane.bpf import tail_calls
+from dataplane.bpf.attachment import Attachment
+from dataplane.bpf.maps import Jumps
 from dataplane.bpf.pins import Pins
+from dataplane.ports.kernel import ethtool
 from testbed.bench import overload, slowed
 from testbed.lab import scenarios, topologies
 from testbed.lab.daemon import Daemon
@@ -29,6 +33,7 @@ from tests.support.daemons import (
 from tests.support.live import Tap, connected, numbered_datagrams, socket_in, transferring
 from tests.support.outside import lateen, lateen_json, need_bpf
 from tests.support.packets import ether, tcp, udp
+from tests.support.thorough import thorough
 
 INSIDE, OUTSIDE = ("10.0.0.2", 5000), ("198.51.100.2", 80)
 
@@ -50,17 +55,20 @@ def on_nic(client, name, send):
     eventually(lambda: send() or client.counters(name).on_nic > before)
 
 
-def test_updates_and_a_killed_daemon_lose_no_resident_packet(lab):
+@pytest.mark.parametrize("mode", ["", *thorough("generic")])
+def test_updates_and_a_killed_daemon_lose_no_resident_packet(lab, mode):
     scenario = scenarios.nat(lab)
     middle, ends = scenario.network.middle, (lab, *scenario.network.ends.values(), scenario.service)
     daemon = Daemon(lab.cleanup, middle)
     client = daemon.client
-    change = client.deploy("nat", "edge", NAT, target="xdp", ports=scenario.network.ports)
-    assert change.deployment.residency.xdp_mode == "generic"
+    ports = scenario.network.ports
+    change = client.deploy("nat", "edge", NAT, target="xdp", ports=ports, xdp_mode=mode)
+    assert change.deployment.residency.xdp_mode == (mode or "tc")
     # These leave their checksums to the NIC, which XDP would corrupt.
     with transferring(*connected(*ends)):
         pass
-    scenario.network.set_offloads("tx", "off")
+    if mode:
+        scenario.network.set_offloads("tx", "off")
     with transferring(*connected(*ends, port=9002)), numbered_datagrams(*ends):
         on_nic(client, "edge", lambda: None)
         client.update("edge", NAT_CHANGE)
@@ -68,7 +76,9 @@ def test_updates_and_a_killed_daemon_lose_no_resident_packet(lab):
             client.update("edge", nf="passthrough", settings={})
         client.update("edge", target="soft")
         assert not has_xdp(middle, "client1")
-        client.update("edge", target="xdp")
+        for each in ("tc" if mode else "generic", mode):
+            client.update("edge", target="xdp", xdp_mode=each)
+        assert has_xdp(middle, "client1") == bool(mode)
         on_nic(client, "edge", lambda: None)
     counters = counters_at_rest(client, "edge")
     assert (counters.dropped, counters.packets) == (0, counters.forwarded)
@@ -160,7 +170,8 @@ def sessions_to(client, port):
     return [e for e in client.table("edge", "sessions") if e["key.dst_port"] == str(port)]
 
 
-def test_the_nic_routes_as_the_host_does(lab):
+@pytest.mark.parametrize("mode", ["tc", "native"])
+def test_the_nic_routes_as_the_host_does(lab, mode):
     network = topologies.routed(lab, {"inside": "10.0.0", "outside": "198.51.100"}, quiet=True)
     middle, inside, outside = network.middle, *network.ends.values()
     middle.sysctl("ipv6/conf/outside/disable_ipv6", 0)
@@ -169,8 +180,10 @@ def test_the_nic_routes_as_the_host_does(lab):
         middle.add_neighbour("outside", address, outside.mac("eth0"))
     network.allow_native_xdp()
     client = Daemon(lab.cleanup, middle).client
-    change = client.deploy("nat", "edge", NAT, target="xdp", ports=network.ports, routed=True)
-    assert change.deployment.residency.xdp_mode == "native"
+    change = client.deploy(
+        "nat", "edge", NAT, target="xdp", ports=network.ports, routed=True, xdp_mode=mode
+    )
+    assert (change.deployment.residency.xdp_mode, change.warnings) == (mode, [])
     near, far = Tap(lab, inside), Tap(lab, outside)
     macs = {"src": middle.mac("outside").hex(":"), "dst": outside.mac("eth0").hex(":")}
 
@@ -210,19 +223,20 @@ def test_the_nic_routes_as_the_host_does(lab):
     assert counters.on_nic - before <= 1
 
 
-def test_a_bump_keeps_tags_and_follows_an_interface_that_comes_back(lab):
+@pytest.mark.parametrize("mode", ["", "generic"])
+def test_a_bump_keeps_tags_and_follows_an_interface_that_comes_back(lab, mode):
     network = topologies.star(lab, ["inside", "outside"], quiet=True)
     daemon = Daemon(lab.cleanup, network.middle)
     client, (inside, outside) = daemon.client, network.ends.values()
-    client.deploy("nat", "edge", NAT, target="xdp", ports=network.ports)
-    with refused("FAILED_PRECONDITION", "inside has another XDP program"):
-        Daemon(lab.cleanup, network.middle).client.deploy(
-            "nat", "second", NAT, target="xdp", ports=network.ports
-        )
+    options = {"target": "xdp", "ports": network.ports, "xdp_mode": mode}
+    client.deploy("nat", "edge", NAT, **options)
+    if mode:
+        with refused("FAILED_PRECONDITION", "inside has another XDP program"):
+            Daemon(lab.cleanup, network.middle).client.deploy("nat", "second", NAT, **options)
     with network.middle.netlink() as netlink:
         netlink.link("del", ifname="inside")
     lab.connect(network.middle, "inside", inside, "eth0")
-    eventually(lambda: has_xdp(network.middle, "inside"))
+    eventually(lambda: history(client, "link")[-1:] == ["inside is up"])
     near, far = Tap(lab, inside), Tap(lab, outside)
 
     def cross():
@@ -256,3 +270,40 @@ def test_overload_is_shed_reported_and_over(lab, target):
     assert sum(episode.shed_new for episode in episodes) == drops["overload: new flow"] > 10_000
     assert episodes[-1].end and len(history(client, "overload_ended")) == len(episodes)
     assert b"peak delay" in lateen("overload", "fw", *options).stdout
+
+
+def test_xdp_keeps_vlan_stripping_off_and_works_beside_the_last_releases_slots(lab, monkeypatch):
+    # What this process attaches stands for that release's programs.
+    monkeypatch.setattr("dataplane.bpf.programs._XDP_HAS_FRAGS", 0)
+    scenario = scenarios.nat(lab)
+    network, daemon = scenario.network, Daemon(lab.cleanup, scenario.network.middle)
+    (pins := Pins(daemon.state)).prepare()
+    slots = Jumps.create("stations", len(tail_calls.ALL))
+    slots.pin(pins.of_interface("client1") / "stations")
+    with network.middle.entered():
+        Attachment(pins, "client1").attach("generic")
+        options = {"target": "xdp", "ports": network.ports, "xdp_mode": "generic"}
+        nic = daemon.client.deploy("nat", "edge", NAT, **options).deployment.residency
+        assert nic.xdp_mode_reason == "it was asked for"
+        assert ethtool.set_features("server1", ["rx-vlan-hw-parse"], to=True)
+        eventually(lambda: "rx-vlan-hw-parse" not in ethtool.features_on("server1"))
+        nic = daemon.client.update("edge", xdp_mode="").deployment.residency
+        assert (nic.xdp_mode, "client1 is a veth" in nic.xdp_mode_reason) == ("tc", True)
+        assert "rx-vlan-hw-parse" in ethtool.features_on("server1")
+
+
+def test_native_xdp_forwards_a_jumbo_frame_in_several_buffers(lab):
+    network = topologies.star(lab, ["inside", "outside"], quiet=True)
+    for name, end in network.ends.items():
+        network.middle.set_link(name, mtu=9000), end.set_link("eth0", mtu=9000)
+    network.allow_native_xdp()
+    client = Daemon(lab.cleanup, network.middle).client
+    client.deploy("nat", "edge", NAT, target="xdp", ports=network.ports, xdp_mode="native")
+    near, far = (Tap(lab, end) for end in network.ends.values())
+    sent, expected = (udp(src, OUTSIDE, bytes(range(250)) * 35) for src in (INSIDE, (PUBLIC, 5000)))
+
+    def cross():
+        near.send(sent)
+        assert far.receive() == [bytes(expected)]
+
+    on_nic(client, "edge", cross)

@@ -148,11 +148,14 @@ def test_an_agent_from_another_authority_is_refused(cluster, tmp_path):
         certificates.issue([CONTROL])[1] | {"ca.crt": cluster.agents_tls.ca.read_bytes()}, tmp_path
     )
     command = [LATEEN[0], "-m", "controlplane.netmon.agent", "--node=node-1", *tls_flags(tls)]
+    # It has no right to BPF either, and so only probes.
+    command = ["setpriv", "--bounding-set=-bpf,-perfmon,-sys_admin", *command]
     agent = cluster.start(
         "stranger", cluster.network.fabric, [*command, f"--collector={CONTROL}:{COLLECTOR_PORT}"]
     )
     eventually(lambda: "keeping reports" in cluster.log_of("stranger"))
-    agent.kill()
+    agent.terminate()
+    assert (agent.wait(), "Probing only" in cluster.log_of("stranger")) == (0, True)
     assert "Reporting" not in cluster.log_of("stranger")
 
 

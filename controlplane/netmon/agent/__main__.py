@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 
@@ -41,34 +42,48 @@ def main() -> None:
     given = parser.parse_args()
     logging.basicConfig(format="%(message)s", level=logging.INFO)
     for ending in (signal.SIGINT, signal.SIGTERM):
-        # All that it has attached ends with the process.
-        signal.signal(ending, lambda *_: os._exit(0))
+        signal.signal(ending, lambda *_: sys.exit())
     try:
-        check_privileges()
         tls = Tls(given.tls_cert, given.tls_key, given.tls_ca)
-        address, passive = str(resolve(given.collector, tls)), Passive(_bundle(given.program))
-        run(passive, Prober(), Uplink(given.node, address, tls))
+        address, prober = str(resolve(given.collector, tls)), Prober()
+        with ExitStack() as cleanup:
+            if passive := _passive(given.program):
+                cleanup.callback(passive.close)
+            run(passive, prober, Uplink(given.node, address, tls))
+    except SystemExit:
+        # gRPC's threads would hold up an ordinary end.
+        os._exit(0)
     except LateenError as error:
         parser.exit(2, f"error: {error}\n")
 
 
-def run(passive: Passive, prober: Prober, uplink: Uplink) -> None:
+def run(passive: Passive | None, prober: Prober, uplink: Uplink) -> None:
     due = time.monotonic()
     for tick in count(1):
         while not uplink.plans.empty():
             prober.aim_at(uplink.plans.get().targets)
         prober.tick()
-        if tick % (TICKS_A_SECOND // 2) == 0:
+        if passive and tick % (TICKS_A_SECOND // 2) == 0:
             passive.follow_interfaces()
         if tick % (TICKS_A_SECOND // (1 + prober.is_suspicious)) == 0:
             prober.drain_into(report := pb.Report())
-            if tick % (2 * TICKS_A_SECOND) == 0:
+            if passive and tick % (2 * TICKS_A_SECOND) == 0:
                 passive.drain_into(report)
             uplink.send(report)
         # A late tick is not caught up on: its probes need time to be answered.
         now = time.monotonic()
         due = max(due + 1 / TICKS_A_SECOND, now + 0.5 / TICKS_A_SECOND)
         time.sleep(due - now)
+
+
+def _passive(file: Path | None) -> Passive | None:
+    bundle = _bundle(file)
+    try:
+        check_privileges()
+        return Passive(bundle)
+    except LateenError as error:
+        logging.getLogger("lateen").warning("Probing only, with no counts of traffic: %s", error)
+        return None
 
 
 def _bundle(file: Path | None) -> Bundle:

@@ -1,23 +1,23 @@
 """The hook on the pods' interfaces, as they come and go."""
 
-import ctypes
-import fcntl
+import errno
 import logging
 import socket
-import struct
-from contextlib import suppress
 from pathlib import Path
 
 from controlplane.api import netmon_pb2 as pb
 from dataplane.bpf.bundle import Bundle
+from dataplane.bpf.clsact import Filter
 from dataplane.bpf.maps import Hashed
-from dataplane.bpf.programs import Link
+from dataplane.bpf.programs import Link, Point, Program
+from dataplane.errors import UnsupportedError
+from dataplane.ports.kernel.ethtool import driver_of
 
 log = logging.getLogger("lateen")
 
-_DRIVERS = (b"veth", b"netkit")
-# From linux/rtnetlink.h, linux/sockios.h and linux/ethtool.h.
-_RTMGRP_LINK, _SIOCETHTOOL, _GET_DRIVER_INFO, _DRIVER_INFO_SIZE = 1, 0x8946, 3, 196
+_DRIVERS = "veth", "netkit"
+# From linux/rtnetlink.h.
+_RTMGRP_LINK = 1
 
 
 class Passive:
@@ -25,7 +25,7 @@ class Passive:
         self._maps, self._programs = bundle.load()
         self._fields = bundle.fields
         #: By interface. One that is not a pod's has none.
-        self._links: dict[int, list[Link]] = {}
+        self._links: dict[int, list[Link | Filter]] = {}
         # Only to be woken by: any message means that the list has changed.
         self._news = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
         self._news.bind((0, _RTMGRP_LINK))
@@ -59,24 +59,32 @@ class Passive:
                         **{name: words[at // 8 + word] for name, word in counts.items()},
                     )
 
+    def close(self) -> None:
+        for link in (link for links in self._links.values() for link in links):
+            link.detach()
+
     def _attach(self) -> None:
         interfaces, uplinks = dict(socket.if_nameindex()), _uplinks()
         self._links = {index: links for index, links in self._links.items() if index in interfaces}
         for index, name in interfaces.items():
-            # It may go again at any moment.
-            with suppress(OSError):
-                if index not in self._links:
-                    is_a_pods = name not in uplinks and _driver_of(name) in _DRIVERS
-                    programs = self._programs.items() if is_a_pods else ()
-                    self._links[index] = [Link.at_tc(each, index, at) for at, each in programs]
+            if index in self._links:
+                continue
+            is_a_pods = name not in uplinks and driver_of(name) in _DRIVERS
+            links = self._links[index] = []
+            try:
+                for point, program in self._programs.items() if is_a_pods else ():
+                    links.append(_attached(program, index, point))
+            except OSError as error:
+                # It may go again at any moment.
+                if error.errno != errno.ENODEV:
+                    log.warning("%s's traffic is not counted: %s", name, error.strerror)
 
 
-def _driver_of(interface: str) -> bytes:
-    info = ctypes.create_string_buffer(struct.pack("I", _GET_DRIVER_INFO), _DRIVER_INFO_SIZE)
-    request = struct.pack("16sP16x", interface.encode(), ctypes.addressof(info))
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as any_socket, suppress(OSError):
-        fcntl.ioctl(any_socket, _SIOCETHTOOL, request)
-    return info.raw[4:36].partition(b"\0")[0]
+def _attached(program: Program, index: int, point: Point) -> Link | Filter:
+    try:
+        return Link.at_tc(program, index, point)
+    except UnsupportedError:
+        return Filter(program, index, point)
 
 
 def _uplinks() -> set[str]:

@@ -144,7 +144,8 @@ class Prober:
                 if is_overtaken or (series.latest_answered and not series.is_udp):
                     series.lost += 1
                     losers.add(series)
-                elif series.latest_answered:
+                elif series.is_node:
+                    # Even before a first answer: the collector knows whether that node is well.
                     series.unanswered += 1
         for series in losers:
             series.bursts += 1

@@ -21,6 +21,9 @@ _ATTACH_FILTER, _SNDBUFFORCE, _RCVBUFFORCE, _TIMESTAMPNS = 26, 32, 33, 35
 #: Probes that wait for a dead neighbour must not hold up the rest.
 _BUFFER = 2 << 20
 _MOST_AT_ONCE = 2000
+#: More than one target gets in a tick. conntrack forgets a five-tuple at its first reset, and
+#: takes the next for invalid.
+_SOURCE_PORTS = 64
 _TIME, _TCP, _UDP = struct.Struct("ll"), struct.Struct("!HHIIBBHHH"), struct.Struct("!4sIII")
 _SYN, _ACK, _ASKS, _ANSWERS = 0x02, 0x10, b"Ltn?", b"Ltn!"
 
@@ -29,41 +32,42 @@ class TcpProbes:
     """A SYN to a closed port. The target's kernel resets it, so a pod needs no helper."""
 
     def __init__(self, family: int) -> None:
-        self._family, self._holder = family, socket.socket(family)
-        # No connection may take the port that the answers come to.
-        self._holder.bind(("", 0))
-        self._port = self._holder.getsockname()[1]
+        self._family, self._holders = family, [socket.socket(family) for _ in range(_SOURCE_PORTS)]
+        # No connection may take the ports that the answers come to.
+        for holder in self._holders:
+            holder.bind(("", 0))
+        self._ports = [holder.getsockname()[1] for holder in self._holders]
         self._socket = _open(family, socket.SOCK_RAW, socket.IPPROTO_TCP)
         if family == socket.AF_INET6:
             self._socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_CHECKSUM, 16)
         self._keep_only_answers()
 
     def checksum_for(self, address: str) -> int:
-        """The sum of all in a probe but its number. For IPv6 the kernel works it out."""
+        """The sum of all in a probe but its number and port. For IPv6 the kernel works it out."""
         if self._family == socket.AF_INET6:
             return 0
         with socket.socket(self._family, socket.SOCK_DGRAM) as router:
             router.connect((address, PROBE_PORT))
             ends = socket.inet_aton(router.getsockname()[0]) + socket.inet_aton(address)
-        return int.from_bytes(ends + self._syn(0, 0)) + socket.IPPROTO_TCP + _TCP.size
+        return int.from_bytes(ends + _syn(0, 0, 0)) + socket.IPPROTO_TCP + _TCP.size
 
     def send(self, address: str, number: int, checksum: int) -> None:
-        self._socket.sendto(self._syn(number, -(checksum + number) % 0xFFFF), (address, 0))
+        port = self._ports[number % _SOURCE_PORTS]
+        self._socket.sendto(_syn(port, number, -(checksum + number + port) % 0xFFFF), (address, 0))
 
     def answers(self) -> Iterator[Answer]:
         for data, arrived, _ in _waiting(self._socket):
             start = 4 * (data[0] & 15) if self._family == socket.AF_INET else 0
             if len(data) >= start + _TCP.size and data[start + 13] & _ACK:
-                yield int.from_bytes(data[start + 8 : start + 12]) - 1, arrived, 0
-
-    def _syn(self, number: int, checksum: int) -> bytes:
-        return _TCP.pack(self._port, PROBE_PORT, number, 0, 5 << 4, _SYN, 1024, checksum, 0)
+                _, port, _, acknowledged, *_ = _TCP.unpack_from(data, start)
+                if port == self._ports[(acknowledged - 1) % _SOURCE_PORTS]:
+                    yield acknowledged - 1, arrived, 0
 
     def _keep_only_answers(self) -> None:
         """A raw socket would get all of the host's TCP. This is classic BPF."""
         skip_ip = (0xB1, 0, 0, 0) if self._family == socket.AF_INET else (0x01, 0, 0, 0)
-        load_ports, ports = (0x40, 0, 0, 0), PROBE_PORT << 16 | self._port
-        steps = skip_ip, load_ports, (0x15, 0, 1, ports), (0x06, 0, 0, 128), (0x06, 0, 0, 0)
+        load_port = 0x48, 0, 0, 0
+        steps = skip_ip, load_port, (0x15, 0, 1, PROBE_PORT), (0x06, 0, 0, 128), (0x06, 0, 0, 0)
         code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
         program = struct.pack("HP", len(steps), ctypes.addressof(code))
         self._socket.setsockopt(socket.SOL_SOCKET, _ATTACH_FILTER, program)
@@ -106,6 +110,10 @@ def families() -> list[int]:
     except OSError:
         return [socket.AF_INET]
     return [socket.AF_INET, socket.AF_INET6]
+
+
+def _syn(port: int, number: int, checksum: int) -> bytes:
+    return _TCP.pack(port, PROBE_PORT, number, 0, 5 << 4, _SYN, 1024, checksum, 0)
 
 
 def _open(family: int, kind: int, protocol: int = 0) -> socket.socket:

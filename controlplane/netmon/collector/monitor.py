@@ -13,8 +13,9 @@ from controlplane.netmon.collector.findings import SILENT, Finding, Findings, ev
 from controlplane.netmon.collector.paths import LOSS, Delay, Path
 from controlplane.netmon.collector.workloads import Workloads, link_between
 
-#: Seconds without a report that make an agent silent: once it has reported, and before.
-SILENCE, FIRST_SILENCE = 5, 60
+#: Seconds without a report that make an agent silent: once it has reported, and before. A new
+#: one waits for its image, and for the kubelet to refresh its secret.
+SILENCE, FIRST_SILENCE = 5, 300
 #: Seconds after which a report is too old to judge by, and a path is no longer being probed.
 _STALE, _IDLE = 3, 5
 #: The links whose baselines are kept between visits.
@@ -157,7 +158,9 @@ class Monitor:
         if self._epoch != self.inventory.epoch:
             nodes, self._epoch = self.inventory.nodes, self.inventory.epoch
             self.agents = {
-                name: self.agents.get(name) or Agent(now + FIRST_SILENCE) for name in nodes
+                name: self.agents.get(name) or Agent(now + FIRST_SILENCE)
+                for name in nodes
+                if nodes[name].is_running
             }
             self._ring = sorted(name for name, node in nodes.items() if node.addresses)
             self._places = {name: place for place, name in enumerate(self._ring)}

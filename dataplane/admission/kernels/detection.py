@@ -1,6 +1,6 @@
 """Telling overload from a burst or a pause: the host is busy, and a long queue is not shrinking."""
 
-from dataplane.admission.program import ESTABLISHED
+from dataplane.admission.program import ESTABLISHED, HEAVY
 from dataplane.admission.state import Level
 from dataplane.admission.structs import CONTEXT
 from dataplane.language.bits import MILLISECOND, SECOND
@@ -16,28 +16,39 @@ from dataplane.native.intrinsics import (
     synchronise,
 )
 from dataplane.native.marks import inline, native
-from dataplane.ports.kernel.layout import BURST, FRAMES
+from dataplane.ports.forwarding.layout import BURST, FRAMES
 
 _CALM, _NEW_FLOWS, _ESTABLISHED_FLOWS = map(int, Level)
 #: How long a queue must stand, and for how long nothing must be shed before a level is left.
 STRETCH, RECOVERY = 20 * MILLISECOND, SECOND
+#: A queue that fewer bursts clear has not stood, however long a stall made them take.
+_FEWEST_BURSTS = 4
 #: A packet that has its sequence number is in a ring within this time, or else lost.
 _TRANSIT = 2 * MILLISECOND
 #: In overload, so many bursts fit the target delay.
 _BURSTS = 32
+#: For how much of the host's work the queue must stay long before established flows are shed;
+#: and the same if it is very long.
+_PATIENCE, _LEAST_PATIENCE = 100 * MILLISECOND, STRETCH
+#: A burst that took this much longer than it should was stalled, which is no work.
+_STALL = 5 * MILLISECOND
 _COST_SAMPLE = 5 * MILLISECOND
 _LONGEST_DELAY = 4 * SECOND
 
 
 @native
-def review(d: int, now: int, oldest: int, taken: int, is_draining: int) -> int:
+def review(d: int, now: int, oldest: int, taken: int, is_draining: int, merged: int) -> int:
     """Between bursts, with the age of the oldest waiting frame, and the frames taken last time.
 
-    Return the most frames to take next. A long burst would make the queue's length lurch.
+    They were `merged` fewer than their segments. Return the most frames to take next: a long burst
+    would make the queue's length lurch.
     """
-    busy = now - load64(d, CONTEXT.reviewed_at) if taken else 0
+    add(d, CONTEXT.work_count, -smaller(merged, load64(d, CONTEXT.work_count)))
+    expected = taken * (load32(load64(d, CONTEXT.cost), 0) + load64(d, CONTEXT.drag))
+    busy = smaller(now - load64(d, CONTEXT.reviewed_at), _STALL + 4 * expected) if taken else 0
     store64(d, CONTEXT.reviewed_at, now)
     add(d, CONTEXT.busy, busy)
+    add(d, CONTEXT.stretch_bursts, smaller(taken, 1))
     delay, cost = smaller(oldest, _LONGEST_DELAY), _cost(d, busy)
     if load64(d, CONTEXT.nic):
         delay = _follow_sequence(d, now, oldest, taken) * cost
@@ -47,22 +58,29 @@ def review(d: int, now: int, oldest: int, taken: int, is_draining: int) -> int:
     level = load8(load64(d, CONTEXT.level), 0)
     if level:
         store64(d, CONTEXT.peak_delay, larger(load64(d, CONTEXT.peak_delay), delay))
-    limit = load32(load64(d, CONTEXT.target), 0) * (ESTABLISHED if level else 1)
+    target = load32(load64(d, CONTEXT.target), 0)
+    limit = target * (HEAVY if level else 1)
+    store64(d, CONTEXT.behind, load64(d, CONTEXT.behind) + busy if delay > limit else 0)
+    patience = _LEAST_PATIENCE if delay > ESTABLISHED * target else _PATIENCE
+    is_standing = _is_standing(d, now, delay, limit) and not is_draining
     if not load64(d, CONTEXT.is_enabled):
         _enter(d, now, level, _CALM)
-    elif level < _ESTABLISHED_FLOWS and _is_standing(d, now, delay, limit) and not is_draining:
-        _enter(d, now, level, level + 1)
-    elif level and delay < limit and now - _last_shed(d, level) > RECOVERY:
+    elif is_standing and level == _CALM:
+        _enter(d, now, level, _NEW_FLOWS)
+    elif is_standing and level == _NEW_FLOWS and load64(d, CONTEXT.behind) > patience:
+        _enter(d, now, level, _ESTABLISHED_FLOWS)
+    elif level and delay < ESTABLISHED * target and now - _last_shed(d, level) > RECOVERY:
         _enter(d, now, level, level - 1)
     if level == _CALM:
         return BURST
-    return smaller(1 + divide(load32(load64(d, CONTEXT.target), 0), _BURSTS * cost + 1), BURST)
+    return smaller(1 + divide(target, _BURSTS * cost + 1), BURST)
 
 
 @inline
 def _is_standing(d: int, now: int, delay: int, limit: int) -> bool:
     length = now - load64(d, CONTEXT.stretch_start)
-    if delay > limit and load64(d, CONTEXT.stretch_delay) and length < STRETCH:
+    is_early = length < STRETCH or load64(d, CONTEXT.stretch_bursts) < _FEWEST_BURSTS
+    if delay > limit and load64(d, CONTEXT.stretch_delay) and is_early:
         return False
     is_standing = False
     if delay > limit and load64(d, CONTEXT.stretch_delay):
@@ -71,6 +89,7 @@ def _is_standing(d: int, now: int, delay: int, limit: int) -> bool:
     store64(d, CONTEXT.stretch_start, now)
     store64(d, CONTEXT.stretch_delay, delay if delay > limit else 0)
     store64(d, CONTEXT.stretch_busy, load64(d, CONTEXT.busy))
+    store64(d, CONTEXT.stretch_bursts, 0)
     return is_standing
 
 
@@ -120,10 +139,10 @@ def _follow_sequence(d: int, now: int, oldest: int, taken: int) -> int:
 
 @inline
 def _cost(d: int, busy: int) -> int:
-    """The host's time for a packet that it admits. One long pause must not sway it."""
+    """The host's time for a frame that it admits. One long pause must not sway it."""
     add(d, CONTEXT.work_time, busy)
     cost = load32(load64(d, CONTEXT.cost), 0)
-    if load64(d, CONTEXT.work_time) >= _COST_SAMPLE and load64(d, CONTEXT.work_count):
+    if load64(d, CONTEXT.work_time) >= _COST_SAMPLE and load64(d, CONTEXT.work_count) >= BURST:
         sample = smaller(
             divide(load64(d, CONTEXT.work_time), load64(d, CONTEXT.work_count)), SECOND
         )

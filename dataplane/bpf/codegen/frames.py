@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from dataplane.bpf.assembly import Assembly, Helper, Value
 from dataplane.language.layout import round_up
-from dataplane.language.packets.common_frames import NIC_SHORTCUTS
+from dataplane.language.packets.common_frames import NIC_SHORTCUTS, Shortcut
 
 # Within `struct xdp_md`.
 DATA, DATA_END, INGRESS_INDEX = 0, 4, 12
@@ -37,17 +37,23 @@ def context_pointer(asm: Assembly, field: int) -> str:
 class XdpFrame:
     """The packet where it lies. Only the bytes that `claim` has saved can change."""
 
+    _POINTERS = DATA, DATA_END
+
     def __init__(self, asm: Assembly, time: Callable[[], Value]) -> None:
         self.time = time
+        self.ingress_port: Callable[[], Value] = lambda: 0
         self._asm = asm
-        self.data, self._end = context_pointer(asm, DATA), context_pointer(asm, DATA_END)
+        self.data, self._end = (context_pointer(asm, field) for field in self._POINTERS)
         ends = (asm.get(f"ptrtoint ptr {place} to i64") for place in (self._end, self.data))
         self.captured_length: Value = asm.hidden(asm.op("sub", *ends))
         self.length: Value = self.captured_length
         #: The bytes that are known to be there, and where to go if others are to be written.
         self._sure, self._elsewhere = 0, ""
 
-    def require(self, size: int, otherwise: str) -> None:
+    def require(self, shortcut: Shortcut, otherwise: str) -> None:
+        self.require_bytes(shortcut.size, otherwise)
+
+    def require_bytes(self, size: int, otherwise: str) -> None:
         asm = self._asm
         asm.leave_if(self._is_short(self.data, size), otherwise)
         # The verifier needs the first test, and LLVM this one.
@@ -95,11 +101,15 @@ class XdpFrame:
         access(asm.at(self.data, offset))
         asm.jump(after)
         asm.start(unsure)
-        asm.leave_if(asm.test("uge", offset, LONGEST_FRAME), after)
+        missing = self._if_out_of_reach(offset, size, after)
+        asm.leave_if(asm.test("uge", offset, LONGEST_FRAME), missing)
         place = asm.hidden(asm.at(self.data, asm.confined(offset, LONGEST_FRAME)), "ptr")
-        asm.leave_if(self._is_short(place, size), after)
+        asm.leave_if(self._is_short(place, size), missing)
         access(place)
         asm.start(after)
+
+    def _if_out_of_reach(self, offset: Value, size: int, past_the_end: str) -> str:
+        return past_the_end
 
     def _is_sure(self, offset: Value, size: int) -> str:
         asm = self._asm
@@ -109,6 +119,25 @@ class XdpFrame:
     def _is_short(self, place: str, size: int) -> str:
         reach = self._asm.hidden(self._asm.at(place, size), "ptr")
         return self._asm.get(f"icmp ugt ptr {reach}, {self._end}")
+
+
+class FragsFrame(XdpFrame):
+    """At XDP, a long frame lies in several buffers. Only the first can be reached."""
+
+    def __init__(self, asm: Assembly, time: Callable[[], Value]) -> None:
+        size = asm.helper(Helper.XDP_GET_BUFF_LEN, f"ptr {asm.CONTEXT}")
+        super().__init__(asm, time)
+        self.has_frags = asm.test("ne", size, self.captured_length)
+        self.length = self.captured_length = size
+
+    def require(self, shortcut: Shortcut, otherwise: str) -> None:
+        self._elsewhere = otherwise
+        super().require(shortcut, otherwise)
+
+    def _if_out_of_reach(self, offset: Value, size: int, past_the_end: str) -> str:
+        asm = self._asm
+        asm.leave_if(asm.test("ugt", offset, asm.op("sub", self.length, size)), past_the_end)
+        return self._elsewhere
 
 
 class CopiedFrame:
@@ -121,6 +150,7 @@ class CopiedFrame:
         self, asm: Assembly, time: Callable[[], Value], copy: str, room: int, *, at_tc: bool = False
     ) -> None:
         self.time = time
+        self.ingress_port: Callable[[], Value] = lambda: 0
         self._asm, self._copy, self._room = asm, copy, room
         self._load = Helper.SKB_LOAD_BYTES if at_tc else Helper.XDP_LOAD_BYTES
         if at_tc:

@@ -25,6 +25,8 @@ class Frame(Protocol):
 
     def time(self) -> Value: ...
 
+    def ingress_port(self) -> Value: ...
+
     def read(self, offset: Value, size: int) -> Value: ...
 
     def write(self, offset: Value, size: int, value: Value) -> None: ...
@@ -141,8 +143,11 @@ class Lowering:
     ) -> None:
         self.asm.store(value, place, leaf.offset, leaf.size)
 
+    def go_on_searching(self, turns: Value, *, is_inner: bool) -> None:
+        """In a loop that has a `break`, after so many turns."""
+
     def element(self, register: Register[Any], index: ir.Expr) -> str:
-        position = self.asm.confined(self.value(index), register.size)
+        position = self.asm.confined(self.asm.obscured(self.value(index)), register.size)
         offset = self.asm.op("mul", position, register._layout.stride)
         return self.asm.at(str(self.places[register]), offset)
 
@@ -155,7 +160,7 @@ class Lowering:
 
     def _assign_all(self, targets: list[ir.Var], nodes: list[ir.Expr]) -> None:
         for target, value in zip(targets, [*map(self.value, nodes)], strict=True):
-            self.assign(target, value)
+            self.assign(target, self.asm.obscured(value) if self._calls[-1].loops else value)
 
     def _call(self, function: ir.Function, arguments: list[ir.Expr], targets: list[ir.Var]) -> None:
         values = [*map(self.value, arguments)]
@@ -188,6 +193,8 @@ class Lowering:
         asm.store(0, done)
         asm.start(top)
         asm.leave_if(asm.test("uge", asm.load(done), len(node.steps)), after)
+        if any(isinstance(each, ir.Break) for each in walk.nodes(node.body)):
+            self.go_on_searching(asm.load(done), is_inner=any(call.loops for call in self._calls))
         distance = asm.op("mul", asm.load(done), arithmetic.word(node.steps.step))
         self.assign(node.counter, asm.op("add", distance, arithmetic.word(node.steps.start)))
         self._calls[-1].loops.append((onward, after))
@@ -222,6 +229,8 @@ class Lowering:
                 return arithmetic.bit_length(asm, self.value(node.value))
             case ir.ReadCell() if node.cell is self.program.inputs.time:
                 return self.frame.time()
+            case ir.ReadCell() if node.cell is self.program.inputs.ingress_port:
+                return self.frame.ingress_port()
             case ir.ReadCell() if node.cell in self._inputs:
                 return self._inputs[node.cell]
             case ir.ReadCell():

@@ -19,12 +19,11 @@ from dataplane.compiler.frontend.values import (
     is_static,
     record_kind,
 )
+from dataplane.compiler.observations import MISSING
 from dataplane.errors import did_you_mean
 from dataplane.language.packets.header import Field, WideField
 from dataplane.language.packets.parts import Cell, Part
 from dataplane.language.state.base import State
-
-_MISSING = object()
 
 
 @dataclass
@@ -38,7 +37,9 @@ class Super:
 def read(scope: Scope, owner: Value, name: str) -> Value:
     if isinstance(owner, Super):
         classes = _class_of(owner.receiver).__mro__
-        found = find(classes[classes.index(owner.skipped) + 1 :], name)
+        found = scope.compilation.observed.inherited(
+            classes[classes.index(owner.skipped) + 1 :], name
+        )
         return _bind(scope, owner.receiver, name, found)
     _check_access(scope, owner, name)
     if isinstance(owner, Struct) and name in owner.fields:
@@ -46,20 +47,24 @@ def read(scope: Scope, owner: Value, name: str) -> Value:
     if isinstance(owner, Entry) and name in owner.kind._fields:
         return storage.read_field(owner, name)
     if isinstance(owner, Decision) and name in ("forwarded", "dropped"):
-        return arithmetic.compare(scope, "==" if name == "forwarded" else "!=", owner.code, 0)
+        return arithmetic.compare(scope, "<=" if name == "forwarded" else ">", owner.code, 0)
+    if isinstance(owner, Decision) and name == "_way":
+        return arithmetic.binary(scope, "max", arithmetic.binary(scope, "-", 0, owner.code), 0)
     if isinstance(owner, ir.Expr) and name == "bit_length":
         return Method(int.bit_length, owner)
     if not is_static(owner) and not record_kind(owner):
         scope.refuse(f"{describe(owner)} has no attribute `{name}`")
-    return _bind(scope, owner, name, find(_class_of(owner).__mro__, name))
+    return _bind(scope, owner, name, find(scope, owner, name))
 
 
 def write(scope: Scope, owner: Value, name: str, value: Value) -> None:
     _check_access(scope, owner, name)
-    found = find(_class_of(owner).__mro__, name)
+    found = find(scope, owner, name)
     if isinstance(owner, Entry) and name in owner.kind._fields:
         storage.write_field(scope, owner, name, value)
-    elif isinstance(found, Cell) and (scope.trusted or not _is_library(found.owner)):
+    elif isinstance(found, Cell) and (
+        scope.trusted or found.is_public or not _is_library(found.owner)
+    ):
         stored = arithmetic.word(scope, arithmetic.binary(scope, "&", value, found.kind(-1)))
         scope.emit(ir.SetCell(scope.at, scope.compilation.cell(owner, found), stored))
     elif isinstance(found, Field | WideField):
@@ -71,8 +76,9 @@ def write(scope: Scope, owner: Value, name: str, value: Value) -> None:
         _refuse_write(scope, owner, name)
 
 
-def find(classes: tuple[type, ...], name: str) -> Any:
-    return next((vars(cls)[name] for cls in classes if name in vars(cls)), _MISSING)
+def find(scope: Scope, owner: Value, name: str) -> Any:
+    """What the owner's class has under this name."""
+    return scope.compilation.observed.inherited(_class_of(owner).__mro__, name)
 
 
 def is_foreign(function: Any) -> bool:
@@ -89,16 +95,17 @@ def _bind(scope: Scope, owner: Value, name: str, found: Any) -> Value:
     if isinstance(found, property) and not is_foreign(found.fget):
         return calls.call(scope, found.fget, [owner])
     if not is_static(owner):
-        if found is _MISSING:
+        if found is MISSING:
             _refuse_unknown(scope, owner, name)
-        return (
-            Method(found, owner) if isinstance(found, FunctionType) else getattr(owner.kind, name)
-        )
+        if isinstance(found, FunctionType):
+            return Method(found, owner)
+        owner = owner.kind
+    value = scope.attempt(scope.compilation.observed.attribute, owner, name)
     if isinstance(found, FunctionType) and name not in getattr(owner, "__dict__", ()):
         return MethodType(found, owner)
-    if not scope.fold(hasattr, owner, name):
+    if value is MISSING:
         _refuse_unknown(scope, owner, name)
-    return getattr(owner, name)
+    return value
 
 
 def _check_access(scope: Scope, owner: Value, name: str) -> None:

@@ -70,12 +70,12 @@ def call(scope: Scope, callee: Value, arguments: list[Value], named: Names | Non
     elif isinstance(callee, MethodType):
         callee, arguments = callee.__func__, [callee.__self__, *arguments]
     if handler := primitives.handler_for(callee):
-        scope.fold(_signature(handler).bind, scope, *arguments, **named)
+        scope.attempt(_signature(handler).bind, scope, *arguments, **named)
         return handler(scope, *arguments, **named)
     if isinstance(callee, type) and issubclass(callee, Record):
         return storage.make_record(scope, callee, arguments, named)
     if isinstance(callee, FunctionType) and not attributes.is_foreign(callee):
-        bound = scope.fold(_signature(callee).bind, *arguments, **named)
+        bound = scope.attempt(_signature(callee).bind, *arguments, **named)
         bound.apply_defaults()
         return _call_function(scope, callee, dict(bound.arguments))
     if isinstance(callee, type | FunctionType) or inspect.isbuiltin(callee):
@@ -88,7 +88,7 @@ def call(scope: Scope, callee: Value, arguments: list[Value], named: Names | Non
 
 def call_special(scope: Scope, owner: Value, name: str, /, *arguments: Any, **named: Any) -> Value:
     """Call the method behind an operator, such as `__getitem__`."""
-    method = attributes.find((record_kind(owner) or type(owner)).__mro__, name)
+    method = attributes.find(scope, owner, name)
     if not isinstance(method, FunctionType):
         verb, remedy = _UNSUPPORTED[name]
         scope.refuse(f"{describe(owner)} cannot be {verb}", remedy)
@@ -209,7 +209,7 @@ def specialise(scope: Scope, function: FunctionType, arguments: Names) -> tuple[
     if inner.names is not None:
         inner.returns.append(Exit(inner.block, {}, None, at))
     if _is_process(function, arguments):
-        _check_verdicts(inner.returns)
+        _check_verdicts(node.name, inner.returns)
     inner.blame = blame
     try:
         form = merging.common_form([way.value for way in inner.returns], node.name.strip("_"))
@@ -237,15 +237,16 @@ def _title(function: FunctionType, arguments: Names) -> str:
 
 def _is_process(function: FunctionType, arguments: Names) -> bool:
     owner = next(iter(arguments.values()), None)
-    return function.__name__ == "process" and isinstance(owner, NetworkFunction)
+    is_stage = function.__name__ == "process" or hasattr(function, "is_egress")
+    return is_stage and isinstance(owner, NetworkFunction)
 
 
-def _check_verdicts(returns: list[Exit]) -> None:
+def _check_verdicts(name: str, returns: list[Exit]) -> None:
     for way in returns:
         if not isinstance(way.value, Verdict | Decision):
             assert way.at is not None
             raise CompileError(
                 way.at,
-                f"`process` can return {describe(way.value)} instead of a verdict",
+                f"`{name}` can return {describe(way.value)} instead of a verdict",
                 'End every path with `return forward()` or `return drop("reason")`.',
             )

@@ -69,7 +69,9 @@ def truth_of(scope: Scope, value: Value) -> Truth:
         scope.refuse("a verdict is always true", "Test its `forwarded` or `dropped`.")
     if isinstance(value, State):
         scope.refuse("state is neither true nor false", "Compare its `len`, or one of its values.")
-    return bool(scope.fold(bool, value)) if is_static(value) or isinstance(value, tuple) else True
+    if is_static(value) or isinstance(value, tuple):
+        return bool(scope.attempt(scope.compilation.observed.truth, value))
+    return True
 
 
 def choose(scope: Scope, test: Test, *branches: Callable[[], Value]) -> Value:

@@ -1,7 +1,6 @@
 """Evaluating a Python expression to a compile-time value."""
 
 import ast
-import builtins
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -9,6 +8,7 @@ from dataplane.compiler import ir, walk
 from dataplane.compiler.frontend import arithmetic, attributes, calls, conditions, primitives
 from dataplane.compiler.frontend.scope import Scope
 from dataplane.compiler.frontend.values import Unusable, Value, describe, is_static, parts
+from dataplane.compiler.observations import MISSING
 from dataplane.errors import did_you_mean
 
 SYMBOLS: dict[type, str] = {
@@ -153,10 +153,7 @@ def _name(scope: Scope, name: str) -> Value:
         return value
     if name in code.co_varnames or name in code.co_cellvars:
         scope.refuse(f"`{name}` is used before it is set")
-    if name in code.co_freevars and function.__closure__:
-        return function.__closure__[code.co_freevars.index(name)].cell_contents
-    for namespace in (function.__globals__, vars(builtins)):
-        if name in namespace:
-            return namespace[name]
+    if (value := scope.compilation.observed.name(function, name)) is not MISSING:
+        return value
     names = [*scope.locals, *(known for known in function.__globals__ if known[0] != "_")]
     scope.refuse(f"`{name}` is not defined", did_you_mean(name, names))

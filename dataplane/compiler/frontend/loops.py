@@ -36,7 +36,7 @@ def unrolled_items(scope: Scope, items: Value) -> tuple[Value, ...]:
             f"a loop cannot run over {describe(items)}",
             "Loop over `range(N)`, or over a list or tuple made in `__init__`.",
         )
-    if scope.fold(len, items) > MAX_UNROLLED:
+    if scope.attempt(len, items) > MAX_UNROLLED:
         scope.refuse(
             f"a loop over a collection takes at most {MAX_UNROLLED} items",
             "Loop over `range(len(items))` and index them, or use a table.",

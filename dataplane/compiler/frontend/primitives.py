@@ -10,6 +10,7 @@ from dataplane.compiler.frontend import arithmetic, attributes, calls, condition
 from dataplane.compiler.frontend.arithmetic import word
 from dataplane.compiler.frontend.scope import Scope
 from dataplane.compiler.frontend.values import (
+    Decision,
     Entry,
     Maybe,
     Struct,
@@ -18,19 +19,23 @@ from dataplane.compiler.frontend.values import (
     is_static,
     record_kind,
 )
+from dataplane.compiler.sources import Location
 from dataplane.language import bits, verdicts
 from dataplane.language.layout import layout_of
 from dataplane.language.likelihood import mask_if, rarely
 from dataplane.language.packets import checksums
 from dataplane.language.packets.header import Header
-from dataplane.language.packets.packet import Packet
+from dataplane.language.packets.packet import Packet, words_of
+from dataplane.language.packets.parts import MAX_LENGTH
 from dataplane.language.records import Kind, Record
+from dataplane.language.state.record_queue import RecordQueue
 from dataplane.language.state.register import Register
 from dataplane.language.state.table import ExactTable, milliseconds
 
 Handler = Callable[..., Value]
 
-_HANDLERS: dict[Any, Handler] = {}
+#: By identity, since not every callee can be hashed.
+_HANDLERS: dict[int, Handler] = {}
 _CONSTANT_METHODS = ("items", "keys", "values", "get", "index", "count", "bit_length", "bit_count")
 
 
@@ -38,12 +43,12 @@ def handler_for(callee: Value) -> Any:
     owner = getattr(callee, "__self__", None)
     if isinstance(owner, int | tuple | list | dict) and callee.__name__ in _CONSTANT_METHODS:
         return _constant(callee, f"`{callee.__name__}` needs constants", "Use a Table.")
-    return next((handler for known, handler in _HANDLERS.items() if known is callee), None)
+    return _HANDLERS.get(id(callee))
 
 
 def _handles(*callees: Any) -> Callable[[Handler], Handler]:
     def register(handler: Handler) -> Handler:
-        _HANDLERS.update(dict.fromkeys(callees, handler))
+        _HANDLERS.update(dict.fromkeys(map(id, callees), handler))
         return handler
 
     return register
@@ -60,10 +65,11 @@ def _constant(function: Any, problem: str, remedy: str) -> Handler:
 
 for _function, _problem, _remedy in (
     (range, "a loop needs a constant bound", "Use `for i in range(N)`, and `break` when done."),
-    (verdicts.forward, "`forward` takes no arguments", ""),
+    (verdicts.reply, "`reply` takes no arguments", ""),
     (verdicts.drop, "a drop's reason is constant text", 'Write it as in `drop("table full")`.'),
     (bits.ip, "`ip` reads constant text", "Header fields are integers already."),
     (bits.address, "`address` reads a constant", "`packet.ip.src` is an Address already."),
+    (words_of, "`matches` compares with constant bytes", "For many, use `Patterns`."),
     (bits.bits, "a type's width is a constant", ""),
     (isinstance, "`isinstance` needs a constant", "A variable has one type on every path."),
 ):
@@ -115,7 +121,7 @@ def _bit_length(scope: Scope, value: Value) -> Value:
 @_handles(len)
 def _len(scope: Scope, value: Value) -> Value:
     if isinstance(value, (range, str, *loops.COLLECTIONS)):
-        return scope.fold(len, value)
+        return scope.attempt(len, value)
     return calls.call_special(scope, value, "__len__")
 
 
@@ -126,13 +132,13 @@ def _tuple(scope: Scope, items: Value) -> Value:
 
 @_handles(enumerate)
 def _enumerate(scope: Scope, items: Value, start: Value = 0) -> Value:
-    return tuple(scope.fold(enumerate, loops.unrolled_items(scope, items), start))
+    return tuple(scope.attempt(enumerate, loops.unrolled_items(scope, items), start))
 
 
 @_handles(zip)
 def _zip(scope: Scope, *columns: Value, strict: Value = False) -> Value:
     rows = zip(*(loops.unrolled_items(scope, column) for column in columns), strict=strict)
-    return scope.fold(tuple, rows)
+    return scope.attempt(tuple, rows)
 
 
 @_handles(getattr)
@@ -140,6 +146,13 @@ def _getattr(scope: Scope, owner: Value, name: Value) -> Value:
     if not isinstance(name, str):
         scope.refuse("`getattr` needs a constant name")
     return attributes.read(scope, owner, name)
+
+
+@_handles(setattr)
+def _setattr(scope: Scope, owner: Value, name: Value, value: Value) -> None:
+    if not isinstance(name, str):
+        scope.refuse("`setattr` needs a constant name")
+    attributes.write(scope, owner, name, value)
 
 
 @_handles(type)
@@ -154,7 +167,7 @@ def _super(scope: Scope) -> Value:
     code = scope.function.__code__
     if "__class__" not in code.co_freevars or not scope.function.__closure__:
         scope.refuse("`super()` works inside a method only")
-    cls = scope.function.__closure__[code.co_freevars.index("__class__")].cell_contents
+    cls = scope.compilation.observed.name(scope.function, "__class__")
     return attributes.Super(cls, scope.locals[code.co_varnames[0]])
 
 
@@ -175,6 +188,49 @@ def _mask_if(scope: Scope, condition: Value) -> Value:
     if isinstance(truth, bool):
         return mask_if(truth)
     return ir.Binary("mask", truth, ir.Const(ir.WORD), scope.at)
+
+
+# Verdicts
+
+
+@_handles(verdicts.forward)
+def _forward(scope: Scope, port: Value = None) -> Value:
+    if port is None:
+        return verdicts.forward()
+    if isinstance(port, str):
+        scope.refuse("a port is a number", f"To name one, put `{port} = Role()` in the class.")
+    arithmetic.require_integer(scope, port)
+    scope.compilation.features.add(verdicts.UNICAST)
+    if is_static(port):
+        return verdicts.forward(port)
+    return _by_way(scope, calls.call(scope, verdicts.way_to, [port]))
+
+
+@_handles(verdicts.flood)
+def _flood(scope: Scope) -> Value:
+    return _by_way(scope, verdicts.FLOOD)
+
+
+@_handles(verdicts.recirculate)
+def _recirculate(scope: Scope) -> Value:
+    return _by_way(scope, verdicts.RECIRCULATE)
+
+
+@_handles(verdicts.by_way)
+def _by_way(scope: Scope, way: Value) -> Value:
+    if is_static(way):
+        if way >= verdicts.FLOOD and not scope.blame.in_library:
+            scope.compilation.copied_at.add(Location(*scope.blame[:2]))
+        return verdicts.by_way(way)
+    return Decision(word(scope, arithmetic.binary(scope, "-", 0, way)))
+
+
+@_handles(verdicts.may_use)
+def _may_use(scope: Scope, verdict: Value, *features: int) -> Value:
+    if isinstance(verdict, verdicts.Verdict):
+        scope.note_way(verdict._way)
+    used = scope.compilation.features
+    return bool(used.intersection(features) if features else used)
 
 
 # The packet
@@ -203,12 +259,58 @@ def _sum(scope: Scope, packet: Packet, start: Value, count: Value) -> Value:
     return ir.SumWords(word(scope, start), word(scope, count), scope.at)
 
 
+@_handles(Packet._held)
+def _held(scope: Scope, packet: Packet, reason: Value) -> Value:
+    verdict = calls.call(scope, verdicts.drop, [reason])
+    scope.compilation.held.add(scope.verdict_code(verdict).value)
+    if len(scope.compilation.held) > verdicts.MAX_HELD_REASONS:
+        scope.refuse(f"an NF has at most {verdicts.MAX_HELD_REASONS} reasons to hold a packet")
+    return verdict
+
+
 @_handles(Packet._resize)
 def _resize(scope: Scope, packet: Packet, offset: Value, change: Value) -> Value:
-    done = ir.Var("resized")
-    cells = (scope.compilation.cell(packet, vars(Packet)[n]) for n in ("length", "captured_length"))
-    scope.emit(ir.Resize(scope.at, [done], word(scope, offset), word(scope, change), *cells))
+    done, operands = ir.Var("resized"), (word(scope, offset), word(scope, change))
+    scope.emit(ir.Resize(scope.at, [done], *operands, *_lengths_of(scope, packet)))
     return done
+
+
+def _lengths_of(scope: Scope, packet: Packet) -> tuple[ir.Cell, ir.Cell]:
+    cell, cells = scope.compilation.cell, vars(Packet)
+    return cell(packet, cells["length"]), cell(packet, cells["captured_length"])
+
+
+@_handles(Packet._note)
+def _note(scope: Scope, packet: Packet, feature: int) -> None:
+    scope.compilation.features.add(feature)
+    scope.compilation.copied_at.add(Location(*scope.blame[:2]))
+
+
+@_handles(Packet._add_copy)
+def _add_copy(scope: Scope, packet: Packet, mark: Value, most: Value) -> None:
+    _copy_step(scope, packet, "add", mark, most)
+
+
+@_handles(Packet._enter_copy)
+def _enter_copy(scope: Scope, packet: Packet, mark: Value) -> None:
+    _copy_step(scope, packet, "enter", mark, MAX_LENGTH)
+
+
+@_handles(Packet._next_copy)
+def _next_copy(scope: Scope, packet: Packet) -> Value:
+    return _copy_step(scope, packet, "next", 0, 0)
+
+
+@_handles(Packet._close_copy)
+def _close_copy(scope: Scope, packet: Packet, verdict: Value, way: Value) -> None:
+    code = verdict.code if isinstance(verdict, Decision) else scope.verdict_code(verdict)
+    _copy_step(scope, packet, "close", code, way)
+
+
+def _copy_step(scope: Scope, packet: Packet, step: Any, first: Value, second: Value) -> ir.Var:
+    mark, operands = ir.Var("mark"), (word(scope, first), word(scope, second))
+    scope.emit(ir.Copy(scope.at, [mark], *operands, *_lengths_of(scope, packet), step))
+    return mark
 
 
 # Registers
@@ -321,9 +423,21 @@ def _key_of(scope: Scope, table: ir.Table, side: int, entry: Value) -> Value:
     return storage.from_leaves(table._key, reads)
 
 
-@_handles(ExactTable.remove)
-def _remove(scope: Scope, table: ir.Table, entry: Value) -> None:
-    scope.emit(ir.Remove(scope.at, table, _handle_of(scope, table, entry)))
+@_handles(ExactTable._remove)
+def _remove(scope: Scope, table: ir.Table, entry: Value, evicts: bool = False) -> None:
+    scope.emit(ir.Remove(scope.at, table, _handle_of(scope, table, entry), evicts))
+
+
+@_handles(ExactTable._entry_at)
+def _entry_at(scope: Scope, table: ir.Table, number: Value) -> Value:
+    handle, idle = ir.Var("entry"), ir.Var("idle")
+    scope.emit(ir.EntryAt(scope.at, [handle, idle], table, word(scope, number)))
+    return Maybe(handle, Entry(table, handle)), idle
+
+
+@_handles(ExactTable._slots_used)
+def _slots_used(scope: Scope, table: ir.Table) -> Value:
+    return ir.CountEntries(table, counts_slots=True)
 
 
 @_handles(ExactTable.set_idle)
@@ -340,6 +454,16 @@ def _count_entries(scope: Scope, table: ir.Table) -> Value:
     return ir.CountEntries(table)
 
 
-@_handles(ExactTable._add, ExactTable.items)
+@_handles(RecordQueue._now)
+def _now(scope: Scope, queue: Value) -> Value:
+    return ir.ReadClock()
+
+
+@_handles(RecordQueue.take)
+def _take_records(scope: Scope, queue: Value) -> Value:
+    scope.refuse("this is for Python code outside `process`", "Packets can only `emit` records.")
+
+
+@_handles(ExactTable._add, ExactTable.items, ExactTable.replace)
 def _outside_only(scope: Scope, *arguments: Value) -> Value:
     scope.refuse("this is for Python code outside `process`", "Here, use `insert` and `lookup`.")

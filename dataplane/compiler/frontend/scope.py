@@ -8,15 +8,15 @@ from typing import Any, NoReturn
 
 from dataplane.compiler import ir
 from dataplane.compiler.frontend.values import Value, rebuild
+from dataplane.compiler.observations import Observations
 from dataplane.compiler.sources import CompileError, Location
 from dataplane.language.packets.header import Header
 from dataplane.language.packets.parts import Cell, Part
 from dataplane.language.state.base import State
 from dataplane.language.state.register import Register
-from dataplane.language.verdicts import Verdict
+from dataplane.language.verdicts import MAX_REASONS, NO_PORT, UNICAST, Verdict
 
 MAX_STEPS = 400_000
-MAX_REASONS = 1000
 
 Names = dict[str, Value]
 
@@ -30,14 +30,19 @@ class Compilation:
     in_progress: list[object] = field(default_factory=list)
     constants: dict[object, Register[Any]] = field(default_factory=dict)
     reasons: list[str] = field(default_factory=list)
+    held: set[int] = field(default_factory=set)
+    #: For `may_use`.
+    features: set[int] = field(default_factory=set)
+    copied_at: set[Location] = field(default_factory=set)
     steps: int = 0
+    observed: Observations = field(init=False)
     _cells: dict[tuple[Part, Cell], ir.Cell] = field(default_factory=dict)
     _headers: dict[Header, ir.Header] = field(default_factory=dict)
 
     def cell(self, part: Part, cell: Cell) -> ir.Cell:
         if (part, cell) not in self._cells:
             name = f"{part._name}.{cell.name.lstrip('_')}"
-            self._cells[part, cell] = ir.Cell(name, cell.kind.width)
+            self._cells[part, cell] = ir.Cell(name.lstrip("."), cell.kind.width, cell.is_widened)
         return self._cells[part, cell]
 
     def header(self, header: Header) -> ir.Header:
@@ -120,6 +125,14 @@ class Scope:
 
     def fold(self, function: Callable[..., Any], *arguments: Any, **named: Any) -> Value:
         """Run Python now, on values that are known now."""
+        searched = getattr(function, "__name__", "") in ("__contains__", "index", "count")
+        if function is not isinstance:
+            used = arguments, named, function.__self__ if searched else None  # type: ignore[attr-defined]
+            self.compilation.observed.note_use(used)
+        return self.attempt(function, *arguments, **named)
+
+    def attempt(self, function: Callable[..., Any], *arguments: Any, **named: Any) -> Value:
+        """As `fold`, for what moves its arguments about without looking into them."""
         try:
             return function(*arguments, **named)
         except CompileError:
@@ -127,15 +140,20 @@ class Scope:
         except Exception as error:
             self.refuse(str(error) or type(error).__name__)
 
-    def verdict_code(self, verdict: Verdict) -> ir.Expr:
+    def verdict_code(self, verdict: Verdict) -> ir.VerdictCode:
         reasons = self.compilation.reasons
         if verdict.reason is None:
-            return ir.VerdictCode(0)
+            self.note_way(verdict._way)
+            return ir.VerdictCode(-verdict._way)
         if verdict.reason not in reasons:
             if len(reasons) == MAX_REASONS:
                 self.refuse(f"an NF has at most {MAX_REASONS} reasons to drop")
             reasons.append(verdict.reason)
         return ir.VerdictCode(reasons.index(verdict.reason) + 1)
+
+    def note_way(self, way: int) -> None:
+        if way:
+            self.compilation.features.add(way if way > NO_PORT else UNICAST)
 
     def check_owned(self, state: State) -> None:
         if not any(state is known for known in self.compilation.states.values()):

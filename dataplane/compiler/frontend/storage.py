@@ -16,9 +16,12 @@ from dataplane.compiler.frontend.values import (
     is_static,
     record_kind,
 )
-from dataplane.language.bits import Bits
+from dataplane.compiler.sources import Location
+from dataplane.language.bits import Bits, index
 from dataplane.language.layout import Leaf, layout_of
 from dataplane.language.records import Kind, Record, convert
+
+_NOWHERE = Location(index.__code__.co_filename, index.__code__.co_firstlineno)
 
 
 def coerce(scope: Scope, kind: Kind, value: Value) -> Value:
@@ -26,7 +29,8 @@ def coerce(scope: Scope, kind: Kind, value: Value) -> Value:
     if is_static(value):
         return scope.fold(convert, kind, value)
     if isinstance(kind, Bits):
-        return arithmetic.binary(scope, "&", value, kind(-1))
+        wrapped = arithmetic.binary(scope, "&", value, kind(-1))
+        return arithmetic.binary(scope, "min", wrapped, kind.limit - 1) if kind.limit else wrapped
     if isinstance(value, Maybe):
         arithmetic.require_integer(scope, value)
     if record_kind(value) is not kind:
@@ -67,6 +71,9 @@ def _leaves(scope: Scope, kind: Kind, value: Value) -> Iterator[ir.Expr]:
 
 
 def from_leaves(kind: Kind, leaves: Iterator[ir.Expr]) -> Value:
+    if isinstance(kind, Bits) and 0 < kind.limit <= kind(-1):
+        # The API may have written anything that fits the width.
+        return ir.Binary("min", next(leaves), ir.Const(kind.limit - 1), _NOWHERE)
     if isinstance(kind, Bits):
         return Wide(next(leaves), next(leaves)) if kind.width > 64 else next(leaves)
     return Struct(kind, {name: from_leaves(field, leaves) for name, field in kind._fields.items()})

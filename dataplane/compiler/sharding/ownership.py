@@ -1,12 +1,15 @@
 """Which state has one holder among the workers, and which they can each have a copy of."""
 
 from dataplane.compiler import ir, walk
+from dataplane.compiler.access import is_eviction
 from dataplane.compiler.sources import Location
 from dataplane.language.state.base import State
 from dataplane.language.state.counters import Counter
 from dataplane.language.state.entries import FOREVER
 from dataplane.language.state.port_pool import PortPool
+from dataplane.language.state.record_queue import RecordQueue
 
+_POOL_CALLS = ("take", "has_room", "claim", "release")
 _CHANGES = (ir.Insert, ir.Remove, ir.WriteEntry, ir.SetIdle, ir.WriteRegister)
 
 
@@ -15,7 +18,7 @@ class NoShardingKeyError(Exception):
 
 
 def is_pool_call(function: ir.Function) -> bool:
-    return isinstance(function.receiver, PortPool) and function.name in ("take", "release")
+    return isinstance(function.receiver, PortPool) and function.name in _POOL_CALLS
 
 
 def port_of(call: ir.Call) -> ir.Expr | None:
@@ -25,14 +28,21 @@ def port_of(call: ir.Call) -> ir.Expr | None:
 
 
 def is_tally(function: ir.Function) -> bool:
-    """Each worker counts by itself, and the counts are added up."""
+    """Each worker counts, or queues records, by itself. Python puts them together."""
+    if isinstance(function.receiver, RecordQueue):
+        return True
     return isinstance(function.receiver, Counter) and function.name == "count"
 
 
+def _is_each_workers_own(function: ir.Function) -> bool:
+    return is_pool_call(function) or is_tally(function) or is_eviction(function)
+
+
 def changing_state(program: ir.Program) -> set[State]:
+    """`on_import` does not count: it runs before the workers do."""
     changed = {
         node.state
-        for function in walk.reachable(program.roots)
+        for function in walk.reachable([program.run, *program.on_expiry.values()])
         for node in walk.statements(function.body)
         if isinstance(node, _CHANGES)
     }
@@ -55,7 +65,7 @@ def refuse_shared_state(program: ir.Program, changing: set[State]) -> None:
                     name = name_of(program, node.state)
                     raise NoShardingKeyError(f"{at}: `len({name})` depends on every flow")
             callee = statement.function if isinstance(statement, ir.Call) else None
-            if callee and not (callee in seen or is_pool_call(callee) or is_tally(callee)):
+            if callee and not (callee in seen or _is_each_workers_own(callee)):
                 visit(callee, at)
 
     for root in (program.run, *program.on_expiry.values()):

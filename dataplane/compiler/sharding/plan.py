@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dataplane.compiler import ir
+from dataplane.compiler import ir, walk
+from dataplane.compiler.access import reparses
 from dataplane.compiler.sharding import keys, ownership, steering
 from dataplane.compiler.sharding.ownership import NoShardingKeyError
 from dataplane.compiler.sharding.terms import Terms
@@ -32,6 +33,8 @@ class Sharding:
 
     def _derive(self) -> None:
         program, terms = self._program, Terms()
+        if program.most_copies or any(map(reparses, walk.reachable([program.run]))):
+            raise NoShardingKeyError("it copies or recirculates packets")
         changing = ownership.changing_state(program)
         ownership.refuse_shared_state(program, changing)
         ordinary = Walk(terms, changing, ordinary=True).packet(program.run)

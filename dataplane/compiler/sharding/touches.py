@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from dataplane.compiler import intervals, ir, walk
+from dataplane.compiler.access import is_eviction
 from dataplane.compiler.sharding import ownership
 from dataplane.compiler.sharding.ownership import NoShardingKeyError
 from dataplane.compiler.sharding.terms import Term, Terms
@@ -204,7 +205,8 @@ class Walk:
             found = self.terms.unknown(_TRUTH)
             return [found if target.hint.startswith("has_") else given for target in node.targets]
         effects = self._effects_of([node])
-        if ownership.is_tally(function) or (_WRITTEN in effects and Touch not in effects):
+        is_opaque = ownership.is_tally(function) or is_eviction(function)
+        if is_opaque or (_WRITTEN in effects and Touch not in effects):
             self._forget(effects, path)
             return [self.terms.unknown() for _ in node.targets]
         entered = self.terms.both(frame.entered, path.reached)

@@ -25,7 +25,7 @@ def too_big(packet: Packet, mtu: int) -> None:
     ip_size, most = (20, _MOST_QUOTED_V4) if is_v4 else (40, _MOST_QUOTED_V6)
     quoted = max(min(packet.ip.length, packet.captured_length - start, most), 0)
     if not packet.ip.valid:
-        resizing.refuse(packet)
+        resizing.refuse(packet, resizing.NO_IP)
         return
     if not resizing.move_bytes(packet, start + quoted, start + quoted - packet.captured_length):
         return

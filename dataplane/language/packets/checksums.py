@@ -8,8 +8,8 @@ The sum is the same in either byte order (RFC 1071), so differences are kept in 
 from dataplane.language.bits import u32, u64
 from dataplane.language.likelihood import rarely
 
-# A multiple of 0xffff that keeps a difference positive.
-_ZERO_SUM = 0xFFFF << 18
+# Multiples of 0xffff that keep a difference positive. The second fits in an instruction.
+_ZERO_SUM, _SHORT_ZERO_SUM = 0xFFFF << 18, 0xFFFF << 9
 
 # CRC-32C keeps polynomials bit-reversed: the top bit is x^0.
 _CASTAGNOLI = 0x82F63B78
@@ -29,7 +29,7 @@ def difference(start: int, size: int, old: int, new: int) -> int:
     old, new = swapped(old, size), swapped(new, size)
     if size > 4:
         old, new = u32(old) + (old >> 32), u32(new) + (new >> 32)
-    return (old - new + _ZERO_SUM) << 8 * (start & 1)
+    return (old - new + (_ZERO_SUM if size > 3 else _SHORT_ZERO_SUM)) << 8 * (start & 1)
 
 
 def adjusted(checksum: int, delta: int, *, is_udp: bool = False) -> int:
@@ -40,7 +40,7 @@ def adjusted(checksum: int, delta: int, *, is_udp: bool = False) -> int:
     # Below 2**48, the product's top word is the sum of the factor's, with the carries added in.
     result = u64(total * 0x0001_0001_0001_0001) >> 48
     if rarely(result == 0xFFFF) or rarely(checksum == 0):
-        return _at_zero(checksum, swapped(result, 2), is_udp)
+        result = _at_zero(checksum, result, is_udp)
     return swapped(result, 2)
 
 

@@ -163,6 +163,7 @@ class Datagram(Part):
         ip, old = self.ip, other.ip
         ip.start, ip.payload, ip.end = old.start + shift, old.payload + shift, old.end + shift
         ip.protocol, ip.fragment_id = old.protocol, old.fragment_id
+        ip._fragment_header = old._fragment_header
         ip.is_fragment, ip.is_later_fragment = old.is_fragment, old.is_later_fragment
         ip._source_routed, self.malformed = old._source_routed, other.malformed
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from dataplane.errors import LateenError
 from dataplane.language.bits import Bits, bits, join128
-from dataplane.language.packets.parts import OFFSET, Cell, Part
+from dataplane.language.packets.parts import ANY_OPTIONS, OFFSET, Cell, Part
 from dataplane.language.records import declared_fields
 
 MAX_HEADER_SIZE = 256
@@ -60,6 +60,9 @@ class Header(Part):
     _size: ClassVar[int] = 0
     _fields: ClassVar[dict[str, Bits]] = {}
 
+    #: Another header has the same bytes, so a trace leaves this one out.
+    _is_alias = False
+
     #: Where the header begins in the packet.
     start = Cell(OFFSET)
     #: How many of its bytes are there.
@@ -83,7 +86,7 @@ class Header(Part):
         field = f"{cls.__name__}.{name}"
         if not isinstance(kind, Bits):
             raise LateenError(f"{field} needs a fixed-width type such as u16 or bits(5)")
-        if name in vars(Header) or name in cls._fields:
+        if (name in vars(Header) and name != "is_whole") or name in cls._fields:
             raise LateenError(f"{field}: a header already has `{name}`. Choose another name.")
         if position % 8 and position % 8 + kind.width > 64:
             raise LateenError(f"{field} spans more than 8 bytes. Start it on a byte boundary.")
@@ -104,6 +107,12 @@ class Header(Part):
         """Where the next header begins. Override this for a header of variable length."""
         return self.start + self._size
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether the packet has all of it, up to an `end` that is no less than its fields'."""
+        limit = self._packet._limit(self.start)
+        return self.complete and self.start + self._size <= self.end <= limit
+
     def extract(self, start: int) -> bool:
         """Find this header at offset `start`, if the packet has room for it there."""
         self._room = 0
@@ -111,15 +120,21 @@ class Header(Part):
             self._place(start)
         return self.valid
 
-    def push(self, start: int) -> None:
-        """Insert this header, filled with zeros, at offset `start`."""
-        if self._packet._splice(start, self._size):
+    def push(self, start: int, extra: int = 0) -> None:
+        """Insert this header at offset `start`, and `extra` bytes after it, all zeros."""
+        if self._insert(start, extra):
             self._place(start)
 
     def pop(self) -> None:
         """Remove this header, if the packet has it."""
-        if self.valid:
-            self._packet._splice(self.start, min(self.start - self.end, 0))
+        self._remove()
+
+    def _insert(self, start: int, extra: int, options: int = ANY_OPTIONS) -> bool:
+        return self._packet._splice(start, self._size + OFFSET(extra), options)
+
+    def _remove(self) -> bool:
+        change = min(self.start - self.end, 0)
+        return self.valid and self._packet._splice(self.start, change, ANY_OPTIONS)
 
     def _place(self, start: int) -> None:
         self.start = start
@@ -132,6 +147,7 @@ class Header(Part):
     def _write(self, start: int, size: int, new: int) -> None:
         if start >= 0 and start + size <= self._room:
             old = self._load(start, size)
+            self._packet._is_changed = True
             self._store(start, size, new)
             self._changed(start, size, old, new)
 
@@ -153,3 +169,9 @@ class Header(Part):
 
     def _holds(self, start: int, size: int) -> bool:
         return 0 <= start <= min(self._room, len(self._packet._data) - self.start) - size
+
+
+def size_of(kind: Any) -> int:
+    if not isinstance(kind, Bits) or kind.width % 8 or kind.width > 64:
+        raise TypeError("a packet is read and written in whole bytes, from u8 to u64")
+    return kind.width // 8

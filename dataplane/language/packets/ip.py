@@ -31,6 +31,8 @@ class Ip(Part):
     #: A fragment other than the first has no transport header.
     is_later_fragment = Cell(bool)
     fragment_id = Cell(u32)
+    # Where IPv6's fragment header lies, from `start`.
+    _fragment_header = Cell(OFFSET)
     # The pseudo-header of a source-routed packet holds the route's end, not `dst`.
     _source_routed = Cell(bool)
 
@@ -75,6 +77,17 @@ class Ip(Part):
     def ttl(self, value: int) -> None:
         self._v4.ttl = value
         self._v6.hop_limit = value
+
+    @property
+    def _is_last_fragment(self) -> bool:
+        if self._v4.valid:
+            return not self._v4.more_fragments
+        return self._packet.read(self.start + self._fragment_header + 3, u8) & 1 == 0
+
+    def _set_fragment_id(self, value: int) -> None:
+        self.fragment_id = self._v4.id = value
+        if self._v6.valid:
+            self._packet.write(self.start + self._fragment_header + 4, u32, value)
 
     def _parse_v4(self, start: int, limit: int) -> bool:
         """Return whether the header is sound."""
@@ -126,6 +139,7 @@ class Ip(Part):
             self.is_later_fragment = position >> 3 != 0
             self.is_fragment = position & 0xFFF9 != 0
             self.fragment_id = packet.read(at + 4, u32)
+            self._fragment_header = at - self.start
             self.payload = at + 8
         elif self.protocol == Protocol.AH:
             self.payload = at + 4 * (length + 2)
@@ -134,6 +148,18 @@ class Ip(Part):
                 self._source_routed = True
             self.payload = at + 8 * (length + 1)
         self.protocol = packet.read(at, u8)
+
+    def _find_extension(self, wanted: int) -> int | None:
+        kind, at = self._v6.next_header, self.start + 40
+        for _ in range(MAX_EXTENSION_HEADERS):
+            if at >= self.payload:
+                break
+            if kind == wanted:
+                return at
+            length = self._packet.read(at + 1, u8)
+            size = 4 * (length + 2) if kind == Protocol.AH else 8 * (length + 1)
+            kind, at = self._packet.read(at, u8), OFFSET(at + (8 if kind == _FRAGMENT else size))
+        return None
 
     def _measure(self, start: int, length_field: int, length: int) -> None:
         self.start = start

@@ -15,6 +15,16 @@ MAX_TAGS = 8
 KNOWN_LINKS = tuple(Link)
 RAW_LINKS = (Link.RAW, Link.RAW_12, Link.RAW_14)
 _TAGS = (EtherType.VLAN, EtherType.QINQ, EtherType.QINQ_LEGACY)
+#: Switches' own tags, and the bytes between each one's ethertype and the next.
+_SHIMS = (
+    (0x8926, 4),  # Cisco's VN-Tag
+    (0x893F, 6),  # The E-Tag of 802.1BR
+    (0x8909, 6),  # Cisco's security group tag
+    (0x892F, 4),  # HSR
+    (0x8903, 14),  # FabricPath, with the inner MAC addresses
+    (0x88E7, 16),  # The I-Tag of 802.1ah, likewise
+)
+_ARISTA, _ARISTA_TIMESTAMP = 0xD28B, 1
 _SNAP = 0xAAAA03_000000
 _PPP_IPV4, _PPP_IPV6 = 0x21, 0x57
 # AF_INET6 differs between Linux, Windows, NetBSD, FreeBSD and macOS.
@@ -37,18 +47,32 @@ def parse_link(packet: Packet) -> None:
 
 
 def _skip_tags(packet: Packet, type_start: int, end: int) -> None:
-    for depth in range(MAX_TAGS + 1):
-        if packet.read(type_start, u16) not in _TAGS:
+    for _ in range(MAX_TAGS + 1):
+        ethertype, size = packet.read(type_start, u16), 2
+        if ethertype not in _TAGS:
+            size = _shim_size(packet, ethertype, end)
+        elif not packet.vlan.valid:
+            packet.vlan._place_within(end, packet.captured_length)
+        elif not packet.inner_vlan.valid:
+            packet.inner_vlan._place_within(end, packet.captured_length)
+        if size == 0:
             packet._has_ethertype = True
             packet._ethertype_start = type_start
             packet.link_end = end
             return
-        if depth == 0:
-            packet.vlan._place_within(end, packet.captured_length)
-        elif depth == 1:
-            packet.inner_vlan._place_within(end, packet.captured_length)
-        type_start, end = end + 2, end + 4
+        type_start, end = end + size, end + size + 2
     packet.malformed = True
+
+
+def _shim_size(packet: Packet, ethertype: int, start: int) -> int:
+    """0 if it is no tag."""
+    if ethertype == _ARISTA and packet.read(start, u16) == _ARISTA_TIMESTAMP:
+        # Its version says whether the time has 64 bits or 48.
+        return 12 if packet.read(start + 2, u16) & 0xF0 == 0x10 else 10
+    for shim, size in _SHIMS:
+        if ethertype == shim:
+            return size
+    return 0
 
 
 def find_ip(packet: Packet) -> tuple[int, int]:

@@ -13,10 +13,17 @@ if TYPE_CHECKING:
 MAX_LENGTH = 1 << 19
 #: Wide enough for any position in a packet.
 OFFSET = bits(20)
+#: Whether a resize may be among IPv4's options; and whether one just after its fixed header is.
+NO_OPTIONS, ANY_OPTIONS, FIRST_OPTION = range(3)
 
 
 class Cell:
     """An integer that starts at 0 for every packet."""
+
+    #: Once it has grown in a loop, the compiler takes it to hold anything, which is sooner proved.
+    is_widened = False
+    #: An NF may set it, although the library declares it.
+    is_public = False
 
     def __init__(self, kind: Any) -> None:
         self.kind: Bits = bits(1) if kind is bool else kind

@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar
 
 from dataplane.language.bits import u1, u2, u3, u4, u6, u8, u12, u13, u16, u20, u32, u48, u128
+from dataplane.language.packets import options
 from dataplane.language.packets.checksums import difference
 from dataplane.language.packets.header import Field, Header, WideField
+from dataplane.language.packets.parts import FIRST_OPTION
 
 if TYPE_CHECKING:
     from dataplane.language.packets.datagram import Datagram
@@ -58,7 +60,7 @@ class DatagramHeader(Header):
     def extract(self, start: int) -> bool:
         raise TypeError("the parser finds this header. For a tunnel, use `packet.inner.extract`.")
 
-    def push(self, start: int) -> None:
+    def push(self, start: int, extra: int = 0) -> None:
         raise TypeError("IP and UDP headers are pushed with `packet.encapsulate_ipv4` or `_ipv6`")
 
     def pop(self) -> None:
@@ -79,7 +81,34 @@ class DatagramHeader(Header):
             self._packet._bytes_changed(self.start + start, size, old, new)
 
 
-class IPv4(DatagramHeader):
+class WithOptions(DatagramHeader):
+    def option(self, kind: int) -> int | None:
+        """The offset of the first option of this kind, if all of it is there."""
+        end = min(self.end, self._packet._limit(self.start)) if self.complete else 0
+        return options.find(self._packet, self.start + options.FIXED_SIZE, end, kind)
+
+    def erase_option(self, kind: int) -> None:
+        """Write no-operations over it."""
+        if (option := self.option(kind)) is not None:
+            options.erase(self._packet, option)
+
+    def push_option(self, header: Header) -> bool:
+        """Insert your header, of whole words, as the first option. False if there is no room."""
+        if header._size % 4:
+            raise TypeError("options fill words of 4 bytes. Add no-operations, which are 1.")
+        start = self.start + options.FIXED_SIZE
+        if not (self.is_whole and self.end - start + header._size <= options.MOST_BYTES):
+            return False
+        if not self._insert_option(header, start):
+            return False
+        header._place(start)
+        return True
+
+    def _insert_option(self, header: Header, start: int) -> bool:
+        return header._insert(start, 0, FIRST_OPTION)
+
+
+class IPv4(WithOptions):
     version: u4
     ihl: u4
     dscp: u6
@@ -119,6 +148,10 @@ class IPv6(DatagramHeader):
     src: u128
     dst: u128
 
+    def extension(self, kind: int) -> int | None:
+        """The offset of the first extension header of this kind."""
+        return self._datagram.ip._find_extension(kind) if self.valid else None
+
     def _changed(self, start: int, size: int, old: int, new: int) -> None:
         datagram = self._datagram
         if 8 <= start < 24 or (start >= 24 and not datagram.ip._source_routed):
@@ -141,7 +174,7 @@ class Ports(Transport):
     dst_port: u16
 
 
-class Tcp(Ports):
+class Tcp(Ports, WithOptions):
     seq: u32
     ack: u32
     data_offset: u4
@@ -154,6 +187,13 @@ class Tcp(Ports):
     @property
     def end(self) -> int:
         return self.start + 4 * max(self.data_offset, 5)
+
+    def _insert_option(self, header: Header, start: int) -> bool:
+        words = max(self.data_offset, 5) + header._size // 4
+        if not header._insert(start, 0):
+            return False
+        self.data_offset = words
+        return True
 
 
 class Udp(Ports):

@@ -5,36 +5,54 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from dataplane.language.bits import u8
-from dataplane.language.packets import link
 from dataplane.language.packets.checksums import difference
 from dataplane.language.packets.datagram import Datagram, Fault
+from dataplane.language.packets.link import RAW_LINKS
 from dataplane.language.packets.numbers import EtherType, Protocol
+from dataplane.language.packets.parts import FIRST_OPTION, NO_OPTIONS
 
 if TYPE_CHECKING:
     from dataplane.language.packets.packet import Packet
 
 #: The most bytes by which a packet can grow.
 HEADROOM = 256
+#: Causes of `refuse`, for a trace.
+TOO_LONG, FRAGMENT = "its datagram would exceed 65,535 bytes", "it is a fragment"
+NO_IP = "it has no IP datagram"
+_FIXED_IPV4, _LONGEST_IPV4 = 20, 60
 
 
-def splice(packet: Packet, offset: int, change: int) -> bool:
+def splice(packet: Packet, offset: int, change: int, options: int = NO_OPTIONS) -> bool:
     """Insert `change` zero bytes at `offset`, or if it is negative remove as many."""
     packet._settle()
-    if not (_can_follow(packet, offset, change) and _can_follow(packet.inner, offset, change)):
-        return refuse(packet)
+    for datagram in (packet, packet.inner):
+        if not _can_follow(datagram, offset, change, options):
+            return False
     removed = packet._sum(offset, -change)
+    among = _among_options(packet, offset, options), _among_options(packet.inner, offset, options)
     if not move_bytes(packet, offset, change):
         return False
     # The outer datagram first, since the inner one's new lengths count in its checksum.
-    for datagram in (packet, packet.inner):
-        _follow(datagram, offset, change, removed)
+    for datagram, is_option in zip((packet, packet.inner), among, strict=True):
+        if is_option:
+            _follow_options(datagram, change, removed)
+        else:
+            _follow(datagram, offset, change, removed)
     return True
 
 
 def move_bytes(packet: Packet, offset: int, change: int) -> bool:
     """Resize the packet and move its headers, leaving the IP layers to the caller."""
-    if packet._link_holds_length or not packet._resize(offset, change):
-        return refuse(packet)
+    if packet._link_holds_length:
+        return refuse(packet, "its PPPoE or 802.3 header has a length, which would not follow")
+    return shift(packet, offset, change)
+
+
+def shift(packet: Packet, offset: int, change: int) -> bool:
+    """As `move_bytes`, leaving the link layer to the caller too."""
+    if not packet._resize(offset, change):
+        return refuse(packet, "that is outside the captured bytes, or growth by over 256")
+    packet._is_changed = True
     for header in packet._headers:
         if header.valid and header.start >= offset:
             if header.start + change < offset:
@@ -45,24 +63,50 @@ def move_bytes(packet: Packet, offset: int, change: int) -> bool:
     return True
 
 
-def refuse(packet: Packet) -> bool:
+def refuse(packet: Packet, cause: str) -> bool:
+    """A trace shows the `cause`."""
     packet._fault = Fault.CANNOT_RESIZE
     return False
 
 
-def _can_follow(datagram: Datagram, offset: int, change: int) -> bool:
-    ip = datagram.ip
+def _can_follow(datagram: Datagram, offset: int, change: int, options: int) -> bool:
+    ip, packet = datagram.ip, datagram._packet
     last = offset + max(-change, 0)
     if not ip.valid or last <= ip.start or offset > ip.end:
         return True
-    # An odd number of bytes would swap the halves of every later word in the checksum.
-    return (
-        ip.payload <= offset
-        and last <= ip.end
-        and ip.length + change <= 0xFFFF
-        and not (ip.is_fragment or datagram.sctp.valid or datagram.malformed)
-        and (change & 1 == 0 or not _in_segment(datagram, offset))
-    )
+    if ip.length + change > 0xFFFF:
+        return refuse(packet, TOO_LONG)
+    if datagram.malformed:
+        return refuse(packet, "its headers are malformed")
+    if _among_options(datagram, offset, options):
+        fits = last <= ip.payload and ip.payload - ip.start + change <= _LONGEST_IPV4
+        if not fits or (offset - ip.start | change) & 3:
+            return refuse(packet, "IPv4's options are up to ten whole words of 4 bytes")
+        return True
+    if offset < ip.payload or last > ip.end:
+        return refuse(packet, "that is within an IP header, or reaches past its datagram")
+    if ip.is_fragment or datagram.sctp.valid:
+        return refuse(packet, "it is a fragment, or SCTP")
+    # That would swap the halves of every later word in the checksum.
+    if change & 1 and _in_segment(datagram, offset):
+        return refuse(packet, "it is an odd number of bytes under a transport checksum")
+    return True
+
+
+def _among_options(datagram: Datagram, offset: int, options: int) -> bool:
+    if options == NO_OPTIONS:
+        return False
+    end = datagram.ip.payload + (options == FIRST_OPTION)
+    return datagram.ipv4.valid and datagram.ip.start + _FIXED_IPV4 <= offset < end
+
+
+def _follow_options(datagram: Datagram, change: int, removed: int) -> None:
+    datagram._header_delta += removed << 8
+    datagram.ipv4.ihl += change >> 2
+    if datagram.ipv4.total_length:
+        datagram.ipv4.total_length += change
+    datagram.ip.payload += change
+    datagram.ip.end += change
 
 
 def _in_segment(datagram: Datagram, offset: int) -> bool:
@@ -104,9 +148,11 @@ def encapsulate(
     added = ip_size + (0 if udp is None else 8)
     protocol = Protocol.IPIP if packet.ipv4.valid else Protocol.IPV6
     traffic_class = (packet.ipv4.dscp | packet.ipv6.dscp) << 2 | packet.ipv4.ecn | packet.ipv6.ecn
-    if not packet.ip.valid or load + added > 0xFFFF:
-        refuse(packet)
-    elif _announce(packet, version) and move_bytes(packet, start, added):
+    if not packet.ip.valid:
+        refuse(packet, NO_IP)
+    elif load + added > 0xFFFF:
+        refuse(packet, TOO_LONG)
+    elif announce(packet, version) and move_bytes(packet, start, added):
         if udp is not None:
             protocol = Protocol.UDP
             packet._bytes._store(start + ip_size, 6, udp[0] << 32 | udp[1] << 16 | load + 8)
@@ -142,20 +188,26 @@ def decapsulate(packet: Packet) -> None:
     packet._settle()
     start, inner = packet.ip.start, packet.inner.ip
     version = 4 if packet.inner.ipv4.valid else 6
-    if not (packet.ip.valid and inner.valid and inner.start > start) or packet.ip.is_fragment:
-        refuse(packet)
-    elif _announce(packet, version) and move_bytes(packet, start, start - inner.start):
+    if not (packet.ip.valid and inner.valid and inner.start > start):
+        refuse(packet, "it has no inner IP datagram. `decapsulate_frame` unwraps a whole frame.")
+    elif packet.ip.is_fragment:
+        refuse(packet, FRAGMENT)
+    elif announce(packet, version) and move_bytes(packet, start, start - inner.start):
         packet._reparse(version, start)
 
 
-def _announce(packet: Packet, version: int) -> bool:
+def announce(packet: Packet, version: int) -> bool:
     """Make the link layer name the IP version that it is about to carry."""
     if packet.ethertype in (EtherType.IPV4, EtherType.IPV6):
         ethertype = EtherType.IPV4 if version == 4 else EtherType.IPV6
         packet._bytes._store(packet._ethertype_start, 2, ethertype)
         return True
     same = packet.ipv4.valid == (version == 4)
-    return same or packet.link_type in link.RAW_LINKS or refuse(packet)
+    return (
+        same
+        or packet.link_type in RAW_LINKS
+        or refuse(packet, "its link header cannot name the other IP version")
+    )
 
 
 def write_ipv4(

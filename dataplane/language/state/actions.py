@@ -1,15 +1,22 @@
 """Actions: table values that say what to do with a packet."""
 
+from collections.abc import Callable
+from copy import copy
 from typing import Any, ClassVar
 
 from dataplane.errors import LateenError
 from dataplane.language.bits import u8
 from dataplane.language.records import Kind, Record, convert_exactly, kind_of
 from dataplane.language.state.base import State
+from dataplane.language.state.register import Register
 from dataplane.language.verdicts import Verdict
 
 #: Each write through the API builds such a table anew, which takes seconds at this size.
 MAX_WRITABLE_RULES = 1 << 16
+
+
+#: A prefix or ternary table's values, by their rules' numbers as the API lists them.
+Rules = dict[tuple[int, ...], Any]
 
 
 class Action(Record):
@@ -37,7 +44,7 @@ class MatchTable(State):
 
     def __init__(self, key: Any, value: Any, default: Action | None) -> None:
         self._key = kind_of(key, "a table's key")
-        value = _choice_of(value) if isinstance(value, list | tuple) else value
+        value = choice_of(value) if isinstance(value, list | tuple) else value
         self._value: Kind = kind_of(value, "a table's value")
         self._default = default
 
@@ -52,6 +59,26 @@ class MatchTable(State):
         if action is None:
             return self._default.run(packet)
         return action.run(packet)
+
+    def _numbered(self) -> Rules:
+        raise NotImplementedError
+
+    def _fill(self, rules: Rules) -> None:
+        """In place of those that it has, before it runs."""
+        raise NotImplementedError
+
+    def _rebuilt(self, rules: Rules) -> Callable[[], None]:
+        """What gives a running table these rules, while no packet is under way."""
+        draft = copy(self)
+        draft._fill(rules)
+        draft._prepare()
+
+        def install() -> None:
+            for name, register in vars(draft).items():
+                if isinstance(register, Register):
+                    getattr(self, name)._write_at_rest(0, register._memory)
+
+        return install
 
     def _checked_room(self, size: int | None) -> int | None:
         if size is not None and not (isinstance(size, int) and 1 <= size <= MAX_WRITABLE_RULES):
@@ -70,7 +97,7 @@ class MatchTable(State):
         return convert_exactly(self._value, value)
 
 
-def _choice_of(actions: Any) -> type[Choice]:
+def choice_of(actions: Any) -> type[Choice]:
     if not actions or not all(isinstance(a, type) and issubclass(a, Action) for a in actions):
         raise LateenError("a table's list of values holds subclasses of Action")
     fields = {"choice": u8} | {f"action{number}": action for number, action in enumerate(actions)}

@@ -46,6 +46,11 @@ def check_size(size: int, what: str) -> int:
     return size
 
 
+def room_for(count: int, least: int) -> int:
+    """A power of two with room for twice as many, for state that a live setting fills."""
+    return max(1 << (2 * count - 1).bit_length(), least)
+
+
 def find_state(nf: object) -> dict[str, State]:
     """Prepare all the state that an NF's attributes lead to, and name each by its path."""
     found: dict[str, State] = {}

@@ -1,5 +1,7 @@
 """Counters."""
 
+from collections.abc import Mapping
+
 from dataplane.language.bits import u64
 from dataplane.language.packets.packet import Packet
 from dataplane.language.records import Record
@@ -26,6 +28,14 @@ class Counter(State):
     def start_afresh(self) -> None:
         """As a register's."""
         self._counts.start_afresh()
+
+    def renumber(self, moves: Mapping[int, int]) -> None:
+        """As a register's."""
+        self._counts.renumber(moves)
+
+    def reset(self, index: int) -> None:
+        """For Python code outside `process`."""
+        self._counts[index] = Count()
 
     def __len__(self) -> int:
         return self.size

@@ -44,6 +44,10 @@ def copy_of(kind: type[Record], found: Found) -> Record:
 class Contents(Protocol):
     """A table as Python code outside `process` sees it, on whichever target holds it."""
 
+    @property
+    def evictions(self) -> int:
+        """How many entries have given way to others."""
+
     def __len__(self) -> int: ...
 
     def __iter__(self) -> Iterator[Found]: ...
@@ -62,6 +66,7 @@ class Contents(Protocol):
 class Entries:
     def __init__(self, kind: type[Record], size: int, sides: int) -> None:
         self.indexes: list[dict[Any, Slot]] = [{} for _ in range(sides)]
+        self.evictions = 0
         self._kind = kind
         self._size = size
         self._slots: list[Slot] = []
@@ -82,6 +87,13 @@ class Entries:
 
     def slot_with(self, side: int, key: Any) -> Slot | None:
         return self.indexes[side].get(key)
+
+    @property
+    def slots_used(self) -> int:
+        return len(self._slots)
+
+    def slot_at(self, number: int) -> Slot | None:
+        return self._slots[number] if number < len(self._slots) else None
 
     def add(self, keys: tuple[Any, ...], value: Any) -> bool:
         return self.insert(keys, value, 0, FOREVER) is not None

@@ -111,9 +111,12 @@ class Meter(State):
     def mark(self, packet: Packet, index: int = 0) -> Color:
         """Meter the packet. As RFC 2698 says, its size is the IP datagram's where it has one."""
         size = packet.ip.length if packet.ip.valid else packet.length
+        return self._mark(packet.time, size, index)
+
+    def _mark(self, now: int, size: int, index: int) -> Color:
         cost = size if self._unit == "bytes" else 1
         buckets, limits = self._buckets[index], self._limits_of(index)
-        elapsed = packet.time - buckets.updated
+        elapsed = now - buckets.updated
         committed = limits.committed.debt_after(buckets.committed, elapsed)
         peak = limits.peak.debt_after(buckets.peak, elapsed)
         color = Color.RED
@@ -121,9 +124,16 @@ class Meter(State):
             color, peak = Color.YELLOW, peak + cost * SECOND
             if limits.committed.allows(committed, cost):
                 color, committed = Color.GREEN, committed + cost * SECOND
-        self._buckets[index] = _Buckets(committed, peak, packet.time)
+        self._buckets[index] = _Buckets(committed, peak, now)
         return color
 
     def _limits_of(self, index: int) -> Limits:
         own = self._limits[index]
         return own if own.is_set else self._usual
+
+
+def check_rates(rate: int, burst: int, peak_rate: int, peak_burst: int) -> None:
+    if not 0 <= rate <= peak_rate <= MAX_RATE:
+        raise LateenError(f"a meter's peak rate is from its committed rate up to {MAX_RATE:,}")
+    if not (0 <= burst <= MAX_BURST and 0 <= peak_burst <= MAX_BURST):
+        raise LateenError(f"a meter's burst is from 0 to {MAX_BURST:,}")

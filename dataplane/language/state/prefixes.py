@@ -3,13 +3,15 @@
 from array import array
 from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Network, IPv6Network
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from dataplane.errors import LateenError
 from dataplane.language.bits import Bits, u32, u64
 from dataplane.language.records import name_of
-from dataplane.language.state.actions import Action, MatchTable
+from dataplane.language.state.actions import Action, MatchTable, Rules
 from dataplane.language.state.base import State
+from dataplane.language.state.range_set import RangeSet
 from dataplane.language.state.register import Register
 
 if TYPE_CHECKING:
@@ -81,6 +83,16 @@ class PrefixTable(MatchTable, Generic[Value]):
     def describe(self) -> str:
         return f"PrefixTable from {self._bits} to {name_of(self._value)}, {len(self._rules)} rules"
 
+    def _numbered(self) -> Rules:
+        """Each prefix's first value and its length."""
+        return {
+            (span.start, self._bits.width + 1 - (span.stop - span.start).bit_length()): value
+            for span, value in self._rules.items()
+        }
+
+    def _fill(self, rules: Rules) -> None:
+        self._rules = {span_of(self._bits, (key[0], key[1])): rules[key] for key in rules}
+
     def _prepare(self) -> None:
         runs = disjoint_runs(self._rules, self._bits.width)
         # Each rule starts at most two runs.
@@ -107,17 +119,39 @@ def disjoint_runs(prefixes: Iterable[range], width: int) -> list[tuple[int, int]
 
 
 class PrefixSet(State):
-    """A fixed set of prefixes, for `address in prefixes`."""
+    """A set of prefixes, for `address in prefixes`.
 
-    def __init__(self, key: type[int], prefixes: Iterable[Prefix]) -> None:
+    With `room` for so many ranges of neighbouring values, `replace` can change it while it runs.
+    """
+
+    def __init__(
+        self, key: type[int], prefixes: Iterable[Prefix] = (), *, room: int | None = None
+    ) -> None:
         self._table = PrefixTable(key, bool)
+        self._changing = None if room is None else RangeSet(self._table._bits, room)
         #: The values that it holds, in order, in as few ranges as can be.
         self.ranges = _merged(span_of(self._table._bits, prefix) for prefix in prefixes)
+        if self._changing is not None:
+            self._changing.fill(self.ranges)
+            self._given: set[Prefix | int] | None = None
+            return
         self._table._rules = dict.fromkeys(self.ranges, 1)
         self._shift = max(self._table._bits.width - _LEADING_BITS, 0)
         self._bitmap = _bitmap(self.ranges, 1 << self._shift) if len(self.ranges) > 2 else None
 
+    def replace(self, prefixes: Iterable[Prefix | int]) -> None:
+        """In `__init__` or `reconfigure`. An integer stands for itself alone."""
+        if self._changing is None:
+            raise LateenError("a PrefixSet that changes needs `room`")
+        given, kind = set(prefixes), self._table._bits
+        if given != self._given:
+            spans = (range(n, n + 1) if isinstance(n, int) else span_of(kind, n) for n in given)
+            self._changing.fill(ranges := _merged(spans))
+            self.ranges, self._given = ranges, given
+
     def __contains__(self, key: int) -> bool:
+        if self._changing is not None:
+            return key in self._changing
         if self._bitmap is not None:
             leading = self._table._bits(key) >> self._shift
             return self._bitmap[leading >> 6] >> (leading & 63) & 1 != 0
@@ -139,7 +173,7 @@ class PrefixSet(State):
 def _merged(spans: Iterable[range]) -> tuple[range, ...]:
     """The same values in as few ranges as can be."""
     merged: list[range] = []
-    for span in sorted(spans, key=lambda span: span.start):
+    for span in sorted(spans, key=attrgetter("start")):
         if merged and span.start <= merged[-1].stop:
             merged[-1] = range(merged[-1].start, max(merged[-1].stop, span.stop))
         else:

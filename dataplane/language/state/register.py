@@ -2,11 +2,11 @@
 
 import mmap
 from array import ArrayType
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from dataplane.language.layout import layout_of
-from dataplane.language.records import convert, kind_of, name_of
+from dataplane.language.records import convert, flatten, kind_of, name_of
 from dataplane.language.state.base import State, check_size
 
 if TYPE_CHECKING:
@@ -24,15 +24,23 @@ class Register(State, Generic[Value]):
         # A target may move the memory; reading the register afterwards still works.
         self._memory = memoryview(mmap.mmap(-1, max(size * self._layout.stride, 1)))
         self._written = self._starts_afresh = False
+        self._moves: Mapping[int, int] | None = None
+        #: The other workers' memory, if each has a copy that packets only read.
+        self._copies: list[memoryview] = []
         #: In a deployment, it writes bytes at an offset between two bursts, and journals them.
         self._store: Callable[[int, bytes], None] | None = None
 
     @classmethod
     def of(cls, kind: type[Value], values: Sequence[Value], size: int = 1) -> Self:
         """A register that starts with these values, and has room for at least `size`."""
-        register = cls(kind, max(len(values), size, 1))
-        for index, value in enumerate(values):
-            register[index] = value
+        checked = kind_of(kind, "a register")
+        return cls._of_numbers(kind, [flatten(convert(checked, value)) for value in values], size)
+
+    @classmethod
+    def _of_numbers(cls, kind: Any, rows: Sequence[Sequence[int]], size: int = 1) -> Self:
+        register = cls(kind, max(len(rows), size, 1))
+        if rows:
+            register._write_numbers(rows)
         return register
 
     def __len__(self) -> int:
@@ -66,6 +74,10 @@ class Register(State, Generic[Value]):
         """In `import_state`: the last version's values mean nothing now, so do not keep them."""
         self._starts_afresh = True
 
+    def renumber(self, moves: Mapping[int, int]) -> None:
+        """In `import_state`: keep only the values at these former indexes, each at its new one."""
+        self._moves = moves
+
     def describe(self) -> str:
         return f"Register of {name_of(self._layout.kind)}"
 
@@ -73,11 +85,21 @@ class Register(State, Generic[Value]):
         """As writing each integer in turn, and much faster."""
         self._write_bytes(self._offset(first), values.tobytes())
 
+    def _write_numbers(self, rows: Sequence[Sequence[int]]) -> None:
+        """The first values, each as `flatten` would give it."""
+        self._write_bytes(0, b"".join(map(self._layout.pack, rows)))
+
     def _write_bytes(self, offset: int, content: bytes) -> None:
         if self._store:
             self._store(offset, content)
+            self._written = True
         else:
-            self._memory[offset : offset + len(content)] = content
+            self._write_at_rest(offset, content)
+
+    def _write_at_rest(self, offset: int, content: bytes | memoryview) -> None:
+        """While no packet is under way."""
+        for memory in (self._memory, *self._copies):
+            memory[offset : offset + len(content)] = content
         self._written = True
 
     def _offset(self, index: int) -> int:

@@ -2,15 +2,25 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from dataplane.errors import LateenError, did_you_mean
+from dataplane.errors import LateenError, NoRoomError, did_you_mean
 from dataplane.language.bits import Bits, u32
-from dataplane.language.records import Record, convert_exactly, name_of, unflatten
-from dataplane.language.state.actions import Action, MatchTable
+from dataplane.language.layout import layout_of
+from dataplane.language.records import (
+    Record,
+    convert_exactly,
+    flatten,
+    name_of,
+    record_type,
+)
+from dataplane.language.state.actions import Action, MatchTable, Rules
+from dataplane.language.state.base import room_for
 from dataplane.language.state.hashing import absorb
-from dataplane.language.state.mask_groups import MAX_CHAIN, Pattern, group_by_mask
+from dataplane.language.state.mask_groups import MAX_CHAIN, Pattern
 from dataplane.language.state.register import Register
+from dataplane.language.state.ternary_search import Search, TernaryRule
 
 Key = TypeVar("Key", bound=Record)
 if TYPE_CHECKING:
@@ -40,7 +50,8 @@ class TernaryTable(MatchTable, Generic[Key, Value]):
     and checks the few rules in that bucket, so its cost depends little on how many rules there are.
 
     With a `size`, it has room for that many rules, and a deployment's API can change them. The
-    fields in `ranges` are then matched by range, and the others by mask.
+    fields in `ranges` are then matched by range, and the others by mask. With `room` in its place,
+    `replace` can change them instead.
     """
 
     def __init__(
@@ -51,17 +62,20 @@ class TernaryTable(MatchTable, Generic[Key, Value]):
         size: int | None = None,
         ranges: Sequence[str] = (),
         default: Action | None = None,
+        room: int | None = None,
     ) -> None:
         super().__init__(key, value, default)
         self.size = self._checked_room(size)
+        if room is not None and (size is not None or not 1 <= room <= MAX_RULES):
+            raise LateenError(f"a ternary table has a `size`, or `room` for up to {MAX_RULES:,}")
+        self._room = room or self.size
         fields = getattr(key, "_fields", {})
         if not fields or not all(isinstance(kind, Bits) for kind in fields.values()):
             raise LateenError("a ternary table's key is a Record of integers")
         self._fields: dict[str, Bits] = fields
         self._check_names(ranges)
         self._ranged = tuple(ranges)
-        self._patterns: list[tuple[Pattern, ...]] = []
-        self._results: list[Any] = []
+        self._listed: list[TernaryRule] = []
 
     def add(self, value: Value | Action, /, **match: Any) -> None:
         """Append a rule, in `__init__`.
@@ -69,16 +83,39 @@ class TernaryTable(MatchTable, Generic[Key, Value]):
         Give each field that matters a number, an address, an IP prefix, a `range` or a `Masked`.
         """
         self._refuse_if_running()
-        if len(self._patterns) == (most := self.size or MAX_RULES):
+        if len(self._listed) == (most := self._room or MAX_RULES):
             raise LateenError(f"this ternary table holds at most {most:,} rules")
+        self._listed.append(self.rule(value, **match))
+
+    def rule(self, value: Value | Action, /, **match: Any) -> TernaryRule:
+        """A rule as `add` takes it, for `replace`. One that is given there again costs little."""
         self._check_names(match)
-        rule = tuple(pattern_of(kind, match.get(name)) for name, kind in self._fields.items())
-        for name, pattern in zip(self._fields, rule, strict=True):
+        patterns = tuple(map(pattern_of, self._fields.values(), map(match.get, self._fields)))
+        for name, pattern in zip(self._fields, patterns, strict=True) if self._room else ():
             is_masked = isinstance(match.get(name), Masked)
-            if self.size and (is_masked if name in self._ranged else pattern.is_range):
+            if is_masked if name in self._ranged else pattern.is_range:
                 raise LateenError(f"`{name}` takes ranges if it is in `ranges`, and else masks")
-        self._results.append(self._stored(value))
-        self._patterns.append(rule)
+        return self._rule_of(patterns, self._stored(value))
+
+    def replace(self, rules: Iterable[TernaryRule]) -> None:
+        """Have these rules alone, in `__init__` or `reconfigure`."""
+        listed = list(rules)
+        if self.size or not self._room:
+            raise LateenError("a ternary table whose rules are replaced needs `room`")
+        if len(listed) > self._room:
+            raise NoRoomError(f"a ternary table has room for {self._room:,} rules")
+        if self._context is not None and listed != self._listed:
+            for is_afresh in (False, True):
+                search = self._search.of(listed, is_afresh=is_afresh)
+                if (
+                    len(search.groups) <= self._group_count
+                    and search.longest <= self._longest_chain
+                ):
+                    break
+            else:
+                raise NoRoomError("the rules have more shapes than a ternary table has room for")
+            self._write(search, listed)
+        self._listed = listed
 
     def lookup(self, key: Key) -> Value | None:
         """The value of the first rule that matches `key`, or None."""
@@ -101,10 +138,39 @@ class TernaryTable(MatchTable, Generic[Key, Value]):
 
     def describe(self) -> str:
         kinds = f"from {name_of(self._key)} to {name_of(self._value)}"
-        return f"TernaryTable {kinds}, {len(self._patterns)} rules in {self._group_count} groups"
+        return (
+            f"TernaryTable {kinds}, {len(self._listed)} rules in {len(self._search.groups)} groups"
+        )
+
+    def _rule_of(self, patterns: tuple[Pattern, ...], value: Any) -> TernaryRule:
+        return TernaryRule(patterns, value, layout_of(self._value).pack(flatten(value)))
+
+    def _numbered(self) -> Rules:
+        """Each field's range, or value and mask; then a priority. Those of `add` count down."""
+        rules: Rules = {}
+        for number, rule in enumerate(self._listed):
+            pairs = (
+                (p.low, p.high) if name in self._ranged else (p.value, p.mask)
+                for name, p in zip(self._fields, rule.patterns, strict=True)
+            )
+            priority = rule.priority or len(self._listed) - number
+            rules[*(part for pair in pairs for part in pair), priority] = rule.value
+        return rules
+
+    def _fill(self, rules: Rules) -> None:
+        self._listed = []
+        for key in sorted(rules, key=lambda key: (-key[-1], key)):
+            patterns = tuple(
+                pattern_of(kind, range(a, b + 1) if name in self._ranged else Masked(a, b))
+                for (name, kind), a, b in zip(
+                    self._fields.items(), key[::2], key[1::2], strict=False
+                )
+            )
+            self._listed.append(rule := self._rule_of(patterns, rules[key]))
+            rule.priority = key[-1]
 
     def _check_names(self, names: Iterable[str]) -> None:
-        for name in set(names) - self._fields.keys():
+        for name in filterfalse(self._fields.__contains__, names):
             raise LateenError(f"the key has no field `{name}`. {did_you_mean(name, self._fields)}")
 
     def _digest(self, key: Any, mask: Any) -> int:
@@ -123,64 +189,49 @@ class TernaryTable(MatchTable, Generic[Key, Value]):
         return matches
 
     def _prepare(self) -> None:
-        key = self._key
+        key, listed, room = self._key, self._listed, self._room or 0
         self._ranged = tuple(
             name
             for column, name in enumerate(self._fields)
-            if name in self._ranged or any(rule[column].is_range for rule in self._patterns)
+            if name in self._ranged or any(rule.patterns[column].is_range for rule in listed)
         )
-        bounds = _record("Bounds", {name: self._fields[name] for name in self._ranged})
-        rule_type = _record("Rule", {"mask": key, "value": key, "low": bounds, "high": bounds})
-        rule_type = _record("Rule", rule_type._fields | {"number": u32})
-        fields = {"first_rule": u32, "first_bucket": u32, "last_bucket": u32, "mask": key}
-        group_type = _record("Group", fields)
-
-        groups, starts = [], [0]
-        rules: list[Any] = []
-        for mask, numbers in group_by_mask(self._patterns):
-            buckets = self._spread(unflatten(key, iter(mask)), numbers)
-            first = (numbers[0], len(starts) - 1, len(buckets) - 1)
-            groups.append(unflatten(group_type, iter((*first, *mask))))
-            for bucket in buckets:
-                rules += (unflatten(rule_type, iter(self._columns(number))) for number in bucket)
-                starts.append(len(rules))
-        self._group_count = len(groups)
-        self._longest_chain = max(map(int.__sub__, starts[1:], starts), default=0)
-        if len(groups) > _MAX_GROUPS or self._longest_chain > 8 * MAX_CHAIN:
+        bounds = record_type("Bounds", **{name: self._fields[name] for name in self._ranged})
+        rule_type = record_type("Rule", mask=key, value=key, low=bounds, high=bounds, number=u32)
+        group_type = record_type(
+            "Group", first_rule=u32, first_bucket=u32, last_bucket=u32, mask=key
+        )
+        ranged = [name in self._ranged for name in self._fields]
+        blank = Search([*self._fields.values()], ranged, layout_of(rule_type))
+        search = blank.of(listed, is_afresh=True)
+        self._group_count, self._longest_chain = len(search.groups), search.longest
+        if self._group_count > _MAX_GROUPS or self._longest_chain > 8 * MAX_CHAIN:
             raise LateenError("these ternary rules overlap in too many ways to search quickly")
-        room = self.size or 0
-        if room:
-            # The code must suit any rules, so a last group, which no rule can be in, ends a search.
+        if self.size:
+            # The code must suit any rules.
             self._group_count, self._longest_chain = min(room, _MAX_GROUPS), 8 * MAX_CHAIN
-            groups += [group_type(_NO_RULE)] * (self._group_count - len(groups))
-        self._groups: Register[Any] = Register.of(group_type, groups)
-        self._buckets = Register.of(u32, [*starts, len(rules)], 8 * room + 2)
-        self._rules: Register[Any] = Register.of(rule_type, rules, room)
-        self._values: Register[Value] = Register.of(self._value, self._results, room)  # type: ignore[arg-type]
+        elif room:
+            self._group_count = min(room_for(self._group_count, 16), _MAX_GROUPS)
+            self._longest_chain = room_for(self._longest_chain - MAX_CHAIN // 2, 2 * MAX_CHAIN)
+        self._groups: Register[Any] = Register(group_type, self._group_count or 1)
+        self._buckets: Register[int] = Register(u32, max(len(search.starts), 8 * room + 2))
+        self._rules: Register[Any] = Register(rule_type, max(room, len(listed), 1))
+        self._values: Register[Value] = Register(self._value, self._rules.size)  # type: ignore[arg-type]
+        self._write(search, listed)
 
-    def _spread(self, mask: Any, numbers: list[int]) -> list[list[int]]:
-        """Put a group's rules in hash buckets, most of which stay empty."""
-        buckets: list[list[int]] = [[] for _ in range(4 << len(numbers).bit_length())]
-        for number in numbers:
-            value = unflatten(self._key, (pattern.value for pattern in self._patterns[number]))
-            buckets[self._digest(value, mask) % len(buckets)].append(number)
-        return buckets
-
-    def _columns(self, number: int) -> list[int]:
-        rule = self._patterns[number]
-        ranged = [p for name, p in zip(self._fields, rule, strict=True) if name in self._ranged]
-        masks, values = [p.mask for p in rule], [p.value for p in rule]
-        return [*masks, *values, *(p.low for p in ranged), *(p.high for p in ranged), number]
-
-
-def _record(name: str, fields: dict[str, Any]) -> Any:
-    return type(name, (Record,), {"__annotations__": fields})
+    def _write(self, search: Search, listed: list[TernaryRule]) -> None:
+        # A last group, which no rule can be in, ends a search.
+        last = (_NO_RULE, 0, 0, *(0 for _ in self._fields))
+        self._groups._write_numbers([*search.groups, last][: self._groups.size])
+        self._buckets._write_all(0, search.starts)
+        self._rules._write_bytes(0, search.rows)
+        self._values._write_bytes(0, b"".join([rule.result for rule in listed]))
+        self._search = search
 
 
 def pattern_of(kind: Bits, match: Any) -> Pattern:
-    everything = kind(-1)
+    everything = (1 << kind.width) - 1
     if match is None:
-        match = Masked(0, 0)
+        return Pattern(0, 0, 0, everything, False)
     if isinstance(match, Masked):
         mask = convert_exactly(kind, match.mask)
         return Pattern(mask, convert_exactly(kind, match.value) & mask, 0, everything, False)

@@ -20,7 +20,7 @@ class AnnotatedWriter:
         file.write(writer.section_header())
 
     def write(self, frame: Frame, comment: str = "", direction: int = 0) -> None:
-        data, time, link, wire = frame
+        data, time, link, wire, _ = frame
         fields = self._interface(link), time >> 32, time & 0xFFFFFFFF, len(data), wire or len(data)
         options = _option(formats.OPTION_COMMENT, comment.encode())
         options += _option(_FLAGS, struct.pack("=I", direction) if direction else b"")

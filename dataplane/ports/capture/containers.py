@@ -6,13 +6,16 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 from dataplane.language.bits import SECOND
 from dataplane.language.packets.parts import MAX_LENGTH
 from dataplane.native.memory import Memory
-from dataplane.ports.batch import Batch
 from dataplane.ports.capture import formats as f
 from dataplane.ports.capture import kernels
+
+if TYPE_CHECKING:
+    from dataplane.ports.capture.reader import FileBatch
 
 _PROBLEMS = {
     f.PACKET_TOO_LONG: f"a packet claims to be longer than the limit of {MAX_LENGTH:,} bytes",
@@ -44,7 +47,7 @@ class Container(ABC):
     def __setitem__(self, word: int, value: int) -> None:
         self._words[word // 8] = value
 
-    def scan(self, batch: Batch, size: int) -> None:
+    def scan(self, batch: "FileBatch", size: int) -> None:
         """Describe the whole packets among the first `size` bytes, up to `self[POSITION]`."""
         self[f.POSITION] = self[f.COUNT] = self[f.NEEDED] = 0
         stop = self._scan(batch, size)
@@ -52,13 +55,18 @@ class Container(ABC):
         if stop:
             raise FormatError(f"{_PROBLEMS[stop]}. The file is damaged.")
 
-    def _run(self, kernel: str, batch: Batch, size: int) -> int:
+    def _run(self, kernel: str, batch: "FileBatch", size: int) -> int:
         return kernels.run(
-            kernel, self.scanner.address, batch.data.address, size, batch.table.address
+            kernel,
+            self.scanner.address,
+            batch.data.address,
+            size,
+            batch.table.address,
+            batch.starts.address,
         )
 
     @abstractmethod
-    def _scan(self, batch: Batch, size: int) -> int: ...
+    def _scan(self, batch: "FileBatch", size: int) -> int: ...
 
     @abstractmethod
     def packets_by_link(self) -> Counter[int]: ...
@@ -82,7 +90,7 @@ class Pcap(Container):
         self[f.RECORD_HEADER] = f.PCAP_RECORD_HEADER + 8 * (magic == f.PCAP_MODIFIED)
         self._packets = 0
 
-    def _scan(self, batch: Batch, size: int) -> int:
+    def _scan(self, batch: "FileBatch", size: int) -> int:
         stop = self._run("scan_pcap", batch, size)
         self._packets += self[f.COUNT]
         return stop
@@ -98,7 +106,7 @@ class Pcapng(Container):
         self._earlier_sections: Counter[int] = Counter()
         self.sections = 0
 
-    def _scan(self, batch: Batch, size: int) -> int:
+    def _scan(self, batch: "FileBatch", size: int) -> int:
         while (stop := self._run("scan_pcapng", batch, size)) == f.DESCRIPTION:
             rest = batch.data.view[self[f.POSITION] : size]
             is_section = struct.unpack_from("I", rest)[0] == f.SECTION_HEADER

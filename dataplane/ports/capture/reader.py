@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Self
 
+from dataplane.native.memory import Memory
 from dataplane.ports.batch import Batch
 from dataplane.ports.capture import formats as f
 from dataplane.ports.capture.containers import Container, FormatError, Pcap, Pcapng
@@ -33,6 +34,8 @@ class FileBatch(Batch):
         # The shortest record, in either format, has 16 bytes.
         super().__init__(size // 16, size)
         self.used, self._pool = 0, pool
+        #: For each packet, 32 bits: where its record begins in the data.
+        self.starts = Memory(4 * self.capacity)
 
     def free(self) -> None:
         if self._pool is not None:

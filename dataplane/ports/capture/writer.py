@@ -37,7 +37,7 @@ class CaptureWriter(ABC):
         """Make the file valid even if it has no packets."""
 
     def _encode(self, kernel: str, batch: Batch, *arguments: int) -> int:
-        most = batch.data.size + batch.capacity * (HEADROOM + 40)
+        most = batch.data.size + batch.growth + batch.capacity * (HEADROOM + 40)
         if self._buffer.size < most:
             self._buffer = Memory(most)
         size = kernels.run(
@@ -51,7 +51,7 @@ class CaptureWriter(ABC):
         if not batch.container.resizes and kernels.run("all_forwarded", table, batch.count):
             self._file.write(batch.data.view[: batch.used])
         else:
-            self._encode(kernel, batch, data, *arguments)
+            self._encode(kernel, batch, data, batch.starts.address, *arguments)
 
 
 class PcapWriter(CaptureWriter):

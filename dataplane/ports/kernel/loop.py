@@ -1,145 +1,115 @@
-"""The thread that moves packets, as Python sees it.
+"""The packet loop of kernel ports.
 
-It runs compiled code alone, and never takes the GIL. Whatever else touches the NF's state is an
-control request that it runs between two bursts, so the packets' path needs no lock.
+Its workers share one copy of the NF's state: the kernel's send path takes most of their time.
 """
 
 import ctypes
+import functools
 import os
-import threading
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from socket import AF_INET, AF_INET6
+import signal
+import time
+from collections.abc import Sequence
 
-from dataplane.native.library import libc_address
+from dataplane.native.library import Library
 from dataplane.native.memory import Memory
-from dataplane.ports import counts
-from dataplane.ports.counts import Counts
-from dataplane.ports.kernel import native
-from dataplane.ports.kernel.layout import LARGE, LIBC, LOOP, LOSSES, PORT, REFUSED, LoopContext
-from dataplane.ports.kernel.network import Network
-from dataplane.ports.kernel.port import RING_SIZE, KernelPort, overflows
-from dataplane.ports.loop import Emit, PacketLoop, Program
+from dataplane.ports.forwarding.layout import BURST, LARGE, LOSSES, PORT, REFUSED
+from dataplane.ports.forwarding.loop import CompiledLoop, library_of
+from dataplane.ports.forwarding.network import Network
+from dataplane.ports.kernel.layout import FRAME_SIZE, KERNEL, KernelContext, Queue
+from dataplane.ports.kernel.port import KernelPort, ring_of
+from dataplane.ports.loop import Emit, Program
+from dataplane.ports.port import LinkState
 
 _CRC32C = 0x82F63B78
-_NICENESS = -10
+_NO_LIMIT = 1 << 62
+_LONGEST_CATCHING_UP = 2
 
 
-class KernelLoop(PacketLoop):
-    is_compiled = True
+@functools.cache
+def library() -> Library:
+    return library_of("the packet loop", f"{__package__}.native.driver")
+
+
+class KernelLoop(CompiledLoop):
     ports: Sequence[KernelPort]
-    refusal = LOSSES[REFUSED]
+    network: Network
+    has_interfaces, refusal, structure = True, LOSSES[REFUSED], KernelContext
+    # Waking takes longer than this.
+    spin = 50_000
 
     def __init__(
-        self, ports: Sequence[KernelPort], emit: Emit, packet_ins: int, *, is_routed: bool = False
+        self,
+        ports: Sequence[KernelPort],
+        emit: Emit,
+        packet_ins: int,
+        *,
+        is_routed: bool = False,
+        workers: int = 1,
     ) -> None:
-        super().__init__(ports, emit, packet_ins, is_routed=is_routed)
-        for port in ports if is_routed else ():
-            port.route()
-        self._inodes = [os.fstat(port.receiver.fileno()).st_ino for port in ports]
-        self._library = native.library()
-        self._memory = Memory(LOOP.size)
-        self._buffers = Memory(LARGE), Memory(LARGE), Memory(4 * LARGE)
-        self._rings = [Memory.of_file(port.receiver.fileno(), RING_SIZE) for port in ports]
-        self._publish = self._library.function("publish", 2)
-        self._one_request = threading.Lock()
-        self._release = os.eventfd(0)
-        self._overflows = 0
-        self.context = context = LoopContext.from_buffer(self._memory.view)
-        for name in LIBC:
-            setattr(context, name, libc_address(name))
-        context.wake, context.done, context.controller = os.eventfd(0), os.eventfd(0), packet_ins
-        context.large, context.pieces, context.spare = (buffer.address for buffer in self._buffers)
-        context.port_count, context.is_routed = len(ports), is_routed
-        context.crc_table[:] = list(map(_crc_of_byte, range(256)))
-        for number in range(len(ports)):
-            self._wire_up(number)
-        threading.Thread(target=self._run, name="packets", daemon=True).start()
+        super().__init__(ports, emit, packet_ins, is_routed=is_routed, workers=workers)
+        sockets = [
+            (number, place % workers, receiver.fileno())
+            for number, port in enumerate(ports)
+            for place, receiver in enumerate(port.receivers)
+        ]
+        self._rings = [ring_of(each[-1]) for each in sockets]
+        self._queues = (Queue * len(sockets))()
+        for place, (each, ring) in enumerate(zip(sockets, self._rings, strict=True)):
+            self._queues[place] = Queue(*each, ring.address, 0, _NO_LIMIT, ring.size // FRAME_SIZE)
+        self.set(queues=ctypes.addressof(self._queues), queue_count=len(sockets))
+        self._large = Memory(LARGE * workers)
+        for worker, own in enumerate(self._own):
+            self._wire_up(own, self._large.address + LARGE * worker)
+        self._use(library())
+        self._start_threads()
         self.network = Network(self)
 
-    def warnings(self, hosts: Collection[str]) -> list[str]:
-        return super().warnings(hosts) + [
-            f"{host} is this host's own address, so packets for it go to the kernel, not the NF"
-            for host in sorted(self.network.own_addresses.intersection(hosts))
-        ]
+    @classmethod
+    def prepare(cls) -> None:
+        library()
 
     def listen(self, positions: dict[int, int]) -> None:
         """Each ring's next frame to read, by its socket's inode."""
-        for number, inode in enumerate(self._inodes):
-            self.context.ports[number].head = positions.get(inode, 0)
+        for queue in self._queues:
+            queue.head = positions.get(os.fstat(queue.socket).st_ino, 0)
         self.network.attach()
+        if 0 < len(positions) < len(self._queues):
+            # Flows have moved to new queues, and must not overtake their packets in the old ones.
+            for queue, ring in zip(self._queues, self._rings, strict=True):
+                waiting = sum(status & 1 for status in ring.view[::FRAME_SIZE])
+                is_old = os.fstat(queue.socket).st_ino in positions
+                queue.limit = queue.head + waiting * is_old
 
-    def start(self, program: Program, clock_offset: int) -> None:
-        with self.held():
-            for name, value in program._asdict().items():
-                setattr(self.context, name, value)
-            self.context.clock_offset = clock_offset
-            self.context.is_forwarding = True
-
-    def show_packets_to(self, function: int, context: int) -> None:
-        with self.held():
-            self.context.observer, self.context.observer_context = function, context
+    def start(self, programs: Sequence[Program], clock_offset: int) -> None:
+        super().start(programs, clock_offset)
+        deadline = time.monotonic() + _LONGEST_CATCHING_UP
+        while time.monotonic() < deadline and any(
+            queue.head < queue.limit < _NO_LIMIT for queue in self._queues
+        ):
+            time.sleep(0.0005)
+        for queue in self._queues:
+            queue.limit = _NO_LIMIT
 
     def pause(self) -> dict[int, int]:
-        """Packets gather in the rings."""
-        with self.held():
-            self.context.is_forwarding = False
-        return {inode: self.context.ports[n].head for n, inode in enumerate(self._inodes)}
+        super().pause()
+        return {os.fstat(queue.socket).st_ino: queue.head for queue in self._queues}
 
-    def resume(self) -> None:
-        with self.held():
-            self.context.is_forwarding = True
+    def note_link(self, number: int, state: LinkState, *, is_news: bool) -> None:
+        super().note_link(number, state, is_news=is_news)
+        if (port := self.ports[number]).is_stranded and state != "missing":
+            self.emit("link", f"{port.address} is new, so the deployment restarts with new queues")
+            os.kill(os.getpid(), signal.SIGTERM)
 
-    def call(self, function: int, *arguments: int) -> None:
-        with self._one_request:
-            self._post(function, *arguments)
-            os.eventfd_read(self.context.done)
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with self._one_request:
-            self._post(self._library.address("hold"), self._memory.address, self._release)
-            os.eventfd_read(self.context.done)
-            try:
-                yield
-            finally:
-                os.eventfd_write(self._release, 1)
-                os.eventfd_read(self.context.done)
-
-    def counts(self) -> Counts:
-        context, total = self.context, Counts(super().counts())
-        self._overflows += sum(overflows(port.receiver) for port in self.ports)
-        total += counts.of_drops(dict(zip(LOSSES, context.losses, strict=True)))
-        total += counts.of_drops({"receive queue full": self._overflows})
-        for port, own in zip(self.ports, context.ports, strict=False):
-            total += counts.of_port(port.address, (getattr(own, n) for n in counts.PORT_COUNTS))
-        total[counts.PACKETS] += context.packets + self._overflows
-        total[counts.FORWARDED] += context.forwarded
-        total[counts.LOST_PACKET_INS] += context.unsent_to_controller
-        return total
-
-    def _post(self, function: int, *arguments: int) -> None:
-        self.context.arguments[: len(arguments)] = arguments
-        self._publish(self._memory.address, function)
-        os.eventfd_write(self.context.wake, 1)
-
-    def _wire_up(self, number: int) -> None:
-        port, sockets = self.context.ports[number], self.ports[number]
-        port.receiver, port.sender = sockets.receiver.fileno(), sockets.sender.fileno()
-        raw = {family: sock.fileno() for family, sock in sockets.raw.items()}
-        port.raw4, port.raw6 = raw.get(AF_INET, -1), raw.get(AF_INET6, -1)
-        port.ring = self._rings[number].address
-        for place, message in enumerate(port.messages):
-            message.parts, message.part_count = ctypes.addressof(port) + PORT.parts + 16 * place, 1
-
-    def _run(self) -> None:
-        # Packets go before compilers and requests, if this process may say so.
-        with suppress(PermissionError):
-            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _NICENESS)
-        # Each thread has its own `errno`.
-        locate_errno = ctypes.CFUNCTYPE(ctypes.c_int64)(libc_address("__errno_location"))
-        self.context.errno = locate_errno()
-        self._library.function("run", 1)(self._memory.address)
+    def _wire_up(self, own: KernelContext, large: int) -> None:
+        own.large, own.crc_table[:] = large, list(map(_crc_of_byte, range(256)))
+        own.gso_message.parts = ctypes.addressof(own) + KERNEL.gso_parts
+        own.gso_message.part_count = 3
+        for number, port in enumerate(self.ports):
+            own.senders[number] = port.sender.fileno()
+            own.gso_senders[number] = port.gso_sender.fileno()
+            parts = ctypes.addressof(own.loop.ports[number]) + PORT.parts
+            for place, message in enumerate(own.messages[BURST * number : BURST * (number + 1)]):
+                message.parts, message.part_count = parts + 16 * place, 1
 
 
 def _crc_of_byte(crc: int) -> int:

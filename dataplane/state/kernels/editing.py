@@ -15,6 +15,7 @@ from dataplane.native.intrinsics import (
     prefetch,
     store8,
     store64,
+    wrapping_add,
 )
 from dataplane.native.marks import inline, native
 from dataplane.state import verbs
@@ -32,13 +33,17 @@ from dataplane.state.kernels.journal import commit, put, put32
 from dataplane.state.verbs import DONE, DONE_TO_FLOW, EXISTS, FULL, MISSING
 
 _AHEAD = 8
+_ON_WRITE, _ON_EXPIRY = 0, 1
 
 
 @native
 def edit(s: int, geometry: int, verb: int, slots: int, count: int, outcomes: int) -> int:
-    """Apply a verb to each live slot in turn. The address of `advance` follows the geometry."""
+    """Apply a verb to each live slot in turn.
+
+    After the geometry come the addresses of `advance` and `call_back` or 0, and the table's number.
+    """
     t = geometry_at(geometry)
-    advance = load64(geometry, 8 * len(t))
+    code = geometry + 8 * len(t)
     for number in range(count):
         slot = slots + t.stride * number
         if number + _AHEAD < count:
@@ -46,8 +51,23 @@ def edit(s: int, geometry: int, verb: int, slots: int, count: int, outcomes: int
                 key = slot + t.stride * _AHEAD + 8 * side * t.key_words
                 prefetch(home_bucket(t, index_of(s, t, side), hash_at(s, t, key)))
         if is_live(t, slot):
-            store8(outcomes, number, _apply(s, t, verb, slot, advance))
+            store8(outcomes, number, _apply(s, t, verb, slot, code))
             commit(s, t.journal)
+    return 0
+
+
+@native
+def locate(s: int, geometry: int, side: int, key: int) -> int:
+    t = geometry_at(geometry)
+    entry = find(s, t, side, key, hash_at(s, t, key))
+    return (entry - s - t.entries) // t.stride if entry else 0
+
+
+@native
+def gather(copies: int, count: int) -> int:
+    """Each is three words: where to, where from, and how many bytes."""
+    for place in range(copies, copies + 24 * count, 24):
+        move_memory(load64(place, 0), load64(place, 8), load64(place, 16))
     return 0
 
 
@@ -55,18 +75,39 @@ def edit(s: int, geometry: int, verb: int, slots: int, count: int, outcomes: int
 def overwrite(s: int, journal: int, target: int, source: int, size: int) -> int:
     """Replace one value of a register, whole or not at all."""
     for place in range(size):
-        put(s, journal, target + place, 1, load8(source, place))
+        put(s, journal, s, target + place - s, 1, load8(source, place))
     commit(s, journal)
     return 0
 
 
+@native
+def add_up(s: int, other: int, journal: int, offset: int, size: int) -> int:
+    """Add some words of another arena to this one's, and clear them."""
+    for place in range(offset, offset + size, 8):
+        count = load64(other, place)
+        if count:
+            put(other, journal, other, place, 8, 0)
+            put(s, journal, s, place, 8, wrapping_add(load64(s, place), count))
+            commit(other, journal)
+            commit(s, journal)
+    return 0
+
+
 @inline
-def _apply(s: int, t: Geometry, verb: int, slot: int, advance: int) -> int:
-    if verb == verbs.INSERT:
-        return _insert(s, t, slot)
-    entry = find(s, t, 0, slot, hash_at(s, t, slot))
+def _apply(s: int, t: Geometry, verb: int, slot: int, code: int) -> int:
+    for side in range(t.sides if verb == verbs.REPLACE else 0):
+        key = slot + 8 * side * t.key_words
+        entry = find(s, t, side, key, hash_at(s, t, key))
+        if entry:
+            notify(s, t, FOUND, entry)
+            remove(s, t, entry)
+            _call_back(s, code, _ON_EXPIRY, entry)
+    is_new = verb in (verbs.INSERT, verbs.REPLACE)
+    entry = 0 if is_new else find(s, t, 0, slot, hash_at(s, t, slot))
+    if is_new or (entry == 0 and verb == verbs.PUT):
+        return _insert(s, t, slot, code)
     if entry == 0:
-        return _insert(s, t, slot) if verb == verbs.PUT else MISSING
+        return MISSING
     if verb == verbs.LOCATE:
         store64(slot, 0, (entry - s - t.entries) // t.stride)
         return DONE
@@ -75,22 +116,26 @@ def _apply(s: int, t: Geometry, verb: int, slot: int, advance: int) -> int:
         move_memory(slot, entry, t.stride)
         return DONE
     if verb == verbs.DELETE and t.tree:
-        _expire(s, t, entry, advance)
+        _expire(s, t, entry, load64(code, 0))
         return DONE
     if verb in (verbs.DELETE, verbs.DISCARD):
         remove(s, t, entry)
+        if verb == verbs.DELETE:
+            _call_back(s, code, _ON_EXPIRY, entry)
         return DONE
     for word in range(t.key_words, t.sides * t.key_words):
         if load64(entry, 8 * word) != load64(slot, 8 * word):
             return verbs.OTHER_REVERSE_KEY
+    _call_back(s, code, _ON_EXPIRY, entry)
     _copy_value(s, t, entry, slot)
     if verb == verbs.PUT:
         set_idle(s, t, entry, FOREVER)
+    _call_back(s, code, _ON_WRITE, entry)
     return DONE if load_signed32(entry, t.idle) == FOREVER else DONE_TO_FLOW
 
 
 @inline
-def _insert(s: int, t: Geometry, slot: int) -> int:
+def _insert(s: int, t: Geometry, slot: int, code: int) -> int:
     move_memory(s + STAGED_KEY, slot, 8 * t.sides * t.key_words)
     idle = load_signed32(slot, t.idle)
     entry = insert(s, t, idle)
@@ -100,7 +145,14 @@ def _insert(s: int, t: Geometry, slot: int) -> int:
     _copy_value(s, t, entry, slot)
     if t.tree and idle != FOREVER:
         set_seen(s, t, entry, load64(slot, t.seen))
+    _call_back(s, code, _ON_WRITE, entry)
     return DONE
+
+
+@inline
+def _call_back(s: int, code: int, event: int, entry: int) -> None:
+    if load64(code, 8):
+        call(load64(code, 8), s, 2 * load64(code, 16) + event, entry, 0, 0, 0)
 
 
 @inline
@@ -114,7 +166,7 @@ def _expire(s: int, t: Geometry, entry: int, advance: int) -> None:
 @inline
 def _copy_value(s: int, t: Geometry, entry: int, slot: int) -> None:
     for place in range(t.value, t.idle, 4):
-        put32(s, t.journal, entry + place, load32(slot, place))
+        put32(s, t.journal, entry, place, load32(slot, place))
 
 
 @inline

@@ -6,10 +6,10 @@ searches a bucket. The last lane counts the keys that overflowed into later buck
 
 from dataplane.native.intrinsics import (
     folded_product,
+    high_product,
     load32,
     load64,
     matching_lanes,
-    shift_right,
     store32,
     trailing_zeros,
 )
@@ -43,7 +43,7 @@ def index_of(s: int, t: Geometry, side: int) -> int:
 
 @inline
 def home_bucket(t: Geometry, index: int, digest: int) -> int:
-    return index + BUCKETS + LINE * (shift_right(digest, 32) * t.bucket_count >> 32)
+    return index + BUCKETS + LINE * high_product(digest, t.bucket_count)
 
 
 @inline

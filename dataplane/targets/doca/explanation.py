@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dataplane.targets.doca.lowering.pipeline import Pipeline
+from dataplane.targets.doca.lowering.pipeline import WIDEST_MATCH, Pipeline
 from dataplane.targets.target import Offload
 
 
@@ -20,16 +20,22 @@ def explain(pipeline: Pipeline) -> Offload:
     on_host: dict[str, list[str]] = {}
     for reason, line in dict.fromkeys((each.reason, str(each.at)) for each in pipeline.obstacles):
         on_host.setdefault(reason, []).append(line)
+    too_wide = {
+        pipe.kind.name: f"it would match {pipe.width} bytes, and the switch can {WIDEST_MATCH}"
+        for pipe in pipeline.too_wide
+    }
     lines = [
         "Pipes",
-        *(list(map(_pipe_text, pipes)) or ["  none"]),
+        *(list(map(_pipe_text, pipes)) or ["  none"] * (not too_wide)),
+        *(f"  {name}: none, since {why}" for name, why in too_wide.items()),
         "Paths, by the line of their verdict",
         *(f"  {path['verdict_at']}  {_fate_of(path)}" for path in paths),
         "A packet goes to the Arm cores if it is not plain TCP or UDP in mid-stream, if its",
         "flow has no rule, or if it comes to one of these lines:",
         *([f"  {reason}: {' '.join(places)}" for reason, places in on_host.items()] or ["  none"]),
     ]
-    return Offload(lines, {"switch": {"pipes": pipes, "paths": paths, "on_host": on_host}})
+    fields = {"pipes": pipes, "paths": paths, "on_host": on_host, "too_wide": too_wide}
+    return Offload(lines, {"switch": fields})
 
 
 def _pipe_text(pipe: dict[str, Any]) -> str:

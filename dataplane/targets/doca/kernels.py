@@ -21,7 +21,7 @@ def add(s: int, journal: int, address: int, size: int, amount: int) -> int:
     if size == 8:
         put64(s, journal, address, wrapping_add(load64(address, 0), amount))
     else:
-        put32(s, journal, address, wrapping_add(load32(address, 0), amount))
+        put32(s, journal, s, address - s, wrapping_add(load32(address, 0), amount))
     if length == 0 or length > SPARE_RECORDS // 2:
         commit(s, journal)
     return 0

@@ -38,8 +38,9 @@ class _Writer:
         return [title, '#include "resolver.h"', *self._names.declarations(), *self._lines]
 
     def _pipe(self, pipe: Pipe) -> None:
-        with self._braces(f".pipes[KIND_{pipe.kind.name.upper()}] =", "},"):
-            self._line(f".resolve = {self._names.function(pipe.resolver)},")
+        kind = f"KIND_{pipe.kind.name.upper()}"
+        self._line(f".resolvers[{kind}] = {self._names.function(pipe.resolver)},")
+        with self._braces(f".pipes[{kind}] =", "},"):
             for member, names in (("matches", pipe.matches), ("rewrites", pipe.rewrites)):
                 bits = " | ".join(f"BIT({FIELDS[name].name})" for name in names)
                 self._line(f".{member} = {bits or 0},")

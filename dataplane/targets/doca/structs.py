@@ -17,9 +17,22 @@ class Table(ctypes.Structure):
 
 class Host(ctypes.Structure):
     _fields_ = (
-        *words("arena journal seed now tables registers process advance find add flows verdicts"),
+        *words("nf arena journal seed now tables registers process advance find add flows"),
+        ("numbers", WORD * PORTS),
+        *words("reads_port"),
+        ("is_down", WORD * PORTS),
+        *words("is_routed"),
+        ("macs", WORD * PORTS),
+        *words("mtu hop_count hops verdicts"),
         ("traffic", WORD * 4 * PORTS),
-        *words("logged rules failures restarts"),
+        *words("logged"),
+    )
+
+
+class Switch(ctypes.Structure):
+    _fields_ = (
+        ("names", ctypes.c_char * 16 * PORTS),
+        *words("queues is_up refused rules failures restarts"),
         ("problem", ctypes.c_char * 256),
     )
 
@@ -28,9 +41,9 @@ class Controls(ctypes.Structure):
     """The model's faults, and what it has seen."""
 
     _fields_ = (
-        *words("room fail_one_in most_delay reset_after random objects entries"),
+        *words("room fail_one_in most_delay reset_after widest_match random objects entries"),
         ("complaint", ctypes.c_char * 256),
-        ("interfaces", ctypes.c_char * 16 * PORTS),
+        ("interfaces", ctypes.c_char * 16 * (PORTS + 1)),
     )
 
 

@@ -1,10 +1,7 @@
 """The doca target."""
 
-import os
-import shutil
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
@@ -15,18 +12,15 @@ from dataplane.targets.site import Site
 from dataplane.targets.target import Offload, Requirement
 
 if TYPE_CHECKING:
-    from dataplane.planner.plan_files import Planned
     from dataplane.targets.doca.lowering.pipeline import Pipeline
+    from dataplane.targets.engine import Engine
     from dataplane.targets.soft.engine import SoftEngine
     from dataplane.targets.tier import Tier
-
-_ON_THE_MODEL = (
-    "the daemon has LATEEN_DOCA=model, so this runs on the model of DOCA Flow, and on no card"
-)
 
 
 class DocaTarget(NicTarget):
     cost_model, device, emulated_by = CostModel.SWITCH, "bluefield-3", "a model of DOCA Flow"
+    port_kind = "doca"
     build_advice = (
         "nf.c has the NF's own part. There, run:\n"
         "  meson setup build && meson compile -C build\n"
@@ -38,38 +32,24 @@ class DocaTarget(NicTarget):
 
     @classmethod
     def requirements(cls) -> list[Requirement]:
-        from dataplane.targets.doca.toolchain import sdk_flags
+        from dataplane.targets.doca.machine import requirements
 
-        drivers = (path.resolve().name for path in Path("/sys/class/net").glob("*/device/driver"))
-        return [
-            Requirement(
-                "a C compiler", bool(shutil.which("cc")), "doca", "sudo apt-get install gcc"
-            ),
-            Requirement.tried("the DOCA SDK", sdk_flags, "deploying on doca"),
-            Requirement(
-                "a DOCA device",
-                any(name.startswith("mlx5_core") for name in drivers),
-                "deploying on doca",
-                "No interface has the mlx5_core driver. Run Lateen on the BlueField's Arm cores.",
-            ),
-        ]
-
-    @classmethod
-    def check(cls, options: Any, planned: "Planned | None", *, is_routed: bool) -> None:
-        super().check(options, planned, is_routed=is_routed)
-        if is_routed:
-            raise LateenError("the doca target is a bump in the wire, so it cannot be --routed")
+        return requirements()
 
     @cached_property
     def pipeline(self) -> "Pipeline":
         from dataplane.targets.doca.lowering.pipeline import Pipeline
 
-        return Pipeline(self.program, has_meters=self.options.hardware_meters)
+        return Pipeline(
+            self.program,
+            has_meters=self.options.hardware_meters,
+            is_routed=self.nf._port_map.is_routed,
+        )
 
     def files(self) -> dict[str, str]:
-        from dataplane.targets.doca.toolchain import files_of
+        from dataplane.targets.doca.toolchain import driver_files
 
-        return files_of(self.code())
+        return driver_files() | {"nf.c": self.code()}
 
     def code(self) -> str:
         from dataplane.targets.doca.source import source_of
@@ -82,17 +62,31 @@ class DocaTarget(NicTarget):
         return explain(self.pipeline)
 
     def prepare(self) -> int:
-        from dataplane.targets.doca.tier import Driver
+        from dataplane.targets.doca import toolchain
+        from dataplane.targets.doca.switch import is_model_asked_for
 
-        is_asked_for = os.environ.get("LATEEN_DOCA", "").strip().lower() == "model"
-        self._driver = Driver(self.pipeline, on_model=is_asked_for or not self.program.is_durable)
+        if self.program.is_durable and not is_model_asked_for():
+            toolchain.sdk_flags()
+        self._resolvers = toolchain.load_nf(self.code())
         return super().prepare()
 
-    def tier(self, host: "SoftEngine", site: Site) -> "Tier":
-        from dataplane.targets.doca.tier import DocaTier
+    def compile_ahead(self, workers: int) -> "Engine":
+        """The C is left to the card's own compiler and SDK."""
+        from dataplane.targets.doca.tier import host_side
 
-        if not (self._driver.model or site.interfaces):
+        host_side()
+        return self.host_alone()
+
+    def tier(self, host: "SoftEngine", site: Site) -> "Tier":
+        from dataplane.targets.doca.switch import is_model_asked_for
+
+        given = self.pipeline, self._resolvers, host, site, self.entries
+        if site.loop.ports:
+            from dataplane.targets.doca.live import LiveTier
+
+            return LiveTier(*given)
+        if site.home and not is_model_asked_for():
             raise LateenError("a DOCA device is missing: name its two interfaces with --port")
-        tier = DocaTier(self._driver, host, site, self.entries, site.interfaces)
-        tier.warnings = [_ON_THE_MODEL] * bool(self._driver.model and site.home)
-        return tier
+        from dataplane.targets.doca.replayer import ReplayTier
+
+        return ReplayTier(*given)

@@ -1,8 +1,9 @@
-"""Writing the driver's files, and compiling them: against the SDK, or against the model."""
+"""Compiling an NF's resolvers, and the driver: against the SDK, or against the model."""
 
 import ctypes
 import logging
 import os
+import platform
 import shlex
 import shutil
 import subprocess
@@ -11,83 +12,83 @@ from pathlib import Path
 
 from dataplane.errors import UnsupportedError
 from dataplane.native import cache
-from dataplane.native.library import environment
+from dataplane.ports.dpdk import toolchain as dpdk
 
 log = logging.getLogger("lateen")
 
 _HERE = Path(__file__).parent
-_SDK = "doca-common >= 3.3", "doca-flow >= 3.3"
-#: Where NVIDIA's packages put their pkg-config files.
-_SDK_FOLDERS = "/opt/mellanox/doca/lib", "*/pkgconfig"
+_SDK, _OLDEST = ("doca-common", "doca-flow", "doca-dpdk-bridge"), "3.3"
+#: These are linked with each NF, and these need DPDK.
+_NF_SOURCES, _LIVE_SOURCES = ("nf.c", "resolver.c"), ("queues.c", "model/interfaces.c")
+_FLAGS = "-std=gnu11 -O1 -shared -fPIC -Wl,-Bsymbolic -pthread".split()
+_EXPERIMENTAL = "-DDOCA_ALLOW_EXPERIMENTAL_API", "-DALLOW_EXPERIMENTAL_API"
 
 
-def files_of(nf_source: str) -> dict[str, str]:
+def driver_files() -> dict[str, str]:
     """By their paths in a build."""
     driver = {path.name: path for path in (_HERE / "driver").iterdir()}
     model = {str(path.relative_to(_HERE)): path for path in (_HERE / "model").rglob("*.[ch]")}
-    return {name: path.read_text() for name, path in sorted((driver | model).items())} | {
-        "nf.c": nf_source
-    }
-
-
-def write(files: dict[str, str], folder: Path) -> None:
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
+    return {name: path.read_text() for name, path in sorted((driver | model).items())}
 
 
 def sdk_flags() -> list[str]:
-    folders = [
-        os.environ.get("PKG_CONFIG_PATH"),
-        *map(str, Path(_SDK_FOLDERS[0]).glob(_SDK_FOLDERS[1])),
-    ]
-    search = os.environ | {"PKG_CONFIG_PATH": os.pathsep.join(filter(None, folders))}
-    command = ["pkg-config", "--cflags", "--libs", *_SDK]
-    done = shutil.which(command[0]) and subprocess.run(
-        command, capture_output=True, text=True, env=search
-    )
-    if not done or done.returncode:
+    if flags := dpdk.pkg_config("--cflags", "--libs", *(f"{name} >= {_OLDEST}" for name in _SDK)):
+        return shlex.split(flags)
+    if found := dpdk.pkg_config("--modversion", "doca-flow"):
         raise UnsupportedError(
-            "the DOCA SDK is missing: pkg-config finds no doca-flow of version 3.3 or later. "
-            "Install it on the BlueField; a replay needs neither it nor a card."
+            f"the DOCA SDK is {found}, or lacks its DPDK bridge. Install a BlueField bundle of "
+            f"{_OLDEST} or later from the host: sudo bfb-install --rshim rshim0 --bfb FILE.bfb"
         )
-    return shlex.split(done.stdout)
+    raise UnsupportedError(
+        "the DOCA SDK is missing: pkg-config finds no doca-flow. On the BlueField, run: "
+        "sudo apt-get install doca-devel. A replay needs neither it nor a card."
+    )
 
 
-def load(nf_source: str, *, on_model: bool) -> ctypes.CDLL:
+def load_nf(source: str) -> ctypes.CDLL:
+    own = {name: text for name, text in driver_files().items() if "/" not in name}
+    return _load("the NF's resolvers", own | {"nf.c": source}, [*_NF_SOURCES])
+
+
+def load_driver(*, on_model: bool, is_live: bool) -> ctypes.CDLL:
     """Each call gives a copy with variables of its own."""
-    files = files_of(nf_source)
-    flags = ["-Imodel/include"] if on_model else sdk_flags()
-    sources = [name for name in files if name.endswith(".c") and (on_model or "/" not in name)]
-    compiler = shlex.split(os.environ.get("CC") or "cc")
-    command = [
-        *compiler,
-        "-std=gnu11",
-        "-O1",
-        "-shared",
-        "-fPIC",
-        "-Wl,-Bsymbolic",
-        "-DDOCA_ALLOW_EXPERIMENTAL_API",
-    ]
-    command += [*shlex.split(os.environ.get("CFLAGS", "")), *sources, *flags, "-o", "driver.so"]
-    key = cache.key_for(environment(), *command, *files.values())
+    files = driver_files()
+    left_out = *_NF_SOURCES, *(() if is_live else _LIVE_SOURCES)
+    sources = [name for name in files if name.endswith(".c") and name not in left_out]
+    if on_model:
+        arguments = [*sources, "-Imodel/include", *["-lrte_net_ring"] * is_live]
+    else:
+        arguments = [*(name for name in sources if "/" not in name), *sdk_flags()]
+    if is_live:
+        # The versions are there for the cache's sake.
+        versions = dpdk.version(), dpdk.pkg_config("--modversion", "doca-flow")
+        arguments += *dpdk.compiler_flags(), f"-DVERSIONS={','.join(versions)}"
+    return _load("the DOCA driver", files, arguments)
+
+
+def _load(title: str, files: dict[str, str], arguments: list[str]) -> ctypes.CDLL:
+    command = [*shlex.split(os.environ.get("CC") or "cc"), *_FLAGS, *_EXPERIMENTAL]
+    command += *shlex.split(os.environ.get("CFLAGS", "")), *arguments, "-o", "built.so"
+    key = cache.key_for(platform.machine(), *command, *files.values())
     with tempfile.TemporaryDirectory() as scratch:
-        library = Path(scratch, "driver.so")
+        library = Path(scratch, "built.so")
         if code := cache.read(key):
             library.write_bytes(code)
         else:
-            write(files, library.parent)
-            _compile(command, library.parent)
+            log.info("Compiling %s; later runs start from the cache.", title)
+            _compile(command, files, library.parent)
             cache.write(key, library.read_bytes())
         return ctypes.CDLL(str(library))
 
 
-def _compile(command: list[str], folder: Path) -> None:
+def _compile(command: list[str], files: dict[str, str], folder: Path) -> None:
     if not shutil.which(command[0]):
         raise UnsupportedError(
             f"the doca target needs a C compiler, and there is no `{command[0]}`. Install gcc."
         )
-    log.info("Compiling the DOCA driver; later runs start from the cache.")
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if done.returncode:
         raise UnsupportedError(f"the DOCA driver does not compile:\n{done.stderr[:2000]}")

@@ -5,8 +5,10 @@ from collections import Counter
 
 from dataplane.compiler import ir
 from dataplane.language.function import NetworkFunction, run
+from dataplane.language.packets import copies
 from dataplane.language.verdicts import forward
-from dataplane.ports.batch import FORWARD, Batch
+from dataplane.ports.batch import FORWARD, Batch, Copy
+from dataplane.ports.copies import spare_scale
 from dataplane.targets.engine import LATEST_TIME, Engine
 
 
@@ -23,20 +25,32 @@ class PythonEngine(Engine):
         for descriptor in batch:
             self.advance(descriptor.time + batch.time_shift)
             packet = self._packet
-            packet._begin(descriptor.data, descriptor.wire, self.now, descriptor.link)
+            packet._begin(
+                descriptor.data, descriptor.wire, self.now, descriptor.link, descriptor.ingress
+            )
             length = packet.length
             verdict = run(self.nf, packet) if packet._parse_frame() else forward()
+            descriptor.verdict, descriptor.way = self._code_of(verdict.reason), verdict._way
+            batch.give_copies(descriptor, list(map(self._listed, packet._copies.made)))
             if verdict.reason is not None:
-                descriptor.verdict = self.reasons.index(verdict.reason) + 1
                 self._drops[verdict.reason] += 1
                 continue
-            descriptor.verdict = FORWARD
             if len(packet._data) > descriptor.captured:
-                descriptor.address = batch.spare() + spare_used
+                descriptor.address = (
+                    batch.spare(0, spare_scale(self.program.most_copies)) + spare_used
+                )
                 spare_used += len(packet._data)
-            descriptor.wire = max(descriptor.wire + packet.length - length, 0)
+            wire = length if packet._copies.made else descriptor.wire
+            descriptor.wire = max(wire + packet.length - length, 0)
             descriptor.captured = len(packet._data)
             ctypes.memmove(descriptor.address, bytes(packet._data), len(packet._data))
+
+    def _code_of(self, reason: str | None) -> int:
+        return FORWARD if reason is None else self.reasons.index(reason) + 1
+
+    def _listed(self, copy: copies.Copy) -> Copy:
+        way = copy.mark & copies.WAY
+        return Copy(bytes(copy.data), copy.length, way, self._code_of(copy.reason))
 
     def host_drops(self) -> dict[str, int]:
         return dict(self._drops)

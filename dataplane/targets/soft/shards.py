@@ -6,36 +6,52 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dataplane.compiler import ir
 from dataplane.compiler.sharding.plan import Sharding
 from dataplane.compiler.sharding.steering import BUCKETS
 from dataplane.errors import LateenError
 from dataplane.language.state.entries import Contents, Found
+from dataplane.language.state.port_pool import CLASSES, PortPool
 
 
-def assign_buckets(sharding: Sharding, tables: list[ir.Table], workers: int) -> None:
-    """Choose each bucket's owner."""
-    # Neighbours stay together, so that every worker has ports of both parities. The sum of the
-    # remaining digits splits any run of values evenly, and any stride too.
+def assign_buckets(sharding: Sharding, program: ir.Program, workers: int) -> None:
+    """Choose each bucket's owner, before any entry has a place."""
+    ends = [
+        [sharding.bucket_of(table, side, keys[side]) for side in (0, -1 % table._sides)]
+        for table in filter(sharding.is_held, program.tables)
+        for keys, _ in table._contents
+    ]
+    owners = owners_for(program, workers, np.array(ends, np.int64).reshape(-1, 2))
+    sharding.owners._write_all(0, array("B", owners.tobytes()))
+
+
+def owners_for(program: ir.Program, workers: int, ends: NDArray[Any]) -> NDArray[np.uint8]:
+    """`ends` has the buckets of each entry's two keys, which need one owner."""
+    # Neighbours stay together, so that every worker has ports of both parities.
     rest, owners = np.arange(BUCKETS) // 2, np.zeros(BUCKETS, np.int64)
+    if any(isinstance(state, PortPool) for state in program.states.values()):
+        owners, rest = rest % (CLASSES // 2), 0 * rest
+    # The sum of the digits splits any run of values evenly, and any stride too.
     while rest.any():
         rest, digit = np.divmod(rest, workers)
         owners += digit
-    # Both keys of an entry that `__init__` added, such as a port forward, need one owner.
-    leaders = list(range(BUCKETS))
+    owners %= workers
+    if (owners[ends[:, 0]] != owners[ends[:, 1]]).any():
+        owners = owners[_leaders(ends[ends[:, 0] != ends[:, 1]])]
+    return owners.astype(np.uint8)
 
-    def leader(bucket: int) -> int:
-        while leaders[bucket] != bucket:
-            leaders[bucket] = bucket = leaders[leaders[bucket]]
-        return bucket
 
-    for table in filter(sharding.is_held, tables):
-        for keys, _ in table._contents:
-            ends = [leader(sharding.bucket_of(table, *side)) for side in enumerate(keys)]
-            leaders[ends[-1]] = ends[0]
-    chosen = owners[list(map(leader, range(BUCKETS)))] % workers
-    sharding.owners._write_all(0, array("B", chosen.tolist()))
+def _leaders(links: NDArray[Any]) -> NDArray[Any]:
+    """For each bucket, the lowest that links lead to."""
+    leaders = np.arange(BUCKETS)
+    while len(links := links[leaders[links[:, 0]] != leaders[links[:, 1]]]):
+        pairs = leaders[links]
+        np.minimum.at(leaders, pairs.max(axis=1), pairs.min(axis=1))
+        while ((jumped := leaders[leaders]) != leaders).any():
+            leaders = jumped
+    return leaders
 
 
 def ports_of(sharding: Sharding, worker: int) -> int:
@@ -49,14 +65,18 @@ class SplitContents:
 
     def __init__(self, table: ir.Table, parts: Sequence[Contents], sharding: Sharding) -> None:
         self._table = table
-        self._parts = parts
+        self.parts = parts
         self._sharding = sharding
 
+    @property
+    def evictions(self) -> int:
+        return sum(part.evictions for part in self.parts)
+
     def __len__(self) -> int:
-        return sum(map(len, self._parts))
+        return sum(map(len, self.parts))
 
     def __iter__(self) -> Iterator[Found]:
-        return chain(*self._parts)
+        return chain(*self.parts)
 
     def find(self, side: int, key: Any) -> Found | None:
         return self._holder(side, key).find(side, key)
@@ -74,11 +94,13 @@ class SplitContents:
         return self._holder(0, key).delete(key)
 
     def _holder(self, side: int, key: Any) -> Contents:
-        return self._parts[self._sharding.owners[self._sharding.bucket_of(self._table, side, key)]]
+        return self.parts[self._sharding.owners[self._sharding.bucket_of(self._table, side, key)]]
 
 
 class CopiedContents:
     """A table that packets only read, of which each worker has a copy."""
+
+    evictions = 0
 
     def __init__(self, copies: Sequence[Contents]) -> None:
         self._copies = copies

@@ -1,11 +1,9 @@
-"""The ports' routes and neighbours, as the one table in which the NIC finds a packet's way."""
+"""Telling the program of its ports and routes."""
 
-from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from dataplane.admission.state import (
-    ASK_THE_HOST,
     INDEXES,
     MAX_HOPS,
     THIS_HOST,
@@ -13,26 +11,8 @@ from dataplane.admission.state import (
     Hop,
     Interface,
 )
-from dataplane.ports.kernel import layout
-
-_UNKNOWN = Hop(ASK_THE_HOST, 0, 0)
-
-
-def hop_table(routes: Iterable[Any], neighbours: Sequence[dict[int, int]]) -> dict[int, Hop]:
-    """Each hop holds from its address to the next one's. `neighbours` are each port's MACs."""
-    spans = {route.high << 64 | route.low: route for route in routes}
-    starts = sorted(spans)
-    on_links = {host + after for known in neighbours for host in known for after in (0, 1)}
-    table, last = {}, None
-    for start in sorted({*starts, *on_links} - {1 << 128}):
-        route = spans[starts[bisect_right(starts, start) - 1]]
-        hop = Hop(THIS_HOST, 0, 0) if route.port == layout.THIS_HOST else _UNKNOWN
-        if route.port >= 0:
-            mac = neighbours[route.port].get(route.gateway_high << 64 | route.gateway_low or start)
-            hop = _UNKNOWN if mac is None else Hop(route.port, route.mtu, mac)
-        if hop != last:
-            table[start] = last = hop
-    return table
+from dataplane.language.port_map import MAX_PORTS
+from dataplane.native.fence import fence
 
 
 def publish(
@@ -42,7 +22,7 @@ def publish(
     fits = len(hops or ()) <= MAX_HOPS
     # With no routes, all that arrives is taken to be for this host, and so goes there.
     rows = (hops or {}) if fits else {0: Hop(THIS_HOST, 0, 0)}
-    ports = [*interfaces, *[Interface(0, 0, 0)] * (layout.MAX_PORTS - len(interfaces))]
+    ports = [*interfaces, *[Interface(0, 0, 0)] * (MAX_PORTS - len(interfaces))]
     changes: list[tuple[Any, int, Any]] = [
         (register, number, value)
         for register, values in (
@@ -60,9 +40,16 @@ def publish(
         for number, port in enumerate(interfaces)
         if state.ports[port.index % INDEXES] != number
     ]
+    changes += [
+        (state.places, port.number, place)
+        for place, port in enumerate(interfaces)
+        if state.places[port.number] != place
+    ]
     if changes or state.epoch[0] & 1:
         state.epoch[0] |= 1
+        fence()
         for register, number, value in changes:
             register[number] = value
+        fence()
         state.epoch[0] += 1
     return fits

@@ -1,20 +1,23 @@
 """The NIC tier's program on a deployment's interfaces."""
 
 import socket
+from pathlib import Path
 
 from dataplane import LateenError
 from dataplane.admission.control import AdmissionControl
 from dataplane.admission.state import MAX_HOPS, Interface
-from dataplane.bpf import tail_calls
+from dataplane.bpf import tail_calls, tc_attachment
 from dataplane.bpf.attachment import Attachment
 from dataplane.bpf.pins import Pins
+from dataplane.bpf.tc_attachment import TcAttachment
 from dataplane.ports.counts import Counts
-from dataplane.ports.kernel import features
 from dataplane.ports.kernel.loop import KernelLoop
+from dataplane.targets.hops import hop_table
 from dataplane.targets.site import Site
 from dataplane.targets.soft.engine import SoftEngine
-from dataplane.targets.xdp import hops, pinned, stats
+from dataplane.targets.xdp import hops, modes, pinned, stats
 from dataplane.targets.xdp.design import Design
+from dataplane.targets.xdp.drivers import Xdp, abilities_of
 from dataplane.targets.xdp.ports import PortPrograms
 from dataplane.targets.xdp.tier import XdpTier
 
@@ -30,47 +33,47 @@ class AttachedTier(XdpTier):
         self._home, self._loop, self._interfaces = site.home, site.loop, site.interfaces
         self._pins, name = (pins := Pins.of_home(site.home)), site.home.name
         pins.prepare()
-        folder = pins.of_deployment(name)
-        self.programs = PortPrograms(design, self.block, folder, is_routed=site.loop.is_routed)
-        self.admission_memory = self.programs.admission_memory
         self._has_room_for_hops = True
+        self._at_tc: dict[str, TcAttachment] = {}
         for interface in self._interfaces:
             pins.port_note(name, interface).mkdir(parents=True, exist_ok=True)
-        is_native = features.can_redirect_natively(filter(_exists, self._interfaces))
-        self.mode = mode or ("native" if is_native else "generic")
-        is_doubtful = self.mode == "native" and not is_native
-        try:
-            self._attach()
-        except LateenError:
-            if mode or self.mode == "generic":
-                raise
-            self.mode = "generic"
-            self._attach()
-        self.warnings = design.warnings + self._doubts(is_doubtful)
+        present = list(filter(_exists, self._interfaces))
+        hooked = (Attachment(pins, each).has_hooks for each in {*present} & {*pins.interfaces()})
+        chosen = modes.choose(mode, present, self._load, has_hooks=any(hooked))
+        self.admission_memory, self.mode_reason = self.programs.admission_memory, chosen.reason
+        self.warnings = [*design.warnings, *chosen.warnings]
 
-    def _doubts(self, is_doubtful: bool) -> list[str]:
-        found = [
-            f"{name} strips VLAN tags before XDP sees them. If it gets tagged frames, run: "
-            f"ethtool -K {name} rxvlan off"
-            for name in self._interfaces
-            if features.strips_vlan_tags(name) and features.driver_of(name) != "veth"
-        ]
-        if is_doubtful:
-            found.append(
-                "a port's driver does not say that it can send what native XDP redirects, so "
-                "packets may vanish. A veth can once its peer has GRO on: ethtool -K PEER gro on"
-            )
-        return found
+    def _load(self, mode: str) -> None:
+        self.mode, folder = mode, self._pins.of_deployment(self._home.name)
+        if mode == "tc":
+            tc_attachment.check()
+        is_routed, at_tc = self._loop.is_routed, mode == "tc"
+        self.programs = PortPrograms(
+            self.design, self.block, folder, is_routed=is_routed, at_tc=at_tc
+        )
+        for port in self._loop.ports if at_tc else ():
+            self._at_tc[port.address] = TcAttachment(self._tc_pins(port.address), port.address)
+            port.filter_with(self._at_tc[port.address].filter.descriptor)
+        self._attach()
+
+    def _tc_pins(self, interface: str) -> Path:
+        return self._pins.port_note(self._home.name, interface)
 
     def attach(self, admission: AdmissionControl) -> None:
         """One atomic step on each interface puts the program in place of the last version's."""
-        self._loop.context.counts_before_gro = self.mode == "native"
+        self._loop.set(counts_before_gro=self.mode == "native")
         self._admission = admission
         self.resume()
         pinned.pin_program(self._home, self, self.programs.stats)
         self.programs.start_admission()
         for interface in self._interfaces:
-            Attachment(self._pins, interface).tail_calls[tail_calls.LAST] = self.programs.program
+            at_xdp = Attachment(self._pins, interface)
+            if self.mode == "tc":
+                self._at_tc[interface].run(self.programs.program)
+                at_xdp.vacate([tail_calls.LAST])
+            else:
+                at_xdp.tail_calls[tail_calls.LAST] = self.programs.program
+                tc_attachment.detach(self._tc_pins(interface))
 
     def counts(self) -> Counts:
         return stats.read(self.programs.stats, self.host.reasons, self._interfaces)
@@ -87,9 +90,13 @@ class AttachedTier(XdpTier):
 
     def _attach(self, *, even_in_another_mode: bool = True) -> None:
         for interface in filter(_exists, self._interfaces):
+            if self.mode == "tc":
+                self._at_tc[interface].attach()
+                continue
             attachment = Attachment(self._pins, interface)
             if even_in_another_mode or attachment.mode is None:
                 attachment.attach(self.mode)
+            attachment.keep_vlan_tags()
 
     def _attach_again(self, *, even_in_another_mode: bool) -> None:
         try:
@@ -101,10 +108,17 @@ class AttachedTier(XdpTier):
         network, loop = self._loop.network, self._loop
         indexes, routes = network.indexes(), network.routes()
         interfaces = [
-            Interface(indexes.get(number, 0), port.mtu * port.is_up, int.from_bytes(port.mac[:6]))
-            for number, port in enumerate(loop.context.ports[: len(self._interfaces)])
+            Interface(
+                indexes.get(number, 0),
+                port.mtu * port.is_up,
+                int.from_bytes(port.mac[:6]),
+                port.ingress,
+                port.peer,
+                self.mode != "native" or Xdp.NDO_XMIT_SG in abilities_of(self._interfaces[number]),
+            )
+            for number, port in enumerate(loop.contexts[0].ports[: len(self._interfaces)])
         ]
-        table = None if routes is None else hops.hop_table(routes, network.neighbours())
+        table = None if routes is None else hop_table(routes, network.neighbours())
         fits = hops.publish(self._admission.state, interfaces, table)
         if self._has_room_for_hops and not fits:
             problem = f"routes and neighbours make over {MAX_HOPS:,} ranges of addresses"

@@ -16,8 +16,8 @@ from dataplane.state.arena import LINE, Arena
 
 #: It is odd while the host changes the mirrored registers. A frozen NIC changes no state.
 EPOCH, IS_FROZEN, SEED = range(0, 24, 8)
-#: In a replay: the packet's time and its length on the wire, and the verdict that it got.
-TIME, LENGTH, VERDICT = range(LINE, LINE + 24, 8)
+#: In a replay: the packet's time, its length on the wire and its port, and its verdict and way.
+TIME, LENGTH, INGRESS, VERDICT, WAY = range(LINE, LINE + 40, 8)
 
 #: An entry begins with its version, which is odd while the entry is free or someone else has it.
 #: Then come the packets that it has served, its slot on the host, and the time of its last lookup.

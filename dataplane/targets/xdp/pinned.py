@@ -21,7 +21,7 @@ from dataplane.targets.xdp.memory import OffloadLayout
 if TYPE_CHECKING:
     from dataplane.targets.xdp.tier import XdpTier
 
-VERSION = 1
+VERSION = 2
 #: The pinned names of the description, the memory and the counts.
 _PINS = ("plan", "memory", "tally")
 # Far longer than a program takes over a packet.
@@ -70,11 +70,13 @@ class PinnedProgram:
         if not (described and block and counted):
             return None
         plan = json.loads(bytes(described.memory.view))
-        return cls(home, plan, block, counted) if plan["version"] == VERSION else None
+        return cls(home, plan, block, counted) if plan["version"] <= VERSION else None
 
     def counts(self) -> Counts:
         time.sleep(_LAST_PACKET)
-        return stats.read(self._stats, self._plan["reasons"], self._plan["ports"])
+        return stats.read(
+            self._stats, *(self._plan[key] for key in ("reasons", "ports", "version"))
+        )
 
     def forget(self) -> None:
         _unpin(Pins.of_home(self._home).of_deployment(self._home.name))

@@ -2,6 +2,7 @@
 
 import ctypes
 
+from dataplane.bpf.syscall import NUMBER
 from dataplane.errors import LateenError
 from dataplane.native.library import libc_address
 from dataplane.ports.batch import Batch
@@ -20,7 +21,7 @@ class ReplayTier(XdpTier):
         self._verdicts = (ctypes.c_int64 * (len(host.reasons) + 1))()
         self._replay = kernels.library().function("replay", 4)
         shared = self.shared
-        shared.syscall = libc_address("syscall")
+        shared.syscall, shared.bpf = libc_address("syscall"), NUMBER
         shared.process, shared.advance, shared.arena = host.host_code()
         shared.verdicts = ctypes.addressof(self._verdicts)
         shared.request[0] = self._program.descriptor

@@ -5,29 +5,37 @@ from collections.abc import Sequence
 
 from dataplane.admission.program import REASONS
 from dataplane.bpf.maps import PerCpu
+from dataplane.language.port_map import MAX_PORTS
 from dataplane.ports import counts
-from dataplane.ports.kernel.layout import MAX_PORTS
 
-#: It has packets and bytes for each way: from a port to a port, or to `NOWHERE`. Then come the
-#: packets that were shed, and the NF's drops by their codes.
-NOWHERE, WAY_SIZE = MAX_PORTS, 16
-WAYS = (MAX_PORTS + 1) * MAX_PORTS
-SHED = WAYS * WAY_SIZE
+#: For each port it has packets and bytes, received and then sent. Then come the packets that were
+#: shed, and the NF's drops by their codes.
+RECEIVED, SENT, PORT_SIZE = 0, 16, 32
+SHED = MAX_PORTS * PORT_SIZE
 VERDICTS = SHED + 16
+#: In version 1, it begins with packets and bytes to each of 8 ports and to none, from each port.
+_FORMER_PORTS = 8
 
 
 def stats_words(reasons: list[str]) -> int:
     """With as much to spare as the verifier asks for."""
-    return max(VERDICTS // 8 + (1 << len(reasons).bit_length()), 4 * WAYS)
+    return VERDICTS // 8 + (1 << len(reasons).bit_length())
 
 
-def read(stats: PerCpu, reasons: list[str], interfaces: Sequence[str]) -> counts.Counts:
-    words, ports = stats.totals(), [[0] * 4 for _ in range(MAX_PORTS + 1)]
-    for way in range(WAYS):
-        port, origin = divmod(way, MAX_PORTS)
-        for field, count in enumerate(words[2 * way : 2 * way + 2]):
-            ports[origin][field] += count
-            ports[port][2 + field] += count
+def read(
+    stats: PerCpu, reasons: list[str], interfaces: Sequence[str], version: int = 2
+) -> counts.Counts:
+    words = list(stats.totals()) if version > 1 else _upgraded(stats.totals())
+    ports = (words[first : first + 4] for first in range(0, SHED // 8, 4))
     drops = Counter(dict(zip(reasons, words[VERDICTS // 8 + 1 :], strict=False)))
     drops.update(dict(zip(REASONS, words[SHED // 8 :], strict=False)))
     return counts.of_nic(zip(interfaces, ports, strict=False), drops)
+
+
+def _upgraded(former: Sequence[int]) -> list[int]:
+    words, count = [0] * (SHED // 8), 2 * _FORMER_PORTS * (_FORMER_PORTS + 1)
+    for place in range(count):
+        (port, origin), field = divmod(place // 2, _FORMER_PORTS), place % 2
+        words[4 * origin + field] += former[place]
+        words[4 * port + 2 + field] += former[place]
+    return [*words, *former[count:]]

@@ -30,7 +30,7 @@ class Nic(ctypes.Structure):
     _fields_ = (
         *words("memory offload_tables table_count is_unsettled logged"),
         # For a replay: what to call, and the count of each verdict on the NIC.
-        *words("syscall arena process advance verdicts failure"),
+        *words("syscall bpf arena process advance verdicts failure"),
         # It pauses for the residency policy at this time and length of the logs, or at this length.
         *words("review_time review_logged most_logged"),
         # The attributes of BPF_PROG_TEST_RUN.

@@ -16,6 +16,7 @@ from dataplane.targets.site import Site
 from dataplane.targets.target import Leftover, Offload, Requirement
 
 if TYPE_CHECKING:
+    from dataplane.targets.engine import Engine
     from dataplane.targets.soft.engine import SoftEngine
     from dataplane.targets.tier import Tier
     from dataplane.targets.xdp.design import Design
@@ -25,7 +26,7 @@ class XdpTarget(NicTarget):
     cost_model, is_pinned = CostModel.KERNEL, True
 
     class Options(NicTarget.Options):
-        xdp_mode: Literal["native", "generic"] | None = Field(
+        xdp_mode: Literal["native", "tc", "generic"] | None = Field(
             None, description="for a NIC tier in XDP"
         )
 
@@ -76,6 +77,13 @@ class XdpTarget(NicTarget):
     def prepare(self) -> int:
         check_privileges()
         return super().prepare() + self.design.layout.size
+
+    def compile_ahead(self, workers: int) -> "Engine":
+        from dataplane.targets.xdp import kernels, ports
+
+        ports.compile_ahead(self.design, is_routed=self.nf._port_map.is_routed)
+        kernels.library()
+        return self.host_alone()
 
     def tier(self, host: "SoftEngine", site: Site) -> "Tier":
         if site.interfaces:

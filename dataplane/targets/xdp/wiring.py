@@ -10,13 +10,15 @@ from dataplane.language.function import NetworkFunction
 from dataplane.language.likelihood import rarely
 from dataplane.language.packets.checksums import swapped
 from dataplane.language.packets.flows import Flow
-from dataplane.language.packets.numbers import EtherType, Protocol
+from dataplane.language.packets.numbers import EtherType, Protocol, TcpFlag
 from dataplane.language.packets.packet import Packet
+from dataplane.language.port_map import MAX_PORT_NUMBER, MAX_PORTS
 from dataplane.language.state.register import Register
 from dataplane.language.verdicts import Verdict, drop, forward
-from dataplane.ports.kernel.layout import MAX_PORTS
 
 _UNTAGGED = 14
+#: PSH is only in the last, but tells an NF nothing.
+_IN_EVERY_SEGMENT = int(TcpFlag.ACK | TcpFlag.PSH | TcpFlag.ECE)
 
 
 class Frame:
@@ -59,18 +61,23 @@ class Frame:
             return packet.read(12, u16) == EtherType.IPV6 and packet.read(_UNTAGGED + 24, u64) != 0
         return packet.read(12, u32) >> 8 == EtherType.IPV4 << 8 | 0x45
 
-    def may_lack_checksum(self, packet: Packet) -> bool:
-        """A sender that leaves the checksum to its NIC puts the pseudo-header's sum in its place.
-
-        XDP is not told, and would rewrite that as if it were a checksum. The host is told.
-        """
+    def pseudo_header_sum(self, packet: Packet) -> int:
         first, segment = self.either(12, 8), self.either(20, 40)
         addresses = sum_of(packet, first, 8) if self.is_ipv6[0] else sum_of(packet, first, 2)
-        protocol = self.protocol(packet)
-        pseudo = folded(addresses + (protocol << 8) + swapped(self.end(packet) - segment, 2))
-        if protocol == Protocol.TCP:
-            return rarely(pseudo == swapped(packet.read(segment + 16, u16), 2))
-        return rarely(pseudo == swapped(packet.read(segment + 6, u16), 2))
+        rest = (self.protocol(packet) << 8) + swapped(self.end(packet) - segment, 2)
+        return swapped(folded(addresses + rest), 2)
+
+    def may_lack_checksum(self, packet: Packet) -> bool:
+        """A sender that leaves the checksum to its NIC puts the pseudo-header's sum there."""
+        if self.protocol(packet) == Protocol.TCP:
+            return self.pseudo_header_sum(packet) == packet.read(self.either(36, 56), u16)
+        return self.pseudo_header_sum(packet) == packet.read(self.either(26, 46), u16)
+
+    def leave_checksum_to_offload(self, packet: Packet) -> None:
+        if self.protocol(packet) == Protocol.TCP:
+            packet.write(self.either(36, 56), u16, self.pseudo_header_sum(packet))
+        else:
+            packet.write(self.either(26, 46), u16, self.pseudo_header_sum(packet))
 
     def count_hop(self, packet: Packet) -> None:
         place = self.either(8, 7)
@@ -89,7 +96,16 @@ class Wiring(NetworkFunction):
         # These last for one packet.
         self.index, self.sender = Register(u32), Register(u48)
         self.origin, self.port = Register(u8), Register(u8)
+        #: As the NF has them: the number of the packet's port, and its way.
+        self.ingress, self.way = Register(u16), Register(u16)
         self.is_held_back, self.way_out = Register(bool), Register(u32)
+        #: At XDP, whether the frame lies in several buffers.
+        self.has_frags = Register(bool)
+        # At tc, it is told whether any checksum is left to offload, and the size of segments.
+        self.is_at_tc, self.is_partial = Register(bool), Register(bool)
+        self.lacks_checksum, self.segment_size = Register(bool), Register(u16)
+        #: Of a GSO packet: the size of each segment's headers, and how many follow the first.
+        self.headers, self.more = Register(u8), Register(u16)
 
     def process(self, packet: Packet) -> Verdict:
         is_done = self.leave(packet) if self.is_leaving[0] else self.arrive(packet)
@@ -98,17 +114,36 @@ class Wiring(NetworkFunction):
     def arrive(self, packet: Packet) -> bool:
         state = self.state
         self.origin[0] = origin = state.port_with(self.index[0])
-        if rarely(origin >= MAX_PORTS) or self.frame.may_lack_checksum(packet):
+        if rarely(origin >= MAX_PORTS) or not self.knows_offloads(packet):
             return False
         # During an update, the admission state may have the next version's kind of ports.
         if rarely(state.is_routed[0] != self.is_routed[0]):
             return False
         self.sender[0] = packet.read(6, u48)
+        self.ingress[0] = state.interfaces[origin % MAX_PORTS].number
         if self.is_routed[0] and not self.is_passing_through(packet, origin % MAX_PORTS):
             return False
         if state.drained[0] != state.handed[0]:
             self.is_held_back[0] = state.is_queued(state.mark_of(self.frame.flow(packet)))
         return True
+
+    def knows_offloads(self, packet: Packet) -> bool:
+        frame, size = self.frame, self.segment_size[0]
+        if not self.is_at_tc[0]:
+            # XDP is not told, and would rewrite the sum as if it were a checksum. The host is told.
+            return not rarely(frame.may_lack_checksum(packet))
+        self.lacks_checksum[0] = self.is_partial[0] and frame.may_lack_checksum(packet)
+        if size == 0:
+            return True
+        # Large UDP may be a tunnel's, whose segments have more headers.
+        if frame.protocol(packet) != Protocol.TCP or not self.lacks_checksum[0]:
+            return False
+        self.headers[0] = frame.either(20, 40) + 4 * (packet.read(frame.either(32, 52), u8) >> 4)
+        self.more[0] = u16(packet.captured_length - self.headers[0] - 1) // size
+        return packet.read(frame.either(33, 53), u8) & ~_IN_EVERY_SEGMENT == 0
+
+    def length_on_wire(self, packet: Packet) -> int:
+        return self.headers[0] + self.segment_size[0] if self.more[0] else packet.captured_length
 
     def is_passing_through(self, packet: Packet, origin: int) -> bool:
         frame = self.frame
@@ -120,15 +155,25 @@ class Wiring(NetworkFunction):
         )
 
     def leave(self, packet: Packet) -> bool:
+        if self.lacks_checksum[0]:
+            self.frame.leave_checksum_to_offload(packet)
+        if way := self.way[0]:
+            number = (way - 1) % (MAX_PORT_NUMBER + 1)
+            port = self.state.places[number] % MAX_PORTS
+            return self.send(packet, port) and self.state.interfaces[port].number == number
         return self.route(packet) if self.is_routed[0] else self.bridge(packet)
 
     def bridge(self, packet: Packet) -> bool:
-        self.port[0] = port = self.origin[0] & 1 ^ 1
-        interface = self.state.interfaces[port]
-        self.way_out[0] = interface.index
+        peer = self.state.interfaces[self.origin[0] % MAX_PORTS].peer
         # What is addressed to its sender may have to go back.
-        fits = packet.captured_length <= interface.mtu + self.frame.start[0]
-        return fits and packet.read(0, u48) != self.sender[0]
+        return self.send(packet, peer % MAX_PORTS) and packet.read(0, u48) != self.sender[0]
+
+    def send(self, packet: Packet, port: int) -> bool:
+        interface = self.state.interfaces[port]
+        self.port[0], self.way_out[0] = port, interface.index
+        if rarely(self.has_frags[0]) and not interface.sends_frags:
+            return False
+        return self.length_on_wire(packet) <= interface.mtu + self.frame.start[0]
 
     def route(self, packet: Packet) -> bool:
         hop = self.state.hop_to(self.frame.dst(packet))
@@ -136,10 +181,12 @@ class Wiring(NetworkFunction):
             return False
         interface = self.state.interfaces[hop.port % MAX_PORTS]
         self.port[0], self.way_out[0] = hop.port, interface.index
+        if rarely(self.has_frags[0]) and not interface.sends_frags:
+            return False
         self.frame.count_hop(packet)
         packet.write(0, u48, hop.mac)
         packet.write(6, u48, interface.mac)
-        return packet.captured_length <= min(hop.mtu, interface.mtu) + _UNTAGGED
+        return self.length_on_wire(packet) <= min(hop.mtu, interface.mtu) + _UNTAGGED
 
 
 def sum_of(packet: Packet, start: int, count: int) -> int:

@@ -13,7 +13,8 @@ import numpy as np
 from dataplane import targets
 from nf.flowmeter import FlowMeter
 from testbed.bench.commands import LATEEN, seconds
-from testbed.bench.ring import Ring, trace_of
+from testbed.bench.framing import trace_of
+from testbed.bench.ring import Ring
 from testbed.bench.rows import Row, UnavailableError
 from testbed.traffic import Traffic
 

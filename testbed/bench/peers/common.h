@@ -28,73 +28,46 @@ struct descriptor {
     int64_t time;
     uint32_t captured, wire;
     uint16_t link, verdict;
-    uint32_t origin;
+    uint16_t ingress, way;
 };
 
 enum verdict { FORWARD, DROP };
 
-/* In network byte order, so that nothing is swapped. 16 bytes get rte_hash's vector compare. */
-struct flow {
-    uint64_t addresses;
-    uint64_t ports_and_protocol;
-};
+enum kind { NOT_IP, TCP_OR_UDP, OTHER };
 
-struct parsed {
-    struct rte_ipv4_hdr *ip;
-    struct rte_tcp_hdr *transport; /* For UDP, only its ports are used through this type. */
-};
-
-static inline struct flow make_flow(uint32_t src, uint32_t dst, uint16_t src_port,
-                                    uint16_t dst_port, uint8_t protocol)
+/* RFC 1624, with `delta` the sum of each new word and each old word's complement. */
+static inline uint16_t adjust(uint16_t checksum, uint64_t delta)
 {
-    return (struct flow){src | (uint64_t)dst << 32,
-                         src_port | (uint64_t)dst_port << 16 | (uint64_t)protocol << 32};
+    uint64_t sum = (uint16_t)~checksum + delta;
+    sum = (sum & 0xffffffff) + (sum >> 32);
+    sum = (sum & 0xffff) + (sum >> 16);
+    sum = (sum & 0xffff) + (sum >> 16);
+    return ~(sum + (sum >> 16));
 }
 
-static inline struct flow flow_of(const struct parsed *packet)
+/* No branch on the protocol, since a mix of TCP and UDP cannot be predicted. */
+static inline void adjust_transport(struct rte_tcp_hdr *transport, uint8_t protocol, uint64_t delta)
 {
-    return make_flow(packet->ip->src_addr, packet->ip->dst_addr, packet->transport->src_port,
-                     packet->transport->dst_port, packet->ip->next_proto_id);
+    bool is_udp = protocol == IPPROTO_UDP;
+    uint16_t *field = (uint16_t *)transport + 8 - 5 * is_udp;
+    uint16_t old = *field, new = adjust(old, delta);
+    if (unlikely(RTE_MIN(old, new) == 0) && is_udp)
+        new = old ? 0xffff : 0;
+    *field = new;
 }
 
-static inline uint32_t hash_flow(const struct flow *flow)
-{
-    return rte_hash_crc_8byte(flow->ports_and_protocol, rte_hash_crc_8byte(flow->addresses, 0));
-}
+static const uint32_t transport_size[256] = {[IPPROTO_TCP] = 20, [IPPROTO_UDP] = 8};
+
+#if IPV6
+#include "ipv6.h"
+#else
+#include "ipv4.h"
+#endif
 
 static uint32_t hash_callback(const void *key, uint32_t length, uint32_t seed)
 {
     (void)length, (void)seed;
     return hash_flow(key);
-}
-
-enum kind { NOT_IPV4, TCP_OR_UDP, OTHER };
-
-/* Ethernet with any VLAN tags, IPv4 with options, and the same length checks as Lateen makes. */
-static inline enum kind parse(const struct descriptor *descriptor, struct parsed *packet)
-{
-    uint32_t offset = sizeof(struct rte_ether_hdr), captured = descriptor->captured;
-    if (unlikely(captured < offset + sizeof(struct rte_ipv4_hdr)))
-        return NOT_IPV4;
-    uint16_t type = ((struct rte_ether_hdr *)descriptor->data)->ether_type;
-    while (unlikely(type != RTE_BE16(RTE_ETHER_TYPE_IPV4))) {
-        if (type != RTE_BE16(RTE_ETHER_TYPE_VLAN) && type != RTE_BE16(RTE_ETHER_TYPE_QINQ))
-            return NOT_IPV4;
-        type = ((struct rte_vlan_hdr *)(descriptor->data + offset))->eth_proto;
-        offset += sizeof(struct rte_vlan_hdr);
-        if (captured < offset + sizeof(struct rte_ipv4_hdr))
-            return NOT_IPV4;
-    }
-    struct rte_ipv4_hdr *ip = packet->ip = (void *)(descriptor->data + offset);
-    uint32_t header = rte_ipv4_hdr_len(ip), protocol = ip->next_proto_id;
-    static const uint32_t transport_size[256] = {[IPPROTO_TCP] = 20, [IPPROTO_UDP] = 8};
-    uint32_t needed = header + transport_size[protocol];
-    packet->transport = (void *)((uint8_t *)ip + header);
-    if (unlikely(ip->version_ihl < 0x45 || ip->version_ihl > 0x4f || needed == header ||
-                 (ip->fragment_offset & RTE_BE16(0x3fff)) ||
-                 rte_be_to_cpu_16(ip->total_length) < needed || captured < offset + needed))
-        return OTHER;
-    return TCP_OR_UDP;
 }
 
 /* The packets of a burst that need a session. */
@@ -121,28 +94,6 @@ static inline void add_work(struct work *work, struct descriptor *descriptor,
     work->count = place + 1;
 }
 
-/* RFC 1624, with `delta` the sum of each new word and each old word's complement. */
-static inline uint16_t adjust(uint16_t checksum, uint64_t delta)
-{
-    uint64_t sum = (uint16_t)~checksum + delta;
-    sum = (sum & 0xffffffff) + (sum >> 32);
-    sum = (sum & 0xffff) + (sum >> 16);
-    sum = (sum & 0xffff) + (sum >> 16);
-    return ~(sum + (sum >> 16));
-}
-
-static inline void adjust_checksums(const struct parsed *packet, uint64_t addresses, uint64_t ports)
-{
-    packet->ip->hdr_checksum = adjust(packet->ip->hdr_checksum, addresses);
-    /* No branch on the protocol, since a mix of TCP and UDP cannot be predicted. */
-    bool is_udp = packet->ip->next_proto_id == IPPROTO_UDP;
-    uint16_t *field = (uint16_t *)packet->transport + 8 - 5 * is_udp;
-    uint16_t old = *field, new = adjust(old, addresses + ports);
-    if (unlikely(RTE_MIN(old, new) == 0) && is_udp)
-        new = old ? 0xffff : 0;
-    *field = new;
-}
-
 /* The same phases and default timeouts, in seconds, as Lateen's TcpPhase and NAT. */
 enum { SEEN = 1, BOTH_SEEN = 3, FIN = 4, BOTH_FINS = 12, RESET = 16 };
 enum { UDP_TIMEOUT = 300, TCP_ESTABLISHED_TIMEOUT = 7440, TCP_TRANSITORY_TIMEOUT = 240 };
@@ -156,7 +107,7 @@ struct age {
 static inline void refresh(struct age *age, const struct parsed *packet, bool reverse, int64_t now)
 {
     age->seen = now;
-    uint8_t if_tcp = -(packet->ip->next_proto_id == IPPROTO_TCP), phase = age->phase;
+    uint8_t if_tcp = -(protocol_of(packet) == IPPROTO_TCP), phase = age->phase;
     uint8_t flags = packet->transport->tcp_flags & if_tcp;
     uint8_t events = RTE_TCP_SYN_FLAG | RTE_TCP_FIN_FLAG | RTE_TCP_RST_FLAG;
     if (likely(((phase ^ (BOTH_SEEN & if_tcp)) | (flags & events)) == 0))

@@ -1,6 +1,10 @@
 /* The peers' main loop. Include it after the tables and functions that it uses. */
 #pragma once
 
+#include <time.h>
+
+#include "ports.h"
+
 static uint32_t sweep_position;
 
 static inline void gather_work(struct descriptor *burst, uint32_t count, struct work *work)
@@ -11,7 +15,7 @@ static inline void gather_work(struct descriptor *burst, uint32_t count, struct 
         burst[i].verdict = FORWARD;
         struct parsed packet;
         enum kind kind = parse(&burst[i], &packet);
-        if (likely(kind != NOT_IPV4))
+        if (likely(kind != NOT_IP))
             classify(&burst[i], &packet, kind, work);
     }
 }
@@ -51,5 +55,35 @@ void peer_process(struct descriptor *descriptors, int64_t count, int64_t time_sh
         sweep_position = sweep_position + 1 < slots.used ? sweep_position + 1 : 0;
         if (unlikely(has_expired(&sessions[sweep_position].age, now)))
             close_session(&sessions[sweep_position]);
+    }
+}
+
+/* A bump in the wire between two devices. It returns only if they cannot be opened. */
+void peer_forward(const char *first, const char *second)
+{
+    struct rte_mempool *pool = make_pool("mbufs", 8191, SOCKET_ID_ANY);
+    int ports[] = {open_port(first, pool), open_port(second, pool)};
+    for (int side = 0; ports[0] >= 0 && ports[1] >= 0; side ^= 1) {
+        struct rte_mbuf *mbufs[BURST];
+        struct descriptor burst[BURST];
+        struct timespec now;
+        uint16_t count = rte_eth_rx_burst(ports[side], 0, mbufs, BURST), kept = 0;
+        if (!count)
+            continue;
+        for (uint16_t i = 0; i < count; i++) {
+            burst[i].data = rte_pktmbuf_mtod(mbufs[i], uint8_t *);
+            burst[i].captured = mbufs[i]->data_len;
+        }
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        burst[0].time = now.tv_sec * SECOND + now.tv_nsec;
+        peer_process(burst, count, 0);
+        for (uint16_t i = 0; i < count; i++) {
+            if (likely(burst[i].verdict == FORWARD))
+                mbufs[kept++] = mbufs[i];
+            else
+                rte_pktmbuf_free(mbufs[i]);
+        }
+        uint16_t sent = rte_eth_tx_burst(ports[!side], 0, mbufs, kept);
+        rte_pktmbuf_free_bulk(mbufs + sent, kept - sent);
     }
 }

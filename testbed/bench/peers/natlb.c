@@ -2,8 +2,8 @@
  *
  * It has Lateen's Maglev choice, ports for each backend and source, TCP phases and ageing, for a
  * TCP and a UDP service on one VIP. It drops what the benchmark never sends, ICMP and fragments,
- * and its backends never go down. The compiler is given VIP, PORT, BACKEND_FIRST, BACKEND_COUNT,
- * BACKEND_PORT, SOURCE_FIRST and SOURCE_COUNT, as Lateen folds its settings in.
+ * and its backends never go down. The compiler is given IPV6, VIP, PORT, BACKEND_FIRST,
+ * BACKEND_COUNT, BACKEND_PORT, SOURCE_FIRST and SOURCE_COUNT, as Lateen folds its settings in.
  */
 #include "common.h"
 
@@ -13,7 +13,7 @@ struct session {
     struct age age;
     uint8_t protocol;
     uint16_t client_port, source_port, backend_port;
-    uint32_t client, source, backend;
+    address client, source, backend;
 } __rte_aligned(32);
 
 static struct rte_hash *flows; /* Either direction's five-tuple to its session. */
@@ -24,7 +24,7 @@ static uint64_t taken_ports[BACKEND_COUNT][SOURCE_COUNT][2][PORT_WORDS];
 
 static inline struct flow request_of(const struct session *s)
 {
-    return make_flow(s->client, RTE_BE32(VIP), s->client_port, RTE_BE16(PORT), s->protocol);
+    return make_flow(s->client, address_of(VIP), s->client_port, RTE_BE16(PORT), s->protocol);
 }
 
 static inline struct flow reply_of(const struct session *s)
@@ -34,8 +34,8 @@ static inline struct flow reply_of(const struct session *s)
 
 static inline uint64_t *ports_of(const struct session *s)
 {
-    uint32_t backend = rte_be_to_cpu_32(s->backend) - BACKEND_FIRST;
-    uint32_t source = rte_be_to_cpu_32(s->source) - SOURCE_FIRST;
+    uint32_t backend = number_of(s->backend) - BACKEND_FIRST;
+    uint32_t source = number_of(s->source) - SOURCE_FIRST;
     return taken_ports[backend][source][s->protocol == IPPROTO_TCP];
 }
 
@@ -61,12 +61,12 @@ static __rte_noinline struct session *open_session(const struct parsed *packet)
         return NULL;
     struct session *s = &sessions[slot];
     *s = (struct session){
-        .protocol = packet->ip->next_proto_id, .backend_port = RTE_BE16(BACKEND_PORT),
-        .client = packet->ip->src_addr, .client_port = packet->transport->src_port,
-        .backend = rte_cpu_to_be_32(BACKEND_FIRST + maglev[(uint64_t)hash * MAGLEV_SIZE >> 32])};
-    uint32_t preferred = (uint64_t)(s->client * 2654435761u) * SOURCE_COUNT >> 32;
+        .protocol = protocol_of(packet), .backend_port = RTE_BE16(BACKEND_PORT),
+        .client = src_of(packet), .client_port = packet->transport->src_port,
+        .backend = address_of(BACKEND_FIRST + maglev[(uint64_t)hash * MAGLEV_SIZE >> 32])};
+    uint32_t preferred = (uint64_t)(number_of(s->client) * 2654435761u) * SOURCE_COUNT >> 32;
     for (uint32_t attempt = 0; attempt < SOURCE_COUNT && !s->source_port; attempt++) {
-        s->source = rte_cpu_to_be_32(SOURCE_FIRST + (preferred + attempt) % SOURCE_COUNT);
+        s->source = address_of(SOURCE_FIRST + (preferred + attempt) % SOURCE_COUNT);
         s->source_port = rte_cpu_to_be_16(take_port(ports_of(s), rte_be_to_cpu_16(s->client_port)));
     }
     struct flow reply = reply_of(s);
@@ -79,29 +79,26 @@ static __rte_noinline struct session *open_session(const struct parsed *packet)
     return s;
 }
 
-/* Both addresses are one store, and both ports another. */
+/* Both ports are one store. */
 static inline void translate(const struct parsed *packet, const struct session *s, bool is_reply)
 {
-    uint64_t *addresses = (void *)((char *)packet->ip + offsetof(struct rte_ipv4_hdr, src_addr));
-    uint64_t old_addresses = *addresses, new_addresses;
     uint32_t *ports = (uint32_t *)packet->transport, old_ports = *ports, new_ports;
+    uint64_t delta;
     if (is_reply) {
-        new_addresses = RTE_BE32(VIP) | (uint64_t)s->client << 32;
+        delta = set_addresses(packet, address_of(VIP), s->client);
         new_ports = RTE_BE16(PORT) | (uint32_t)s->client_port << 16;
     } else {
-        new_addresses = s->source | (uint64_t)s->backend << 32;
+        delta = set_addresses(packet, s->source, s->backend);
         new_ports = s->source_port | (uint32_t)s->backend_port << 16;
     }
-    *addresses = new_addresses, *ports = new_ports;
-    uint64_t delta = (uint64_t)(uint32_t)~old_addresses + (~old_addresses >> 32) +
-                     (uint32_t)new_addresses + (new_addresses >> 32);
+    *ports = new_ports;
     adjust_checksums(packet, delta, (uint64_t)~old_ports + new_ports);
 }
 
 static inline void classify(struct descriptor *descriptor, const struct parsed *packet,
                             enum kind kind, struct work *work)
 {
-    uint32_t dst = rte_be_to_cpu_32(packet->ip->dst_addr);
+    uint32_t dst = number_of(dst_of(packet));
     bool is_reply = dst - SOURCE_FIRST < SOURCE_COUNT;
     if (!is_reply && unlikely(dst != VIP))
         return;
@@ -131,7 +128,7 @@ static void fill_maglev(void)
 
 int peer_start(int64_t capacity)
 {
-    int socket = start_dpdk(300 * capacity + (16 << 20));
+    int socket = start_dpdk((IPV6 ? 500 : 300) * capacity + (16 << 20));
     if (socket < 0)
         return -1;
     fill_maglev();

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 
 import pytest
 from scapy.layers.inet import IP, UDP
@@ -11,12 +12,15 @@ from scapy.layers.vxlan import VXLAN
 from controlplane.api import netmon_pb2 as pb
 from controlplane.kubernetes.inventory import packed
 from controlplane.netmon.agent.passive import Passive
+from controlplane.netmon.agent.probing import Prober
 from controlplane.netmon.building import build
-from dataplane.bpf.programs import Kind
+from dataplane.bpf.programs import Kind, Link
+from dataplane.errors import UnsupportedError
 from nf.workloads import PAIRS
 from testbed.lab import topologies
 from testbed.lab.sink import Sink
 from testbed.lab.transmitter import Transmitter
+from tests.support.clsact import check_clsact
 from tests.support.daemons import new_lab
 from tests.support.outside import need_bpf
 from tests.support.packets import ether, ip, tcp, udp
@@ -102,6 +106,44 @@ def test_packets_to_more_peers_than_fit_are_still_counted(pod):
         pod.sends(frame)
     rows = pod.rows()
     assert (len(rows), sum(row.sent_packets for row in rows)) == (PAIRS + 1, PAIRS + 500)
+
+
+def test_without_tcx_it_attaches_by_clsact_once_and_leaves_nothing(monkeypatch):
+    def lacking(*_):
+        raise UnsupportedError("tcx")
+
+    need_bpf()
+    monkeypatch.setattr(Link, "at_tc", lacking)
+    with new_lab() as lab:
+        check_clsact(lab, build())
+
+
+def test_probes_pass_a_stateful_firewall_and_a_closed_port_shows():
+    with new_lab() as lab:
+        network = topologies.routed(lab, {"peer": "192.0.2"}, quiet=True)
+        peer, rules = (
+            network.ends["peer"],
+            "table ip t { chain c { type filter hook %s priority 0; %s; }; }",
+        )
+        network.middle.run(["nft", rules % ("input", "ct state invalid drop")])
+        # So that several of a tick's probes are under way at once.
+        network.middle.run(
+            "tc qdisc add dev peer root tbf rate 200kbit burst 100 limit 9999".split()
+        )
+        peer.run(["nft", rules % ("input", "udp dport 9644 drop")])
+        with network.middle.entered():
+            prober = Prober()
+            prober.aim_at(
+                pb.Targets.Target(id=kind, address="192.0.2.2", is_node=kind == "node")
+                for kind in ("pod", "node")
+            )
+            for _ in range(30):
+                prober.tick()
+                time.sleep(0.05)
+        prober.drain_into(report := pb.Report())
+    over_tcp, _, over_udp = report.probes
+    assert (over_tcp.answered > 30, over_tcp.lost, over_tcp.unanswered) == (True, 0, 0)
+    assert (over_udp.answered, over_udp.unanswered > 10) == (0, True)
 
 
 def test_the_agent_imports_nothing_heavy():

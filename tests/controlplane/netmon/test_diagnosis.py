@@ -133,3 +133,16 @@ def test_a_report_that_comes_twice_counts_once_and_labels_are_bounded():
     (sent,) = (f for f in metrics.families_of(cluster.monitor) if f.name.endswith("sent_packets"))
     assert len(sent.samples) == workloads.MOST_PAIRS + 1
     assert sum(sample.value for sample in sent.samples) == count
+
+
+def test_only_a_node_that_should_have_an_agent_can_be_silent():
+    cluster = Simulation(nodes=2, pods=0)
+    labels = {"kubernetes.io/os": "windows"}, {"eks.amazonaws.com/compute-type": "fargate"}, {}
+    for number, own in enumerate(labels):
+        node = objects.node(f"new{number}", f"10.1.0.{number}")
+        node["metadata"]["labels"] |= own
+        cluster.add(node)
+    cluster.run(150)
+    assert cluster.found() == []
+    cluster.run(160)
+    assert cluster.found() == [("node/new2", "silent")]

@@ -12,7 +12,7 @@ from nf.nids.summaries import MASKS
 from nf.passthrough import Passthrough
 from testbed.two_way import TwoWay
 from tests.support import random_packets, setups
-from tests.support.conformance import assert_conforms
+from tests.support.conformance import assert_conforms, in_bursts
 from tests.support.packets import udp
 from tests.support.thorough import IS_THOROUGH, thorough
 
@@ -45,6 +45,14 @@ def test_nat(settings):
         also={"doca": 100} | ({"nfp": 500} if "forwards" in settings else {}),
     )
     assert {"malformed", "no mapping", "ICMP error without a session"} <= set(fates)
+
+
+@pytest.mark.parametrize("name", ["natlb", *thorough("firewall,natlb")])
+def test_a_deployments_code_does_the_same(name):
+    frames = random_packets.frames(5, 4000)
+    assert_conforms(
+        lambda: setups.make(name), [*in_bursts(frames[:3000]), *frames[3000:]], also={"deployed": 0}
+    )
 
 
 def test_entries_expire_between_batches_after_a_whole_burst():

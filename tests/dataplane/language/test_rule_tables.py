@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from dataplane import (
     Action,
     Address,
+    Flow4,
     LateenError,
     Masked,
     NetworkFunction,
+    NoRoomError,
     PrefixSet,
     PrefixTable,
     Record,
@@ -134,3 +136,32 @@ def test_tables_run_their_actions(target):
     assert [outcome(port, (hosts[0], 0)) for port in (1, 5, 5)] == ["refused", 1, 105]
     with pytest.raises(LateenError, match="before it runs"):
         harness.nf.routes.add("10.0.0.0/8", Refuse())
+
+
+class Changing(NetworkFunction):
+    def __init__(self, config):
+        self.rules = TernaryTable(Flow4, u16, ranges=["dst_port"], room=256)
+
+    def process(self, packet):
+        return forward()
+
+
+def test_rules_that_are_replaced_bit_by_bit_decide_as_a_search_in_order_does():
+    rng, table = random.Random(3), Harness(Changing).nf.rules
+    listed = []
+    for step in range(150):
+        length, first = rng.choice([0, 28, 30, 32]), rng.randrange(8)
+        src, ports = (
+            rng.randrange(64) & -(1 << 32 - length),
+            range(first, first + rng.choice([1, 3])),
+        )
+        rule = table.rule(step, src=Masked(src, -(1 << 32 - length) & 0xFFFFFFFF), dst_port=ports)
+        listed.insert(rng.randint(0, len(listed)), (rule, step, src, length, ports))
+        if step % 3 == 2:
+            del listed[rng.randrange(len(listed))]
+        table.replace(each[0] for each in listed)
+        for host, port in ((rng.randrange(64), rng.randrange(10)) for _ in range(10)):
+            matching = (n for _, n, s, l, p in listed if (host ^ s) >> 32 - l == 0 and port in p)  # noqa: E741
+            assert table.lookup(Flow4(host, 0, 0, port, 6)) == next(matching, None)
+    with pytest.raises(NoRoomError):
+        table.replace(listed[0][0] for _ in range(257))

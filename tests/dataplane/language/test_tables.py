@@ -130,7 +130,7 @@ def test_an_nfs_state_cannot_run_twice():
     ("make", "problem"),
     [
         (lambda: Table(int, Stored, size=1), "fixed-width"),
-        (lambda: Table(u32, u32, size=1), "in a Record"),
+        (lambda: Table(u32, u32, size=1, on_expiry=print), "in a Record"),
         (lambda: Table(u32, size=0), "from 1 to"),
         (lambda: Table(u32, size=10**12), "from 1 to"),
         (lambda: Table(u32, size=1, idle=0), "idle time"),

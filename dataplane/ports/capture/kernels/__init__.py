@@ -6,10 +6,12 @@ from collections.abc import Callable
 from dataplane.native.library import Library
 
 _SOURCE = f"""
-from {__name__}.encoding import copy_pcap, copy_pcapng, all_forwarded, to_pcap, to_pcapng
+from {__name__}.encoding import copy_pcap, copy_pcapng, all_forwarded, gather, to_pcap, to_pcapng
 from {__name__}.scanning import scan_pcap, scan_pcapng
 
-__all__ = "copy_pcap copy_pcapng all_forwarded to_pcap to_pcapng scan_pcap scan_pcapng".split()
+__all__ = (
+    "all_forwarded copy_pcap copy_pcapng gather to_pcap to_pcapng scan_pcap scan_pcapng".split()
+)
 """
 
 

@@ -1,7 +1,8 @@
 """Writing a batch's forwarded packets to a buffer. Each encoder returns the bytes it wrote."""
 
 from dataplane.language.bits import SECOND
-from dataplane.native.intrinsics import load16, load32, load64, move_memory, store32
+from dataplane.native.arithmetic import larger
+from dataplane.native.intrinsics import load16, load32, load64, move_memory, store32, store64
 from dataplane.native.marks import inline, native
 from dataplane.ports import batch
 from dataplane.ports.capture import formats as f
@@ -17,12 +18,25 @@ def all_forwarded(descriptors: int, count: int) -> int:
 
 
 @native
-def copy_pcap(out: int, descriptors: int, count: int, data: int, header: int, swapped: int) -> int:
+def gather(out: int, descriptors: int, count: int) -> int:
+    """Move all the packets there, one after another."""
+    end = out
+    for descriptor in range(descriptors, _end(descriptors, count), batch.DESCRIPTOR_SIZE):
+        move_memory(end, load64(descriptor, batch.ADDRESS), load32(descriptor, batch.CAPTURED))
+        store64(descriptor, batch.ADDRESS, end)
+        end += load32(descriptor, batch.CAPTURED)
+    return end - out
+
+
+@native
+def copy_pcap(
+    out: int, descriptors: int, count: int, data: int, starts: int, header: int, swapped: int
+) -> int:
     """The records keep their own headers, but for the lengths."""
     end = out
     for descriptor in range(descriptors, _end(descriptors, count), batch.DESCRIPTOR_SIZE):
         if load16(descriptor, batch.VERDICT) == batch.FORWARD:
-            move_memory(end, data + load32(descriptor, batch.ORIGIN), header)
+            move_memory(end, data + _start_of(descriptor - descriptors, starts), header)
             end = _put_packet(end + 8, end + header, descriptor, swapped)
     return end - out
 
@@ -56,13 +70,17 @@ def to_pcapng(out: int, descriptors: int, count: int) -> int:
 
 
 @native
-def copy_pcapng(out: int, descriptors: int, count: int, data: int, size: int, resizes: int) -> int:
+def copy_pcapng(
+    out: int, descriptors: int, count: int, data: int, starts: int, size: int, resizes: int
+) -> int:
     """Every other block is kept, and so are each packet's interface, timestamp and options."""
     end, position = out, 0
     for descriptor in range(descriptors, _end(descriptors, count), batch.DESCRIPTOR_SIZE):
-        origin = load32(descriptor, batch.ORIGIN)
-        move_memory(end, data + position, origin - position)
-        end += origin - position
+        origin = _start_of(descriptor - descriptors, starts)
+        # A packet's copies share its block.
+        between = larger(origin - position, 0)
+        move_memory(end, data + position, between)
+        end += between
         # A batch may span sections, so each block's type tells its byte order.
         swapped = load32(data, origin) >> 24
         position = origin + get32(data, origin + 4, swapped)
@@ -113,3 +131,8 @@ def _put_packet(lengths: int, out: int, descriptor: int, swapped: int) -> int:
 @inline
 def _end(descriptors: int, count: int) -> int:
     return descriptors + batch.DESCRIPTOR_SIZE * count
+
+
+@inline
+def _start_of(distance: int, starts: int) -> int:
+    return load32(starts, 4 * (distance // batch.DESCRIPTOR_SIZE))

@@ -21,7 +21,7 @@ from dataplane.ports.capture.kernels.byte_order import get32
 
 @inline
 def _describe(
-    descriptor: int, address: int, time: int, captured: int, wire: int, link: int, origin: int
+    descriptor: int, address: int, time: int, captured: int, wire: int, link: int
 ) -> None:
     store64(descriptor, batch.ADDRESS, address)
     store64(descriptor, batch.TIME, time)
@@ -29,11 +29,12 @@ def _describe(
     store32(descriptor, batch.WIRE, wire)
     store16(descriptor, batch.LINK, link)
     store16(descriptor, batch.VERDICT, batch.FORWARD)
-    store32(descriptor, batch.ORIGIN, origin)
+    store16(descriptor, batch.INGRESS, batch.FIRST_PORT)
+    store16(descriptor, batch.WAY, 0)
 
 
 @native
-def scan_pcap(scanner: int, data: int, size: int, descriptors: int) -> int:
+def scan_pcap(scanner: int, data: int, size: int, descriptors: int, starts: int) -> int:
     position, count = load64(scanner, f.POSITION), load64(scanner, f.COUNT)
     swapped, header = load64(scanner, f.SWAPPED), load64(scanner, f.RECORD_HEADER)
     link, tick = load64(scanner, f.LINK_TYPE), load64(scanner, f.TICK)
@@ -56,9 +57,8 @@ def scan_pcap(scanner: int, data: int, size: int, descriptors: int) -> int:
         time = get32(record, 0, swapped) * SECOND + get32(record, 4, swapped) * tick
         time = smaller(time, (f.LAST_SECOND + 1) * SECOND - 1)
         descriptor = descriptors + batch.DESCRIPTOR_SIZE * count
-        _describe(
-            descriptor, record + header, time, captured, get32(record, 12, swapped), link, position
-        )
+        _describe(descriptor, record + header, time, captured, get32(record, 12, swapped), link)
+        store32(starts, 4 * count, position)
         position += header + captured
         count += 1
     store64(scanner, f.POSITION, position)
@@ -67,7 +67,7 @@ def scan_pcap(scanner: int, data: int, size: int, descriptors: int) -> int:
 
 
 @native
-def scan_pcapng(scanner: int, data: int, size: int, descriptors: int) -> int:
+def scan_pcapng(scanner: int, data: int, size: int, descriptors: int, starts: int) -> int:
     """It stops before each section header and interface description, for Python to read."""
     swapped = load64(scanner, f.SWAPPED)
     while load64(scanner, f.POSITION) + 12 <= size:
@@ -86,7 +86,7 @@ def scan_pcapng(scanner: int, data: int, size: int, descriptors: int) -> int:
         if kind == f.INTERFACE_DESCRIPTION:
             return f.DESCRIPTION
         if kind == f.ENHANCED_PACKET or kind == f.SIMPLE_PACKET or kind == f.OBSOLETE_PACKET:
-            problem = _scan_packet(scanner, block, kind, length, descriptors)
+            problem = _scan_packet(scanner, block, kind, length, descriptors, starts)
             if problem:
                 return problem
         store64(scanner, f.POSITION, position + length)
@@ -94,7 +94,9 @@ def scan_pcapng(scanner: int, data: int, size: int, descriptors: int) -> int:
 
 
 @inline
-def _scan_packet(scanner: int, block: int, kind: int, length: int, descriptors: int) -> int:
+def _scan_packet(
+    scanner: int, block: int, kind: int, length: int, descriptors: int, starts: int
+) -> int:
     swapped = load64(scanner, f.SWAPPED)
     header = f.SIMPLE_BLOCK_HEADER if kind == f.SIMPLE_PACKET else f.PACKET_BLOCK_HEADER
     if length < header + 4:
@@ -117,7 +119,8 @@ def _scan_packet(scanner: int, block: int, kind: int, length: int, descriptors: 
         return f.PACKET_TOO_LONG
     count, link = load64(scanner, f.COUNT), load64(interface, f.LINK)
     descriptor = descriptors + batch.DESCRIPTOR_SIZE * count
-    _describe(descriptor, block + header, time, captured, wire, link, load64(scanner, f.POSITION))
+    _describe(descriptor, block + header, time, captured, wire, link)
+    store32(starts, 4 * count, load64(scanner, f.POSITION))
     store64(scanner, f.COUNT, count + 1)
     store64(interface, f.PACKETS, load64(interface, f.PACKETS) + 1)
     return 0

@@ -5,8 +5,7 @@ The kernel says what is left to do in a `virtio_net_hdr`, which comes just befor
 
 from dataplane.native.intrinsics import load8, load16, load32, store8, store16, store32, swapped
 from dataplane.native.marks import inline, native
-from dataplane.ports.kernel.layout import LOOP
-from dataplane.ports.kernel.native.wire import (
+from dataplane.ports.forwarding.native.wire import (
     GRE,
     TCP,
     UDP,
@@ -20,14 +19,16 @@ from dataplane.ports.kernel.native.wire import (
     transport_of,
     write16,
 )
+from dataplane.ports.kernel.layout import KERNEL
 
 NOTE_SIZE = 10
-FLAGS, SEGMENT_KIND, SEGMENT_SIZE, CHECKSUM_START, CHECKSUM_OFFSET = 0, 1, 4, 6, 8
+FLAGS, SEGMENT_KIND, HEADERS_SIZE, SEGMENT_SIZE, CHECKSUM_START, CHECKSUM_OFFSET = 0, 1, 2, 4, 6, 8
 NEEDS_CHECKSUM = 1
 _TCP_V4, _TCP_V6, _UDP_SEGMENTS, _HAS_ECN = 1, 4, 5, 0x80
 # Where the checksum lies tells these protocols apart.
 _IN_UDP, _IN_SCTP, _IN_TCP = 6, 8, 16
-_FIN, _PSH, _CWR = 0x01, 0x08, 0x80
+#: The TCP flags that only a GSO packet's last segment keeps, and only its first.
+OF_LAST, OF_FIRST = 0x01 | 0x08, 0x80
 
 
 @native
@@ -38,7 +39,7 @@ def finish_checksum(m: int, note: int, frame: int, size: int) -> None:
         store32(start, offset, 0)
         crc = 0xFFFFFFFF
         for place in range(start, end):
-            crc = load32(m, LOOP.crc_table + 4 * ((crc ^ load8(place, 0)) & 0xFF)) ^ crc >> 8
+            crc = load32(m, KERNEL.crc_table + 4 * ((crc ^ load8(place, 0)) & 0xFF)) ^ crc >> 8
         store32(start, offset, ~crc)
     elif start + offset + 2 <= end:
         # The field holds the pseudo-header's sum.
@@ -84,16 +85,31 @@ def _tunnelled_ip(tunnel: int, header: int, end: int) -> int:
 def mend_segment(
     protocol: int, ip: int, header: int, end: int, number: int, offset: int, is_last: int
 ) -> None:
-    """Make the headers, which are copies, fit the payload that began at `offset`."""
+    """Make the headers, which are copies, fit the payload from `offset`, but for its checksum."""
     if protocol == TCP:
         store32(header, 4, swapped(swapped(load32(header, 4), 4) + offset, 4))
-        unwanted = (0 if is_last else _FIN | _PSH) | (_CWR if number else 0)
+        unwanted = (0 if is_last else OF_LAST) | (OF_FIRST if number else 0)
         store8(header, 13, load8(header, 13) & ~unwanted)
     else:
         write16(header + 4, end - header)
-    field = header + (_IN_TCP if protocol == TCP else _IN_UDP)
-    set_transport_checksum(ip, protocol, header, end, field)
     _mend_ip(ip, end, number)
+
+
+@inline
+def checksum_offset(protocol: int) -> int:
+    return _IN_TCP if protocol == TCP else _IN_UDP
+
+
+@inline
+def set_checksum(protocol: int, ip: int, header: int, end: int) -> None:
+    set_transport_checksum(ip, protocol, header, end, header + checksum_offset(protocol))
+
+
+@inline
+def segment_kind(protocol: int, ip: int, header: int) -> int:
+    if protocol == UDP:
+        return _UDP_SEGMENTS
+    return (_TCP_V4 if is_ipv4(ip) else _TCP_V6) | (_HAS_ECN if load8(header, 13) & OF_FIRST else 0)
 
 
 @native

@@ -4,75 +4,38 @@
 transmit ring would need a second copy, and stalls on a frame that the link refuses.
 """
 
-from errno import EAGAIN, EHOSTUNREACH, EMSGSIZE, ENETDOWN, ENETUNREACH, ENOBUFS, ENODEV, ENXIO
-from socket import MSG_DONTWAIT
-
 from dataplane.native.arithmetic import add
 from dataplane.native.intrinsics import load64, store64
-from dataplane.native.marks import inline, native
-from dataplane.ports.kernel.layout import (
-    LINK_DOWN,
-    LOOP,
-    MESSAGE,
-    NO_ROUTE,
-    PORT,
-    REFUSED,
-    SEND_QUEUE_FULL,
-    TOO_BIG,
-)
-from dataplane.ports.kernel.native.context import libc, lose
-
-DONT_WAIT = int(MSG_DONTWAIT)
-
-
-@inline
-def enqueue(port: int, frame: int, size: int) -> None:
-    queued = load64(port, PORT.queued)
-    store64(port, PORT.parts + 16 * queued, frame)
-    store64(port, PORT.parts + 16 * queued + 8, size)
-    store64(port, PORT.queued, queued + 1)
+from dataplane.native.marks import native
+from dataplane.ports.forwarding.layout import BURST, LOOP, PORT
+from dataplane.ports.forwarding.native.context import libc
+from dataplane.ports.forwarding.native.fates import DONT_WAIT, count_sent, settle_queued
+from dataplane.ports.kernel.layout import KERNEL, MESSAGE
 
 
 @native
-def flush(m: int, port: int) -> None:
-    done, queued = 0, load64(port, PORT.queued)
+def flush(m: int, port: int) -> int:
+    done, queued, number = 0, load64(port, PORT.queued), load64(port, PORT.number)
     while done < queued:
-        first = port + PORT.messages + MESSAGE.size * done
-        sender = load64(port, PORT.sender)
+        first = m + KERNEL.messages + MESSAGE.size * (BURST * number + done)
+        sender = load64(m, KERNEL.senders + 8 * number)
         sent = libc(m, LOOP.sendmmsg, sender, first, queued - done, DONT_WAIT, 0, 0)
         if sent <= 0:
-            settle(m, sent)
+            settle_queued(m, load64(port, PORT.copies), done, sent)
             done += 1
             continue
-        for number in range(done, done + sent):
-            add(port, PORT.sent_bytes, load64(port, PORT.parts + 16 * number + 8))
+        for place in range(done, done + sent):
+            add(port, PORT.sent_bytes, load64(port, PORT.parts + 16 * place + 8))
         add(port, PORT.sent, sent)
         add(m, LOOP.forwarded, sent)
         done += sent
     store64(port, PORT.queued, 0)
+    store64(port, PORT.copies, 0)
+    return 0
 
 
 @native
-def send_now(m: int, port: int, socket: int, data: int, size: int, to: int, to_size: int) -> int:
-    """Send one packet, after those that are queued. Return its size, or minus an error number."""
+def send(m: int, port: int, frame: int, size: int) -> int:
     flush(m, port)
-    result = libc(m, LOOP.sendto, load64(port, socket), data, size, DONT_WAIT, to, to_size)
-    if result > 0:
-        add(port, PORT.sent, 1)
-        add(port, PORT.sent_bytes, size)
-    return result
-
-
-@native
-def settle(m: int, result: int) -> None:
-    """Count a packet by what sending it returned."""
-    if result > 0:
-        add(m, LOOP.forwarded, 1)
-    elif -result in (EAGAIN, ENOBUFS):
-        lose(m, SEND_QUEUE_FULL)
-    elif -result in (ENETDOWN, ENXIO, ENODEV):
-        lose(m, LINK_DOWN)
-    elif -result in (ENETUNREACH, EHOSTUNREACH):
-        lose(m, NO_ROUTE)
-    else:
-        lose(m, TOO_BIG if -result == EMSGSIZE else REFUSED)
+    sender = load64(m, KERNEL.senders + 8 * load64(port, PORT.number))
+    return count_sent(port, libc(m, LOOP.sendto, sender, frame, size, DONT_WAIT, 0, 0))

@@ -16,6 +16,8 @@ enum {
 	/* No frame of the shortest IPv4 datagram that a tunnel takes has padding. */
 	SHORTEST_WRAPPED = 46,
 	ANY_LENGTH = 0xffff,
+	/* On the way out, a packet's metadata is a port's id, or from here on a rule's tunnel. */
+	FIRST_TUNNEL = PORTS + 1,
 };
 
 /* The packets that one rule is for. Fields that its pipe does not match are 0. */
@@ -50,23 +52,36 @@ struct rule {
 };
 
 struct port {
-	struct doca_dev *device;
-	struct doca_flow_port *port;
-	struct doca_flow_pipe *flows[KINDS], *colours, *tunnels;
+	/* The uplink has none, and the id 0. */
+	struct doca_dev_rep *representor;
+	uint16_t id;
+	struct doca_flow_pipe *flows[KINDS], *colours;
 	struct doca_flow_pipe_entry *red;
 	word red_packets, red_bytes;
-	unsigned outstanding;
+};
+
+/* All that the ports' resources and pipes depend on. It is of words, so two can be compared whole. */
+struct layout {
+	word room, is_routed, macs[PORTS], mtu;
+	struct nf_pipe pipes[KINDS];
 };
 
 struct lateen_driver {
+	struct lateen_switch *shared;
 	struct lateen_host *host;
+	struct layout layout;
+	struct doca_dev *uplink;
 	struct port ports[PORTS];
-	bool is_wanted, is_initialised, is_up, has_failed;
+	/* By their ids. All pipes are the switch manager's. */
+	struct doca_flow_port *started[PORTS + 1], *manager;
+	struct doca_flow_pipe *exits, *tunnels;
+	unsigned outstanding;
+	bool is_initialised, is_adopting, has_failed;
 	/* It stands for the pipes' fixed entries in completions. */
 	struct rule fixtures;
 
 	struct rule *rules, *free, *suspects, *due, **last_due;
-	word room, extent, doomed, stateless;
+	word extent, doomed, stateless;
 	/* One set of chains, for flows and premises alike; and the flows that have missed once. */
 	struct link **chains;
 	word *missed, chain_mask;
@@ -74,35 +89,41 @@ struct lateen_driver {
 	word red_verdict;
 };
 
-static inline word mixed(word digest, word value)
-{
-	digest = (digest ^ value) * 0x9e3779b97f4a7c15;
-	return digest ^ digest >> 29;
-}
-
 static inline bool is_ipv6(word kind) { return kind == KIND_TCP6 || kind == KIND_UDP6; }
 static inline bool is_tcp(word kind) { return kind == KIND_TCP4 || kind == KIND_TCP6; }
 
+/* The switch's port that a packet came from, or PORTS. A replay can have others. */
+static inline word port_for(const struct lateen_host *host, const struct lateen_packet *packet)
+{
+	if (packet->ingress == host->numbers[1])
+		return 1;
+	return packet->ingress == host->numbers[0] || !host->reads_port ? 0 : PORTS;
+}
+
 /* fields.c */
-bool flow_of(const struct lateen_packet *packet, struct flow *flow);
+bool flow_of(const struct lateen_host *host, const struct lateen_packet *packet, struct flow *flow);
 void put_fields(struct doca_flow_header_format *format, word kind, uint32_t which, const word *values);
 void put_tunnel(struct doca_flow_actions *actions, word version, const word *values);
+void put_big_endian(void *bytes, unsigned size, word value);
 
-/* ports.c. With `ok` and `driver` in scope, TRY makes no call after one has failed. */
+/* devices.c. With `ok` and `driver` in scope, TRY makes no call after one has failed. */
 #define TRY(call) (ok = ok && !failed(driver, call, #call))
 
 bool failed(struct lateen_driver *driver, doca_error_t result, const char *what);
-bool open_device(struct lateen_driver *driver, struct port *port, const char *name);
+bool open_devices(struct lateen_driver *driver);
+void close_devices(struct lateen_driver *driver);
+
+/* ports.c */
 bool start_ports(struct lateen_driver *driver);
 void stop_ports(struct lateen_driver *driver);
 
 /* pipes.c */
-bool build_pipes(struct lateen_driver *driver, unsigned number);
+bool build_pipes(struct lateen_driver *driver);
 
 /* entries.c */
 void on_completion(struct doca_flow_pipe_entry *entry, uint16_t queue,
 		   enum doca_flow_entry_status status, enum doca_flow_entry_op op, void *context);
-bool wait_for_room(struct lateen_driver *driver, struct port *port, unsigned room);
+bool wait_for_room(struct lateen_driver *driver, unsigned room);
 void schedule(struct rule *rule);
 void doom(struct rule *rule);
 void synchronise(struct lateen_driver *driver);
@@ -112,15 +133,11 @@ void collect(struct rule *rule);
 void collect_red(struct lateen_driver *driver);
 
 /* resolving.c */
-word digest_of_key(const struct lateen_host *host, const struct lateen_table *table, word side,
-		   const word *key);
-word digest_of_size(const struct lateen_host *host, const struct lateen_table *table);
-bool resolve(const struct lateen_host *host, const struct flow *flow, struct outcome *outcome);
+bool resolve(const struct lateen_driver *driver, const struct flow *flow, struct outcome *outcome);
 
-static inline word slot_of(const struct lateen_table *table, word entry)
-{
-	return (entry - table->entries) / table->stride;
-}
+/* routing.c */
+bool is_passing_through(const struct lateen_host *host, const struct flow *flow);
+bool route(const struct lateen_host *host, const struct flow *flow, struct outcome *outcome);
 
 /* rules.c */
 #define FOR_EACH_LINK(link, driver, wanted) \
@@ -128,6 +145,7 @@ static inline word slot_of(const struct lateen_table *table, word entry)
 		if (link->digest == (wanted))
 
 void learn(struct lateen_driver *driver, const struct flow *flow);
+void reinterpret(struct rule *rule);
 void suspect(struct rule *rule);
 void release(struct rule *rule);
 void settle(struct lateen_driver *driver);

@@ -11,16 +11,11 @@
 
 enum {
 	BATCHED = DOCA_FLOW_ENTRY_FLAGS_WAIT_FOR_BATCH,
-	/* A port that completes nothing in so many waits has failed. */
+	/* A switch that completes nothing in so many waits has failed. */
 	WAIT_MICROSECONDS = 1000,
 	MOST_WAITS = 1000,
 	MOST_FAILED_REMOVALS = 3,
 };
-
-static struct port *port_of(const struct rule *rule, enum part part)
-{
-	return &rule->driver->ports[rule->flow.port ^ (part == WRAPPER)];
-}
 
 void schedule(struct rule *rule)
 {
@@ -43,7 +38,7 @@ void doom(struct rule *rule)
 
 static void note_failure(struct rule *rule, bool of_removal)
 {
-	rule->driver->host->failures++;
+	rule->driver->shared->failures++;
 	if (of_removal && ++rule->failed_removals == MOST_FAILED_REMOVALS)
 		rule->driver->has_failed = true;
 	doom(rule);
@@ -59,7 +54,7 @@ void on_completion(struct doca_flow_pipe_entry *entry, uint16_t queue,
 	if (rule == &rule->driver->fixtures) {
 		/* Flushing a port may tell of these too. */
 		if (op == DOCA_FLOW_ENTRY_OP_ADD) {
-			port_of(rule, MATCHER)->outstanding--;
+			rule->driver->outstanding--;
 			rule->driver->has_failed |= !succeeded;
 		}
 		return;
@@ -70,7 +65,7 @@ void on_completion(struct doca_flow_pipe_entry *entry, uint16_t queue,
 	}
 	if (!rule->is_busy)
 		return;
-	port_of(rule, rule->part)->outstanding--;
+	rule->driver->outstanding--;
 	rule->is_busy = false;
 	if (!succeeded)
 		note_failure(rule, op == DOCA_FLOW_ENTRY_OP_DEL);
@@ -81,27 +76,32 @@ void on_completion(struct doca_flow_pipe_entry *entry, uint16_t queue,
 	schedule(rule);
 }
 
-static void take_completions(struct lateen_driver *driver, struct port *port, uint64_t timeout)
+static void take_completions(struct lateen_driver *driver, uint64_t timeout)
 {
-	if (port->outstanding && !driver->has_failed)
-		driver->has_failed |= failed(driver, doca_flow_entries_process(port->port, QUEUE, timeout, port->outstanding),
+	if (driver->outstanding && !driver->has_failed)
+		driver->has_failed |= failed(driver, doca_flow_entries_process(driver->manager, QUEUE, timeout, driver->outstanding),
 					     "doca_flow_entries_process");
 }
 
-/* Until the queue can take so many more operations. False if the port has failed. */
-bool wait_for_room(struct lateen_driver *driver, struct port *port, unsigned room)
+/* Until the queue can take so many more operations. False if the switch has failed. */
+bool wait_for_room(struct lateen_driver *driver, unsigned room)
 {
-	for (unsigned waits = 0; port->outstanding + room > QUEUE_DEPTH && !driver->has_failed; waits++) {
-		take_completions(driver, port, WAIT_MICROSECONDS);
+	for (unsigned waits = 0; driver->outstanding + room > QUEUE_DEPTH && !driver->has_failed; waits++) {
+		take_completions(driver, WAIT_MICROSECONDS);
 		driver->has_failed |= failed(driver, waits == MOST_WAITS ? DOCA_ERROR_TIME_OUT : DOCA_SUCCESS,
 					     "waiting for completions");
 	}
 	return !driver->has_failed;
 }
 
+static uint16_t exit_of(const struct rule *rule)
+{
+	return rule->driver->ports[rule->flow.port ^ 1].id;
+}
+
 static doca_be32_t mark_of(const struct rule *rule)
 {
-	return rule->outcome.fields[FIELD_TUNNEL] ? htobe32(rule - rule->driver->rules + 1) : 0;
+	return htobe32(rule->outcome.fields[FIELD_TUNNEL] ? FIRST_TUNNEL + (rule - rule->driver->rules) : exit_of(rule));
 }
 
 static doca_error_t add_wrapper(struct rule *rule, struct doca_flow_pipe_entry **entry)
@@ -109,23 +109,24 @@ static doca_error_t add_wrapper(struct rule *rule, struct doca_flow_pipe_entry *
 	word version = rule->outcome.fields[FIELD_TUNNEL];
 	struct doca_flow_match match = {.meta.pkt_meta = mark_of(rule)};
 	struct doca_flow_actions actions = {0};
+	struct doca_flow_fwd out = {.type = DOCA_FLOW_FWD_PORT, .port_id = exit_of(rule)};
 
 	put_tunnel(&actions, version, rule->outcome.fields);
-	return doca_flow_pipe_basic_add_entry(QUEUE, port_of(rule, WRAPPER)->tunnels, &match, version == 6,
-					      &actions, NULL, NULL, BATCHED, rule, entry);
+	return doca_flow_pipe_basic_add_entry(QUEUE, rule->driver->tunnels, &match, version == 6,
+					      &actions, NULL, &out, BATCHED, rule, entry);
 }
 
 static doca_error_t add_matcher(struct rule *rule, struct doca_flow_pipe_entry **entry)
 {
 	const struct flow *flow = &rule->flow;
 	const struct outcome *outcome = &rule->outcome;
-	const struct nf_pipe *own = &lateen_nf.pipes[flow->kind];
-	const struct port *port = port_of(rule, MATCHER);
+	const struct nf_pipe *own = &rule->driver->layout.pipes[flow->kind];
+	const struct port *port = &rule->driver->ports[flow->port];
 	struct doca_flow_match match = {0};
 	struct doca_flow_actions actions = {.meta.pkt_meta = mark_of(rule)};
 	struct doca_flow_monitor monitor = {.counter_type = DOCA_FLOW_RESOURCE_TYPE_NON_SHARED,
 					    .aging_sec = AGEING_SECONDS};
-	struct doca_flow_fwd forward = {.type = DOCA_FLOW_FWD_PORT, .port_id = flow->port ^ 1};
+	struct doca_flow_fwd forward = {.type = DOCA_FLOW_FWD_PIPE, .next_pipe = rule->driver->exits};
 
 	put_fields(&match.outer, flow->kind, own->matches, flow->fields);
 	put_fields(&actions.outer, flow->kind, own->rewrites, outcome->fields);
@@ -140,7 +141,7 @@ static doca_error_t add_matcher(struct rule *rule, struct doca_flow_pipe_entry *
 	if (outcome->verdict)
 		forward = (struct doca_flow_fwd){.type = DOCA_FLOW_FWD_DROP};
 	else if (outcome->meter.entry)
-		forward = (struct doca_flow_fwd){.type = DOCA_FLOW_FWD_PIPE, .next_pipe = port->colours};
+		forward.next_pipe = port->colours;
 	return doca_flow_pipe_basic_add_entry(QUEUE, port->flows[flow->kind], &match, 0, &actions, &monitor,
 					      &forward, BATCHED, rule, entry);
 }
@@ -160,8 +161,8 @@ static void take_step(struct rule *rule)
 	if (removes)
 		rule->part = entries[MATCHER] ? MATCHER : WRAPPER;
 	else
-		rule->part = mark_of(rule) && !entries[WRAPPER] ? WRAPPER : MATCHER;
-	if (!wait_for_room(rule->driver, port_of(rule, rule->part), 1))
+		rule->part = rule->outcome.fields[FIELD_TUNNEL] && !entries[WRAPPER] ? WRAPPER : MATCHER;
+	if (!wait_for_room(rule->driver, 1))
 		return;
 	if (removes) {
 		collect(rule);
@@ -176,7 +177,7 @@ static void take_step(struct rule *rule)
 	if (!removes)
 		entries[rule->part] = entry;
 	rule->is_busy = true;
-	port_of(rule, rule->part)->outstanding++;
+	rule->driver->outstanding++;
 }
 
 static void take_steps(struct lateen_driver *driver)
@@ -196,15 +197,13 @@ static void take_steps(struct lateen_driver *driver)
 void synchronise(struct lateen_driver *driver)
 {
 	take_steps(driver);
-	for (unsigned number = 0; number < PORTS; number++)
-		take_completions(driver, &driver->ports[number], 0);
+	take_completions(driver, 0);
 	for (take_steps(driver); driver->doomed && !driver->has_failed; take_steps(driver))
-		for (unsigned number = 0; number < PORTS; number++)
-			wait_for_room(driver, &driver->ports[number], QUEUE_DEPTH);
-	if (driver->has_failed && driver->is_up) {
+		wait_for_room(driver, QUEUE_DEPTH);
+	if (driver->has_failed && driver->shared->is_up) {
 		for (word number = 0; number < driver->extent; number++)
 			collect(&driver->rules[number]);
-		driver->host->restarts++;
+		driver->shared->restarts++;
 		stop_ports(driver);
 		start_ports(driver);
 	}

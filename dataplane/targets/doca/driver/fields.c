@@ -35,18 +35,18 @@ static word get(const uint8_t *bytes, unsigned size)
 	return swapped(load((word)bytes, size), size);
 }
 
-static void put(void *bytes, unsigned size, word value)
+void put_big_endian(void *bytes, unsigned size, word value)
 {
 	value = swapped(value, size);
 	memcpy(bytes, &value, size);
 }
 
 /* False if the switch would not take such a packet. It need not be as strict as the switch is. */
-bool flow_of(const struct lateen_packet *packet, struct flow *flow)
+bool flow_of(const struct lateen_host *host, const struct lateen_packet *packet, struct flow *flow)
 {
 	const uint8_t *frame = packet->data;
 
-	if (packet->link != ETHERNET || packet->captured < IP + 28 || packet->port >= PORTS)
+	if (packet->link != ETHERNET || packet->captured < IP + 28 || port_for(host, packet) >= PORTS)
 		return false;
 	word type = get(frame + 12, 2);
 	bool ipv6 = type == DOCA_FLOW_ETHER_TYPE_IPV6;
@@ -59,15 +59,15 @@ bool flow_of(const struct lateen_packet *packet, struct flow *flow)
 		return false;
 	if (tcp && (frame[transport + 13] & EVENTS_AND_ACK) != ACK)
 		return false;
-	*flow = (struct flow){.port = packet->port, .kind = (ipv6 ? KIND_TCP6 : KIND_TCP4) + !tcp};
+	*flow = (struct flow){.port = port_for(host, packet), .kind = (ipv6 ? KIND_TCP6 : KIND_TCP4) + !tcp};
 	for (enum field field = 0; field < HEADER_FIELDS; field++) {
 		const uint8_t *start = frame + places[field].in_frame + (field >= FIELD_SRC_PORT) * transport;
 
-		if (lateen_nf.pipes[flow->kind].matches & BIT(field))
+		if (host->nf->pipes[flow->kind].matches & BIT(field))
 			flow->fields[field] = field == FIELD_IPV6_CLASS ? get(start, 2) >> 4 & 0xff :
 									  get(start, places[field].size);
 	}
-	return lateen_nf.pipes[flow->kind].resolve != NULL;
+	return true;
 }
 
 /* Without values, the fields are all ones, which makes them changeable in a pipe. */
@@ -81,8 +81,8 @@ void put_fields(struct doca_flow_header_format *format, word kind, uint32_t whic
 		format->l4_type_ext = is_tcp(kind) ? DOCA_FLOW_L4_TYPE_EXT_TCP : DOCA_FLOW_L4_TYPE_EXT_UDP;
 	for (enum field field = 0; field < HEADER_FIELDS; field++)
 		if (which & BIT(field))
-			put((uint8_t *)format + places[field].in_format, places[field].size,
-			    values ? values[field] : ~(word)0);
+			put_big_endian((uint8_t *)format + places[field].in_format, places[field].size,
+				       values ? values[field] : ~(word)0);
 }
 
 void put_tunnel(struct doca_flow_actions *actions, word version, const word *values)
@@ -96,12 +96,12 @@ void put_tunnel(struct doca_flow_actions *actions, word version, const word *val
 	actions->encap_cfg.is_l2 = false;
 	actions->encap_cfg.encap.tun.type = DOCA_FLOW_TUN_IP_IN_IP;
 	put_fields(outer, 0, BIT(FIELD_DST_MAC) | BIT(FIELD_SRC_MAC), values);
-	put(&outer->eth.type, 2, version == 4 ? DOCA_FLOW_ETHER_TYPE_IPV4 : DOCA_FLOW_ETHER_TYPE_IPV6);
+	put_big_endian(&outer->eth.type, 2, version == 4 ? DOCA_FLOW_ETHER_TYPE_IPV4 : DOCA_FLOW_ETHER_TYPE_IPV6);
 	if (version == 4) {
 		outer->l3_type = DOCA_FLOW_L3_TYPE_IP4;
-		put(&outer->ip4.src_ip, 4, values[FIELD_OUTER_SRC_LOW]);
-		put(&outer->ip4.dst_ip, 4, values[FIELD_OUTER_DST_LOW]);
-		put(&outer->ip4.flags_fragment_offset, 2, values[FIELD_OUTER_FLAGS]);
+		put_big_endian(&outer->ip4.src_ip, 4, values[FIELD_OUTER_SRC_LOW]);
+		put_big_endian(&outer->ip4.dst_ip, 4, values[FIELD_OUTER_DST_LOW]);
+		put_big_endian(&outer->ip4.flags_fragment_offset, 2, values[FIELD_OUTER_FLAGS]);
 		outer->ip4.dscp_ecn = values[FIELD_OUTER_CLASS];
 		outer->ip4.ttl = values[FIELD_OUTER_HOPS];
 		outer->ip4.next_proto = values[FIELD_OUTER_PROTOCOL];
@@ -109,8 +109,8 @@ void put_tunnel(struct doca_flow_actions *actions, word version, const word *val
 	}
 	outer->l3_type = DOCA_FLOW_L3_TYPE_IP6;
 	for (unsigned half = 0; half < 2; half++) {
-		put(&outer->ip6.src_ip[2 * half], 8, values[FIELD_OUTER_SRC_HIGH + half]);
-		put(&outer->ip6.dst_ip[2 * half], 8, values[FIELD_OUTER_DST_HIGH + half]);
+		put_big_endian(&outer->ip6.src_ip[2 * half], 8, values[FIELD_OUTER_SRC_HIGH + half]);
+		put_big_endian(&outer->ip6.dst_ip[2 * half], 8, values[FIELD_OUTER_DST_HIGH + half]);
 	}
 	outer->ip6.traffic_class = values[FIELD_OUTER_CLASS];
 	outer->ip6.hop_limit = values[FIELD_OUTER_HOPS];

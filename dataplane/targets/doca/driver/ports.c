@@ -1,40 +1,9 @@
-/* Devices, the library and its ports: a bump in the wire, in DOCA Flow's VNF mode. */
-#include <stdio.h>
-
+/* The library and its ports, in switch mode, as in NVIDIA's application bifurcated_driver_model. */
 #include "driver.h"
 
-enum { COUNTER_CYCLE_MS = 100, SPARE_COUNTERS = 128, SPARE_ACTION_BYTES = 1024 };
+enum { COUNTER_CYCLE_MS = 100, SPARE_COUNTERS = 128, SPARE_ACTION_BYTES = 1024, RSS_FOR_A_PORT = 3 };
 
-bool failed(struct lateen_driver *driver, doca_error_t result, const char *what)
-{
-	if (result != DOCA_SUCCESS)
-		snprintf(driver->host->problem, sizeof driver->host->problem, "%.*s: %s",
-			 (int)strcspn(what, "("), what, doca_error_get_descr(result));
-	return result != DOCA_SUCCESS;
-}
-
-bool open_device(struct lateen_driver *driver, struct port *port, const char *name)
-{
-	struct doca_devinfo **devices;
-	uint32_t count;
-	bool ok = true;
-
-	if (!TRY(doca_devinfo_create_list(&devices, &count)))
-		return false;
-	for (uint32_t number = 0; ok && number < count && !port->device; number++) {
-		char own[DOCA_DEVINFO_IFACE_NAME_SIZE] = "";
-
-		if (doca_devinfo_get_iface_name(devices[number], own, sizeof own) == DOCA_SUCCESS &&
-		    strcmp(own, name) == 0)
-			TRY(doca_dev_open(devices[number], &port->device));
-	}
-	doca_devinfo_destroy_list(devices);
-	if (ok && !port->device)
-		snprintf(driver->host->problem, sizeof driver->host->problem,
-			 "there is no DOCA device whose interface is %s", name);
-	return port->device != NULL;
-}
-
+/* Once in a process. In expert mode, what the cores send goes through the egress pipes too. */
 static bool initialise(struct lateen_driver *driver)
 {
 	struct doca_flow_cfg *config;
@@ -42,9 +11,9 @@ static bool initialise(struct lateen_driver *driver)
 
 	if (!TRY(doca_flow_cfg_create(&config)))
 		return false;
-	TRY(doca_flow_cfg_set_pipe_queues(config, QUEUE + 1));
+	TRY(doca_flow_cfg_set_pipe_queues(config, PORTS * driver->shared->queues));
 	TRY(doca_flow_cfg_set_queue_depth(config, QUEUE_DEPTH));
-	TRY(doca_flow_cfg_set_mode_args(config, "vnf,hws"));
+	TRY(doca_flow_cfg_set_mode_args(config, "switch,hws,expert"));
 	TRY(doca_flow_cfg_set_resource_mode(config, DOCA_FLOW_RESOURCE_MODE_PORT));
 	TRY(doca_flow_cfg_set_cb_entry_process(config, on_completion));
 	TRY(doca_flow_init(config));
@@ -52,59 +21,72 @@ static bool initialise(struct lateen_driver *driver)
 	return driver->is_initialised = ok;
 }
 
-static bool start_port(struct lateen_driver *driver, unsigned number)
+static bool reserve(struct lateen_driver *driver, struct doca_flow_port_cfg *config)
 {
-	struct port *port = &driver->ports[number];
-	struct doca_flow_port_cfg *config;
-	/* A port has its own rules' entries, and the other port's tunnels. */
-	word action_bytes = PARTS * driver->room * DOCA_FLOW_MAX_ENTRY_ACTIONS_MEM_SIZE + SPARE_ACTION_BYTES;
-	bool ok = true, polices = false;
+	word room = driver->layout.room, meters = 0, tunnels = 0;
+	word action_bytes = PARTS * room * DOCA_FLOW_MAX_ENTRY_ACTIONS_MEM_SIZE + SPARE_ACTION_BYTES;
+	bool ok = true;
 
-	for (enum kind kind = 0; kind < KINDS; kind++)
-		polices |= lateen_nf.pipes[kind].polices;
-	if (!TRY(doca_flow_port_cfg_create(&config)))
-		return false;
-	TRY(doca_flow_port_cfg_set_port_id(config, number));
-	TRY(doca_flow_port_cfg_set_dev(config, port->device));
+	for (enum kind kind = 0; kind < KINDS; kind++) {
+		meters = driver->layout.pipes[kind].polices ? room : meters;
+		tunnels = driver->layout.pipes[kind].wraps ? room : tunnels;
+	}
 	TRY(doca_flow_port_cfg_set_actions_mem_size(config, (word)1 << least(bit_length(action_bytes), 31)));
 	TRY(doca_flow_port_cfg_set_service_threads_cycle(config, COUNTER_CYCLE_MS));
-	TRY(doca_flow_port_cfg_set_nr_resources(config, DOCA_FLOW_RESOURCE_COUNTER, driver->room + SPARE_COUNTERS));
-	TRY(doca_flow_port_cfg_set_nr_resources(config, DOCA_FLOW_RESOURCE_METER, polices ? driver->room : 0));
-	TRY(doca_flow_port_start(config, &port->port));
+	TRY(doca_flow_port_cfg_set_nr_resources(config, DOCA_FLOW_RESOURCE_COUNTER, room + SPARE_COUNTERS));
+	TRY(doca_flow_port_cfg_set_nr_resources(config, DOCA_FLOW_RESOURCE_METER, meters));
+	TRY(doca_flow_port_cfg_set_nr_resources(config, DOCA_FLOW_RESOURCE_ENCAP, tunnels));
+	return TRY(doca_flow_port_cfg_set_nr_resources(config, DOCA_FLOW_RESOURCE_RSS, PORTS * RSS_FOR_A_PORT));
+}
+
+static bool start_port(struct lateen_driver *driver, uint16_t id, struct doca_dev_rep *representor)
+{
+	struct doca_flow_port_cfg *config;
+	bool ok = true;
+
+	if (!TRY(doca_flow_port_cfg_create(&config)))
+		return false;
+	TRY(doca_flow_port_cfg_set_port_id(config, id));
+	if (representor) {
+		TRY(doca_flow_port_cfg_set_dev_rep(config, representor));
+	} else {
+		TRY(doca_flow_port_cfg_set_dev(config, driver->uplink));
+		TRY(doca_flow_port_cfg_set_devargs(config, "th_win_us=0"));
+	}
+	ok = ok && reserve(driver, config);
+	TRY(doca_flow_port_start(config, &driver->started[id]));
 	doca_flow_port_cfg_destroy(config);
 	return ok;
 }
 
 bool start_ports(struct lateen_driver *driver)
 {
-	bool ok = initialise(driver) && start_port(driver, 0) && start_port(driver, 1);
+	bool ok = (driver->is_initialised || initialise(driver)) && start_port(driver, 0, NULL);
 
 	driver->has_failed = false;
-	for (unsigned number = 0; number < PORTS; number++)
-		TRY(doca_flow_port_pair(driver->ports[number].port, driver->ports[number ^ 1].port));
-	for (unsigned number = 0; number < PORTS; number++)
-		ok = ok && build_pipes(driver, number);
+	for (struct port *port = driver->ports; port < driver->ports + PORTS; port++)
+		ok = ok && (!port->representor || start_port(driver, port->id, port->representor));
+	driver->manager = ok ? doca_flow_port_switch_get(driver->started[0]) : NULL;
+	ok = ok && build_pipes(driver);
 	if (!ok)
 		stop_ports(driver);
-	return driver->is_up = ok;
+	driver->shared->is_up = ok;
+	return ok;
 }
 
-/* With no pipes, every packet goes to the kernel, and so to the host. */
+/* The uplink's port manages the switch, so it stops last. */
 void stop_ports(struct lateen_driver *driver)
 {
-	for (unsigned number = PORTS; number--;)
-		if (driver->ports[number].port)
-			doca_flow_port_pipes_flush(driver->ports[number].port);
-	for (unsigned number = PORTS; number--;) {
-		struct port *port = &driver->ports[number];
-
-		if (port->port)
-			doca_flow_port_stop(port->port);
-		*port = (struct port){.device = port->device};
-	}
-	if (driver->is_initialised)
-		doca_flow_destroy();
-	driver->is_initialised = driver->is_up = false;
+	for (unsigned id = PORTS + 1; id--;)
+		if (driver->started[id])
+			doca_flow_port_pipes_flush(driver->started[id]);
+	for (unsigned id = PORTS + 1; id--; driver->started[id] = NULL)
+		if (driver->started[id])
+			doca_flow_port_stop(driver->started[id]);
+	for (struct port *port = driver->ports; port < driver->ports + PORTS; port++)
+		*port = (struct port){.representor = port->representor, .id = port->id};
+	driver->exits = driver->tunnels = NULL;
+	driver->shared->is_up = driver->shared->refused = driver->outstanding = 0;
 	for (word number = 0; number < driver->extent; number++)
 		if (driver->rules[number].is_used)
 			release(&driver->rules[number]);

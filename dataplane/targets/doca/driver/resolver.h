@@ -18,6 +18,8 @@ enum field {
 	HEADER_FIELDS,
 	/* Whether a meter passes the packet. */
 	FIELD_CONFORMS = HEADER_FIELDS,
+	/* The NF's number for the port that it came from. */
+	FIELD_INGRESS,
 	/* The IP version of a header to wrap it in, or 0, and that header. */
 	FIELD_TUNNEL, FIELD_OUTER_CLASS, FIELD_OUTER_FLAGS, FIELD_OUTER_HOPS, FIELD_OUTER_PROTOCOL,
 	FIELD_OUTER_SRC_HIGH, FIELD_OUTER_SRC_LOW, FIELD_OUTER_DST_HIGH, FIELD_OUTER_DST_LOW,
@@ -43,7 +45,7 @@ struct meter {
 
 /* All of words, so that two can be compared whole. */
 struct outcome {
-	word verdict, fields[FIELDS];
+	word verdict, way, fields[FIELDS];
 	word premise_count, count_count;
 	struct premise premises[MOST_PREMISES];
 	struct count counts[MOST_COUNTS];
@@ -52,25 +54,24 @@ struct outcome {
 
 struct resolution {
 	const struct lateen_host *host;
-	bool is_refused;
+	/* While `is_adopting`, the residency policy has yet to say what the switch holds. */
+	bool is_refused, is_adopting;
 	struct outcome *outcome;
 	word *fields, cells[MOST_CELLS];
 };
 
 struct lateen_nf {
 	word cells;
+	/* Each returns a verdict's code. NULL if no such packet is for the switch. */
+	word (*resolvers[KINDS])(struct resolution *r);
 	struct nf_pipe {
-		/* It returns a verdict: 0 to forward. NULL if no such packet is for the switch. */
-		word (*resolve)(struct resolution *r);
 		/* A bit for each field. */
-		uint32_t matches, rewrites;
-		bool polices, in_bytes, wraps;
-		/* Of the datagrams that it takes. */
-		uint32_t longest;
+		word matches, rewrites;
+		word polices, in_bytes, wraps;
+		/* Of the datagrams that it takes, or 0 if there is no such pipe. */
+		word longest;
 	} pipes[KINDS];
 };
-
-extern const struct lateen_nf lateen_nf;
 
 #define BIT(field) (1u << (field))
 #define KEY(...) ((const word[]){__VA_ARGS__})
@@ -84,6 +85,32 @@ word look_up(struct resolution *r, unsigned table, unsigned side, const word *ke
 word entries_in(struct resolution *r, unsigned table);
 void count_in(struct resolution *r, word address, word size, word for_each, bool adds_bytes);
 void police(struct resolution *r, word entry, word per_second, word burst, bool in_bytes);
+
+static inline word mixed(word digest, word value)
+{
+	digest = (digest ^ value) * 0x9e3779b97f4a7c15;
+	return digest ^ digest >> 29;
+}
+
+static inline word digest_of_size(const struct lateen_host *host, const struct lateen_table *table)
+{
+	return mixed(host->seed, (word)table);
+}
+
+static inline word digest_of_key(const struct lateen_host *host, const struct lateen_table *table, word side,
+				 const word *key)
+{
+	word digest = mixed(digest_of_size(host, table), side + 1);
+
+	for (word place = 0; place < table->key_words; place++)
+		digest = mixed(digest, key[place]);
+	return digest;
+}
+
+static inline word slot_of(const struct lateen_table *table, word entry)
+{
+	return (entry - table->entries) / table->stride;
+}
 
 static inline word refuse(struct resolution *r)
 {

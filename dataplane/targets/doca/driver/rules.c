@@ -35,6 +35,23 @@ static bool is_stateless(const struct outcome *outcome)
 	return true;
 }
 
+static void enter(struct rule *rule, const struct outcome *outcome)
+{
+	rule->outcome = *outcome;
+	rule->driver->stateless += rule->is_stateless = is_stateless(outcome);
+	chain(rule, &rule->by_flow, digest_of_flow(rule->driver, &rule->flow));
+	for (word number = 0; number < outcome->premise_count; number++)
+		chain(rule, &rule->by_premise[number], outcome->premises[number].digest);
+}
+
+static void leave(struct rule *rule)
+{
+	rule->driver->stateless -= rule->is_stateless;
+	unchain(&rule->by_flow);
+	for (word number = 0; number < rule->outcome.premise_count; number++)
+		unchain(&rule->by_premise[number]);
+}
+
 /* No residency policy judges a flow that has no entry. It gets a rule at its second packet. */
 static bool admits_stateless(struct lateen_driver *driver, word digest)
 {
@@ -62,10 +79,12 @@ void learn(struct lateen_driver *driver, const struct flow *flow)
 	word digest = digest_of_flow(driver, flow);
 	struct outcome outcome;
 
+	if (!driver->ports[flow->port].flows[flow->kind])
+		return;
 	FOR_EACH_LINK(link, driver, digest)
 		if (memcmp(&link->rule->flow, flow, sizeof *flow) == 0)
 			return;
-	if (driver->host->rules == driver->room || !resolve(driver->host, flow, &outcome))
+	if (driver->shared->rules == driver->layout.room || !resolve(driver, flow, &outcome))
 		return;
 	if (is_stateless(&outcome) && !admits_stateless(driver, digest))
 		return;
@@ -75,14 +94,27 @@ void learn(struct lateen_driver *driver, const struct flow *flow)
 
 	driver->free = rule->next_free;
 	rule->next_free = NULL;
-	rule->driver = driver, rule->flow = *flow, rule->outcome = outcome;
-	rule->is_used = true, rule->is_stateless = is_stateless(&outcome);
-	chain(rule, &rule->by_flow, digest);
-	for (word number = 0; number < outcome.premise_count; number++)
-		chain(rule, &rule->by_premise[number], outcome.premises[number].digest);
-	driver->host->rules++;
-	driver->stateless += rule->is_stateless;
+	rule->driver = driver, rule->flow = *flow, rule->is_used = true;
+	enter(rule, &outcome);
+	driver->shared->rules++;
 	schedule(rule);
+}
+
+/* For a new host. The rule stays in the switch if that host's would do the same. */
+void reinterpret(struct rule *rule)
+{
+	struct outcome *before = &rule->outcome, now;
+	bool forwards = !before->verdict && !before->meter.entry;
+
+	if (!forwards || !resolve(rule->driver, &rule->flow, &now) || now.verdict || now.meter.entry ||
+	    memcmp(now.fields, before->fields, sizeof now.fields)) {
+		/* Its last counts must touch nothing that was the former host's. */
+		now = (struct outcome){.fields[FIELD_TUNNEL] = before->fields[FIELD_TUNNEL]};
+		rule->is_matching &= forwards;
+		doom(rule);
+	}
+	leave(rule);
+	enter(rule, &now);
 }
 
 /* Once the switch has none of its entries. It may still be in the lists of what is pending. */
@@ -90,12 +122,9 @@ void release(struct rule *rule)
 {
 	struct lateen_driver *driver = rule->driver;
 
-	unchain(&rule->by_flow);
-	for (word number = 0; number < rule->outcome.premise_count; number++)
-		unchain(&rule->by_premise[number]);
-	driver->host->rules--;
+	leave(rule);
+	driver->shared->rules--;
 	driver->doomed -= rule->is_doomed;
-	driver->stateless -= rule->is_stateless;
 	rule->is_used = rule->is_busy = rule->is_matching = rule->is_doomed = false;
 	rule->entries[WRAPPER] = rule->entries[MATCHER] = NULL;
 	rule->packets = rule->bytes = rule->failed_removals = 0;
@@ -120,10 +149,10 @@ void settle(struct lateen_driver *driver)
 
 		driver->suspects = rule->next_suspect;
 		rule->is_suspect = false;
-		if (rule->is_used && !(resolve(driver->host, &rule->flow, &now) &&
+		if (rule->is_used && !(resolve(driver, &rule->flow, &now) &&
 				       memcmp(&now, &rule->outcome, sizeof now) == 0))
 			doom(rule);
 	}
-	if (driver->due || driver->has_failed || driver->ports[0].outstanding || driver->ports[1].outstanding)
+	if (driver->due || driver->has_failed || driver->outstanding)
 		synchronise(driver);
 }

@@ -1,6 +1,7 @@
 """What a resolver makes of the NF's writes, to the packet and to state."""
 
 from dataplane.compiler import ir
+from dataplane.compiler.offload import COPIES
 from dataplane.compiler.sources import Location
 from dataplane.language.layout import Leaf
 from dataplane.targets.doca.lowering import frames
@@ -13,6 +14,7 @@ from dataplane.targets.doca.lowering.values import FLOW, Known
 _STANDARD = ("ethernet", "ipv4", "ipv6", "ports", "tcp", "udp")
 _TUNNELS = {20: 4, 40: 6}
 _HOST_ALONE = {
+    ir.Copy: COPIES,
     ir.Insert: "it creates an entry",
     ir.Remove: "it removes an entry",
     ir.SetIdle: "it changes an entry's idle time",
@@ -61,7 +63,7 @@ class Effects(Evaluator):
                 raise ObstacleError(
                     f"it changes `{self.facts.paths[node.state]}`, which packets read too"
                 )
-            case ir.Resize():
+            case ir.Resize() if not isinstance(node, ir.Copy):
                 return self._resize(node)
         self.point.variables |= dict.fromkeys(getattr(node, "targets", ()), FLOW)
         raise ObstacleError(_HOST_ALONE[type(node)])

@@ -35,7 +35,7 @@ HEADER_FIELDS, OTHER_FIELDS = (
         "dst_mac src_mac ipv4_tos ipv4_ttl ipv4_src ipv4_dst ipv6_class ipv6_hops "
         + "src_port dst_port "
         + " ".join(f"ipv6_{end}" for end in _ENDS.split()),
-        "conforms tunnel outer_class outer_flags outer_hops outer_protocol "
+        "conforms ingress tunnel outer_class outer_flags outer_hops outer_protocol "
         + " ".join(f"outer_{end}" for end in _ENDS.split()),
     )
 )

@@ -66,6 +66,7 @@ class Facts:
     def __init__(self, program: ir.Program) -> None:
         offload = Offload(program)
         self.paths = {state: path for path, state in program.states.items()}
+        self.ingress = program.inputs.ingress_port
         self.changed, self.counters = offload.changed, set(offload.counters)
         self.increments = Increments([program.run, *program.on_expiry.values()])
         nodes = [n for function in walk.reachable([program.run]) for n in walk.nodes(function.body)]

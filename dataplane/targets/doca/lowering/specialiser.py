@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import TypeGuard
 
 from dataplane.compiler import ir, walk
+from dataplane.compiler.access import is_eviction, is_scan, reparses
+from dataplane.compiler.offload import COPIES, SCANS
 from dataplane.compiler.sources import Location
 from dataplane.targets.doca.lowering import frames
 from dataplane.targets.doca.lowering.effects import Effects, ObstacleError
@@ -15,7 +17,12 @@ from dataplane.targets.doca.lowering.values import FLOW, Known
 
 #: Statements, with each call and each turn of a loop's analysis counted anew.
 _MOST_STEPS = 60_000
-_VERDICT = re.compile(r"\b(forward|drop|to_controller)\(")
+_VERDICT = re.compile(r"\b(forward|drop|to_controller|reply|flood|recirculate)\(")
+_HOST_ALONE = (
+    (is_eviction, "it removes an entry"),
+    (is_scan, SCANS),
+    (reparses, COPIES),
+)
 _OVER_UDP = "the tunnel has a UDP header"
 _WITHOUT_METERS = "a meter would only approximate this bucket; --hardware-meters allows that"
 
@@ -49,8 +56,10 @@ class Specialiser(Effects):
         body = [
             self.set_cell(c, Value.of(parsed[c.name]), at)
             for c in self.facts.cells
-            if c.name in parsed
+            if c.name in parsed and c is not self.facts.ingress
         ]
+        port = Value(FLOW, ir.ReadCell(FIELDS["ingress"]))
+        body.append(self.set_cell(self.facts.ingress, port, at))
         self.point.cells |= dict.fromkeys((*HEADER_FIELDS.values(), FIELDS["conforms"]), FLOW)
         verdict = ir.Var("verdict")
         self._calls.append(_Call(at, []))
@@ -168,6 +177,10 @@ class Specialiser(Effects):
 
     def _call(self, node: ir.Call, site: Location) -> ir.Block:
         function, callers = node.function, self.point.variables
+        for is_for_the_host, reason in _HOST_ALONE:
+            if is_for_the_host(function):
+                callers |= dict.fromkeys(node.targets, FLOW)
+                raise ObstacleError(reason)
         if function.policing and any(isinstance(s, ir.WriteEntry) for s in function.body):
             if self._has_meters:
                 return self.police(node)

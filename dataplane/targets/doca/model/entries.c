@@ -28,6 +28,8 @@ static void account(const struct doca_flow_pipe_entry *entry, int change)
 	port->action_bytes += change * DOCA_FLOW_MAX_ENTRY_ACTIONS_MEM_SIZE * !!entry->pipe->shape.action_count;
 	port->resources[DOCA_FLOW_RESOURCE_COUNTER] += change * (entry->monitor.counter_type || entry->monitor.aging_sec);
 	port->resources[DOCA_FLOW_RESOURCE_METER] += change * !!entry->monitor.meter_type;
+	port->resources[DOCA_FLOW_RESOURCE_RSS] += change * (entry->forward.type == DOCA_FLOW_FWD_RSS);
+	port->resources[DOCA_FLOW_RESOURCE_ENCAP] += change * !!entry->actions.encap_type;
 	doca_model.entries += change * !!entry->pipe->shape.action_count;
 }
 
@@ -52,7 +54,7 @@ static doca_error_t check_queue(const struct doca_flow_port *port, uint16_t queu
 	REQUIRE(!model.is_calling_back, "the model takes no operation from a callback");
 	REQUIRE(port->outstanding < model.config.depth, "the queue is full");
 	if (doca_model.reset_after && --doca_model.reset_after == 0)
-		model.ports[0]->is_reset = model.ports[1]->is_reset = true;
+		model.ports[0]->is_reset = true;
 	return port->is_reset ? DOCA_ERROR_DRIVER : DOCA_SUCCESS;
 }
 
@@ -71,6 +73,7 @@ static void enqueue(struct doca_flow_pipe_entry *entry, enum entry_state state)
 static doca_error_t add(uint16_t queue, uint32_t flags, const struct doca_flow_pipe_entry *wanted,
 			struct doca_flow_pipe_entry **made)
 {
+	LOCK;
 	struct doca_flow_pipe *pipe = wanted->pipe;
 	struct doca_flow_port *port = pipe->shape.port;
 	struct doca_flow_pipe_entry **bucket = bucket_for(pipe, &wanted->match), *entry;
@@ -88,6 +91,8 @@ static doca_error_t add(uint16_t queue, uint32_t flags, const struct doca_flow_p
 	if (doca_model.room && doca_model.entries >= doca_model.room && pipe->shape.action_count && chance(2))
 		return DOCA_ERROR_NO_MEMORY;
 	entry = memcpy(make(sizeof *entry), wanted, sizeof *entry);
+	if (entry->forward.type == DOCA_FLOW_FWD_RSS)
+		memcpy(entry->queues, entry->forward.rss.queues_array, entry->forward.rss.nr_queues * sizeof *entry->queues);
 	entry->next_in_bucket = *bucket, *bucket = entry;
 	entry->next = pipe->entries, entry->previous = &pipe->entries, pipe->entries = entry;
 	if (entry->next)
@@ -97,8 +102,9 @@ static doca_error_t add(uint16_t queue, uint32_t flags, const struct doca_flow_p
 	if (made)
 		*made = entry;
 	REQUIRE(port->action_bytes <= port->config.action_bytes, "the port has too little memory for actions");
-	REQUIRE(port->resources[0] <= port->config.resources[0] && port->resources[1] <= port->config.resources[1],
-		"the port has too few counters or meters");
+	for (unsigned kind = 0; kind < RESOURCES; kind++)
+		REQUIRE(port->resources[kind] <= port->config.resources[kind],
+			"the port has reserved too few meters, counters, RSS or encapsulation resources");
 	return DOCA_SUCCESS;
 }
 
@@ -119,7 +125,7 @@ doca_error_t doca_flow_pipe_basic_add_entry(uint16_t queue, struct doca_flow_pip
 {
 	const struct doca_flow_pipe_cfg *shape = &pipe->shape;
 	struct doca_flow_pipe_entry entry = {.pipe = pipe, .action = action, .context = context, .monitor = shape->monitor};
-	bool chooses_way = pipe->forward.type == DOCA_FLOW_FWD_CHANGEABLE;
+	bool chooses_way = is_changeable(&pipe->forward);
 
 	REQUIRE(shape->type == DOCA_FLOW_PIPE_BASIC, "the pipe is not a basic one");
 	REQUIRE(header_is_within(&match->outer, &pipe->changeable.outer) &&
@@ -180,6 +186,7 @@ doca_error_t doca_flow_pipe_control_add_entry(uint16_t queue, struct doca_flow_p
 
 doca_error_t doca_flow_pipe_remove_entry(uint16_t queue, uint32_t flags, struct doca_flow_pipe_entry *entry)
 {
+	LOCK;
 	doca_error_t result = check_queue(entry->pipe->shape.port, queue, flags);
 
 	REQUIRE(entry->state == ACTIVE || entry->state == FAILED, "the entry's last operation has not completed");
@@ -212,6 +219,7 @@ static void complete(struct doca_flow_pipe_entry *entry)
 
 doca_error_t doca_flow_entries_process(struct doca_flow_port *port, uint16_t queue, uint64_t timeout, uint32_t most)
 {
+	LOCK;
 	REQUIRE(queue < model.config.queues && !model.is_calling_back, "there is no such queue, or this is a callback");
 	REQUIRE(most || !timeout, "without a number of entries, it would wait for the whole timeout");
 	if (port->is_reset)
@@ -232,6 +240,7 @@ doca_error_t doca_flow_entries_process(struct doca_flow_port *port, uint16_t que
 
 doca_error_t doca_flow_resource_query_entry(struct doca_flow_pipe_entry *entry, struct doca_flow_resource_query *query)
 {
+	LOCK;
 	REQUIRE(entry->is_in_switch && entry->monitor.counter_type, "the entry is not in the switch, or has no counter");
 	query->counter.total_pkts = entry->packets;
 	query->counter.total_bytes = entry->bytes;
@@ -240,6 +249,7 @@ doca_error_t doca_flow_resource_query_entry(struct doca_flow_pipe_entry *entry, 
 
 int doca_flow_aging_handle(struct doca_flow_port *port, uint16_t queue, uint64_t quota, uint64_t most)
 {
+	LOCK;
 	int aged = 0;
 
 	(void)queue, (void)quota, (void)most;

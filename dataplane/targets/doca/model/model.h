@@ -6,13 +6,14 @@
 #ifndef MODEL_H
 #define MODEL_H
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <doca_dev.h>
 #include <doca_flow.h>
 
-enum { MODEL_PORTS = 2, MOST_ACTIONS = 4, MOST_PRIORITIES = 8 };
+enum { MODEL_PORTS = 3, MOST_ACTIONS = 4, MOST_PRIORITIES = 8, MOST_QUEUES = 16, RESOURCES = 4 };
 
 /* What a test sets and reads. */
 struct controls {
@@ -22,12 +23,24 @@ struct controls {
 	uint64_t fail_one_in, most_delay;
 	/* The device loses everything after so many more operations. */
 	uint64_t reset_after;
+	/* In bytes. A pipe that matches more is refused. */
+	uint64_t widest_match;
 	uint64_t random;
 	/* Everything that has been made and not destroyed, and of that the rules' entries. */
 	uint64_t objects, entries;
 	char complaint[256];
+	/* The uplink, and then its representors. */
 	char interfaces[MODEL_PORTS][16];
 };
+
+/* An uplink or a representor. Probing gives it its id. */
+struct function {
+	unsigned place, users;
+	int id;
+};
+
+struct doca_dev { struct function own; };
+struct doca_dev_rep { struct function own; };
 
 enum entry_state { ADDING, ACTIVE, FAILED, REMOVING };
 
@@ -38,6 +51,7 @@ struct doca_flow_pipe_entry {
 	unsigned action, priority;
 	struct doca_flow_monitor monitor;
 	struct doca_flow_fwd forward;
+	uint16_t queues[MOST_QUEUES];
 	void *context;
 	enum entry_state state;
 	bool is_in_switch, has_aged;
@@ -73,30 +87,33 @@ struct doca_flow_pipe {
 };
 
 struct doca_flow_port_cfg {
-	struct doca_dev *device;
+	struct function *function;
 	int number;
-	uint32_t action_bytes, resources[2];
+	uint32_t action_bytes, resources[RESOURCES];
 };
 
 struct doca_flow_port {
 	struct doca_flow_port_cfg config;
-	struct doca_flow_port *pair;
 	struct doca_flow_pipe *pipes, *ingress, *egress;
 	struct doca_flow_pipe_entry *waiting, **last_waiting;
-	uint32_t outstanding, action_bytes, resources[2];
+	uint32_t outstanding, action_bytes, resources[RESOURCES];
 	bool is_reset;
 };
 
 struct doca_flow_cfg {
 	uint32_t queues, depth;
-	bool is_vnf, has_port_resources;
+	bool is_expert_switch, has_port_resources;
 	doca_flow_entry_process_cb callback;
 };
 
 struct model {
 	struct doca_flow_cfg config;
-	bool is_initialised, is_calling_back;
+	bool has_log, was_initialised, is_initialised, is_calling_back;
+	/* By their ids: the ports, and the names of all that were probed. */
 	struct doca_flow_port *ports[MODEL_PORTS];
+	const char *probed[MODEL_PORTS];
+	/* On interfaces, the switch has a thread of its own. */
+	pthread_mutex_t lock;
 	/* In nanoseconds. */
 	int64_t now;
 };
@@ -107,6 +124,21 @@ extern struct model model;
 doca_error_t complain(const char *function, const char *rule);
 void *make(size_t size);
 void unmake(void *object);
+
+static inline void unlock(pthread_mutex_t **lock) { pthread_mutex_unlock(*lock); }
+
+/* To the end of the block. */
+#define LOCK \
+	pthread_mutex_t *held __attribute__((cleanup(unlock))) = &model.lock; \
+	pthread_mutex_lock(held)
+
+/* Calls that only keep a value, or free a configuration. */
+#define PLAIN(name, parameters, effect) \
+	doca_error_t name parameters \
+	{ \
+		effect; \
+		return DOCA_SUCCESS; \
+	}
 
 #define REQUIRE(condition, rule) \
 	do { \
@@ -119,13 +151,18 @@ bool header_is_within(const struct doca_flow_header_format *header, const struct
 struct doca_flow_pipe_entry **bucket_for(struct doca_flow_pipe *pipe, const struct doca_flow_match *key);
 void destroy_entry(struct doca_flow_pipe_entry *entry);
 
+static inline bool is_changeable(const struct doca_flow_fwd *forward)
+{
+	return forward->type == DOCA_FLOW_FWD_CHANGEABLE || (forward->type == DOCA_FLOW_FWD_PORT && forward->port_id == 0xffff);
+}
+
 static inline void mask_bytes(void *result, const void *value, const void *mask, size_t size)
 {
 	for (size_t place = 0; place < size; place++)
 		((uint8_t *)result)[place] = ((const uint8_t *)value)[place] & ((const uint8_t *)mask)[place];
 }
 
-enum fate { TO_KERNEL, SENT, DROPPED };
+enum fate { TO_CORES, SENT, DROPPED };
 
 struct passage {
 	uint8_t *frame;
@@ -134,8 +171,16 @@ struct passage {
 	uint8_t **spare;
 	/* The last counted entry of a basic pipe that it met. */
 	void *context;
+	/* The id of the port that it leaves by, or the cores' queue. */
+	unsigned exit;
 };
 
-enum fate receive(unsigned port, struct passage *passage);
+enum fate receive(unsigned id, struct passage *passage);
+enum fate send_from_cores(uint32_t metadata, struct passage *passage);
+
+/* interfaces.c, which is left out for replays. */
+__attribute__((weak)) doca_error_t open_interfaces(void);
+__attribute__((weak)) void close_interfaces(void);
+__attribute__((weak)) bool has_started_queues(unsigned count);
 
 #endif

@@ -64,19 +64,27 @@ bool header_is_within(const struct doca_flow_header_format *header, const struct
 	return memcmp(&kept, header, sizeof kept) == 0;
 }
 
+static bool is_sound_rss(const struct doca_flow_fwd *forward)
+{
+	bool is_sound = forward->rss_type && forward->rss.nr_queues > 0 && forward->rss.nr_queues <= MOST_QUEUES;
+
+	for (int place = 0; is_sound && place < forward->rss.nr_queues; place++)
+		is_sound = forward->rss.queues_array[place] < model.config.queues;
+	return is_sound && forward->rss.outer_flags != (DOCA_FLOW_RSS_IPV4 | DOCA_FLOW_RSS_IPV6);
+}
+
+/* Only the egress root leads into that domain, and nothing leads out. Nor is there a way to the kernel. */
 bool is_sound_forward(const struct doca_flow_pipe *from, const struct doca_flow_fwd *forward)
 {
-	const struct doca_flow_port *port = from->shape.port;
-	bool is_egress = from->shape.domain == DOCA_FLOW_PIPE_DOMAIN_EGRESS;
-
 	switch (forward->type) {
 	case DOCA_FLOW_FWD_PORT:
-		return is_egress ? forward->port_id == port->config.number :
-				   port->pair && forward->port_id == port->pair->config.number;
+		return forward->port_id < MODEL_PORTS && model.ports[forward->port_id];
 	case DOCA_FLOW_FWD_PIPE:
-		return forward->next_pipe && forward->next_pipe->shape.port == port && !forward->next_pipe->shape.is_root;
-	case DOCA_FLOW_FWD_TARGET:
-		return forward->target && !is_egress;
+		if (forward->next_pipe && forward->next_pipe->shape.is_root)
+			return !from->shape.domain && forward->next_pipe->shape.domain;
+		return forward->next_pipe && forward->next_pipe->shape.domain == from->shape.domain;
+	case DOCA_FLOW_FWD_RSS:
+		return is_sound_rss(forward);
 	default:
 		return forward->type == DOCA_FLOW_FWD_DROP;
 	}
@@ -84,7 +92,7 @@ bool is_sound_forward(const struct doca_flow_pipe *from, const struct doca_flow_
 
 doca_error_t doca_flow_pipe_cfg_create(struct doca_flow_pipe_cfg **config, struct doca_flow_port *port)
 {
-	REQUIRE(port, "a pipe needs a started port");
+	REQUIRE(port && port == model.ports[0], "pipes are the switch manager's");
 	*config = make(sizeof **config);
 	**config = (struct doca_flow_pipe_cfg){.port = port, .room = 8192};
 	return DOCA_SUCCESS;
@@ -158,9 +166,23 @@ static doca_error_t take_templates(struct doca_flow_pipe *pipe)
 	return DOCA_SUCCESS;
 }
 
+/* The bytes of headers and of metadata. */
+static size_t width_of(const struct doca_flow_match *matched)
+{
+	struct doca_flow_match own = *matched;
+	size_t width = 0;
+
+	memset(&own.parser_meta, 0, sizeof own.parser_meta);
+	own.outer.l3_type = 0, own.outer.l4_type_ext = 0;
+	for (size_t place = 0; place < sizeof own; place++)
+		width += ((const uint8_t *)&own)[place] != 0;
+	return width;
+}
+
 doca_error_t doca_flow_pipe_create(const struct doca_flow_pipe_cfg *shape, const struct doca_flow_fwd *forward,
 				   const struct doca_flow_fwd *miss, struct doca_flow_pipe **made)
 {
+	LOCK;
 	struct doca_flow_port *port = shape->port;
 	struct doca_flow_pipe **root = shape->domain == DOCA_FLOW_PIPE_DOMAIN_EGRESS ? &port->egress : &port->ingress;
 	struct doca_flow_pipe pipe = {.shape = *shape, .next = port->pipes};
@@ -171,12 +193,15 @@ doca_error_t doca_flow_pipe_create(const struct doca_flow_pipe_cfg *shape, const
 		REQUIRE(!shape->has_match && !shape->action_count && !forward && !miss,
 			"a control pipe leaves everything to its entries");
 	} else {
-		REQUIRE(forward && (forward->type == DOCA_FLOW_FWD_CHANGEABLE || is_sound_forward(&pipe, forward)),
+		REQUIRE(forward && (is_changeable(forward) || is_sound_forward(&pipe, forward)),
 			"it cannot forward there");
-		REQUIRE(!miss || (miss->type != DOCA_FLOW_FWD_PORT && miss->type != DOCA_FLOW_FWD_TARGET &&
+		REQUIRE(!miss || (miss->type != DOCA_FLOW_FWD_PORT && miss->type != DOCA_FLOW_FWD_RSS &&
 				  is_sound_forward(&pipe, miss)),
 			"a miss is dropped, or goes to a pipe");
 		if (take_templates(&pipe) != DOCA_SUCCESS)
+			return DOCA_ERROR_INVALID_VALUE;
+		/* The card's own limit, so no complaint. */
+		if (width_of(&pipe.matched) > doca_model.widest_match)
 			return DOCA_ERROR_INVALID_VALUE;
 		pipe.forward = *forward;
 		pipe.miss = miss ? *miss : pipe.miss;
@@ -190,6 +215,7 @@ doca_error_t doca_flow_pipe_create(const struct doca_flow_pipe_cfg *shape, const
 
 void doca_flow_port_pipes_flush(struct doca_flow_port *port)
 {
+	LOCK;
 	for (struct doca_flow_pipe *pipe; (pipe = port->pipes); unmake(pipe)) {
 		port->pipes = pipe->next;
 		while (pipe->entries)

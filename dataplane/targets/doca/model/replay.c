@@ -1,5 +1,5 @@
 /*
- * A replay: each packet comes to the first port, and goes to the host if the switch misses it.
+ * A replay: each packet comes to its port, and goes to the host if the switch misses it.
  *
  * A rule's counter is read after each of its packets, so that idle times are exact. On a card,
  * counters are polled.
@@ -21,17 +21,22 @@ struct replay {
 static bool completes_in_switch(struct replay *replay, struct lateen_packet *packet)
 {
 	struct passage passage = {.frame = packet->data, .size = packet->captured, .spare = replay->spare};
+	word port = port_for(replay->driver->host, packet);
 
-	if (packet->link != ETHERNET || packet->wire > packet->captured)
+	if (packet->link != ETHERNET || packet->wire > packet->captured || port == PORTS)
 		return false;
-	enum fate fate = receive(0, &passage);
+	enum fate fate = receive(replay->driver->ports[port].id, &passage);
 	struct rule *rule = passage.context;
 
-	if (fate == TO_KERNEL)
+	/* A card would lose what comes while it is being reset. */
+	if (fate == TO_CORES || !rule)
 		return false;
+	if (fate == SENT && passage.exit != replay->driver->ports[port ^ 1].id)
+		complain(__func__, "a packet left by the wrong port");
 	collect(rule);
 	collect_red(replay->driver);
 	packet->verdict = fate == SENT ? 0 : rule->outcome.verdict + rule->outcome.meter.verdict;
+	packet->way = fate == SENT ? rule->outcome.way : 0;
 	packet->data = passage.frame;
 	packet->wire += passage.size - packet->captured;
 	packet->captured = passage.size;
@@ -46,22 +51,18 @@ word doca_model_replay(struct replay *replay, struct lateen_packet *packets, wor
 
 	for (word number = 0; number < count; number++) {
 		struct lateen_packet *packet = &packets[number];
-		uint32_t origin = packet->port;
 
 		lateen_driver_advance(driver, packet->time + time_shift);
 		model.now = *host->now;
 		if (host->logged >= (model.now >= replay->review_time ? replay->review_logged : replay->most_logged))
 			return number;
 		/* Ageing looks at every rule, so the more there are, the less often it runs. */
-		if (model.now - replay->tidied_at >= TIDYING_INTERVAL * (1 + (int64_t)host->rules / 1024)) {
+		if (model.now - replay->tidied_at >= TIDYING_INTERVAL * (1 + (int64_t)driver->shared->rules / 1024)) {
 			replay->tidied_at = model.now;
 			lateen_driver_tidy(driver);
 		}
-		if (completes_in_switch(replay, packet))
-			continue;
-		packet->port = 0;
-		lateen_driver_process(driver, packet, 1, time_shift);
-		packet->port = origin;
+		if (!completes_in_switch(replay, packet))
+			lateen_driver_process(driver, packet, 1, time_shift);
 	}
 	return count;
 }

@@ -220,31 +220,51 @@ static void act(struct doca_flow_pipe_entry *entry, struct passage *passage, str
 		rewrite(passage->frame, parsed, &actions->outer, &written->outer);
 }
 
-enum fate receive(unsigned number, struct passage *passage)
+static unsigned queue_for(const struct doca_flow_pipe_entry *entry, const struct parsed *parsed)
 {
-	struct doca_flow_port *port = model.ports[number];
-	struct doca_flow_pipe *pipe = port && !port->is_reset ? port->ingress : NULL;
-	struct parsed parsed;
+	const struct doca_flow_header_format *outer = &parsed->key.outer;
+	const uint8_t *addresses = (const uint8_t *)(parsed->is_ipv6 ? outer->ip6.src_ip : &outer->ip4.src_ip);
 
-	parse(passage->frame, passage->size, &parsed);
+	return entry->queues[sum_of(addresses, parsed->is_ipv6 ? 32 : 8, 0) % entry->forward.rss.nr_queues];
+}
+
+/* With no default rule, what no pipe takes is lost. */
+static enum fate pass(struct doca_flow_pipe *pipe, struct passage *passage, struct parsed *parsed)
+{
 	for (unsigned passed = 0; pipe && passed < MOST_PIPES; passed++) {
-		struct doca_flow_pipe_entry *entry = find(pipe, &parsed.key);
+		struct doca_flow_pipe_entry *entry = find(pipe, &parsed->key);
 		const struct doca_flow_fwd *way = entry ? &entry->forward : &pipe->miss;
-		bool is_egress = pipe->shape.domain == DOCA_FLOW_PIPE_DOMAIN_EGRESS;
 
 		if (entry)
-			act(entry, passage, &parsed);
-		else if (is_egress && parsed.key.meta.pkt_meta)
-			complain(__func__, "a marked packet found no tunnel");
-		if (way->type == DOCA_FLOW_FWD_DROP)
-			return DROPPED;
-		if (way->type != DOCA_FLOW_FWD_PIPE && (is_egress || way->type != DOCA_FLOW_FWD_PORT))
-			return is_egress ? SENT : TO_KERNEL;
-		if (way->type == DOCA_FLOW_FWD_PORT && !port->pair->egress)
-			return SENT;
-		pipe = way->type == DOCA_FLOW_FWD_PIPE ? way->next_pipe : port->pair->egress;
+			act(entry, passage, parsed);
+		else if (pipe->shape.domain == DOCA_FLOW_PIPE_DOMAIN_EGRESS && !way->type)
+			complain(__func__, "a packet's metadata names no way out");
+		if (way->type == DOCA_FLOW_FWD_RSS)
+			return passage->exit = queue_for(entry, parsed), TO_CORES;
+		if (way->type == DOCA_FLOW_FWD_PORT)
+			return passage->exit = way->port_id, SENT;
+		pipe = way->type == DOCA_FLOW_FWD_PIPE ? way->next_pipe : NULL;
 	}
 	if (pipe)
 		complain(__func__, "the pipes go round in a circle");
-	return TO_KERNEL;
+	return DROPPED;
+}
+
+enum fate receive(unsigned id, struct passage *passage)
+{
+	LOCK;
+	struct doca_flow_port *manager = model.ports[0];
+	struct parsed parsed;
+
+	parse(passage->frame, passage->size, &parsed);
+	parsed.key.parser_meta.port_id = id;
+	return pass(manager && !manager->is_reset ? manager->ingress : NULL, passage, &parsed);
+}
+
+enum fate send_from_cores(uint32_t metadata, struct passage *passage)
+{
+	LOCK;
+	struct parsed parsed = {.key.meta.pkt_meta = htonl(metadata)};
+
+	return pass(model.ports[0] ? model.ports[0]->egress : NULL, passage, &parsed);
 }

@@ -1,10 +1,11 @@
-"""IR expressions as numba source.
+"""IR expressions as Python source.
 
-numba's integers are signed words. Where the bounds do not fit one, an intrinsic does the unsigned
+Its integers are signed words. Where the bounds do not fit one, an intrinsic does the unsigned
 or wrapping operation on the same bits.
 """
 
 from dataplane.compiler import ir
+from dataplane.compiler.lookahead import AnticipateRegister
 from dataplane.language.layout import Leaf
 from dataplane.language.state.register import Register
 from dataplane.state.arena import is_swapped, key_parts
@@ -131,9 +132,13 @@ class Expressions:
                 return f"p[{self.symbols.cell(node.cell)}]"
             case ir.ReadHeader():
                 header = self.symbols.cell(node.header.start)
-                return call("read", "p", header, self.value(node.start), node.size)
+                verb = "read_inside" if node.is_inside else "read"
+                return call(verb, "p", header, self.value(node.start), node.size)
             case ir.SumWords():
                 return call("sum_words", "p", self.value(node.start), self.value(node.count))
+            case AnticipateRegister():
+                offset = self.register_offset(node.state, node.index, node.leaf)
+                return call("anticipate_register", "s", offset)
             case ir.ReadRegister():
                 offset = self.register_offset(node.state, node.index, node.leaf)
                 return call(f"load{8 * node.leaf.size}", "s", offset)
@@ -142,8 +147,11 @@ class Expressions:
                 return call(f"load{8 * node.leaf.size}", self.value(node.entry), offset)
             case ir.ReadKey():
                 return self._read_key(node)
+            case ir.ReadClock():
+                return call("load64", "s", "NOW")
             case ir.CountEntries():
-                return call("load64", "s", f"{self.symbols.table(node.state)}.header + COUNT")
+                word = "SLOTS_USED" if node.counts_slots else "COUNT"
+                return call("load64", "s", f"{self.symbols.table(node.state)}.header + {word}")
         raise NotImplementedError(type(node))
 
     def _read_key(self, node: ir.ReadKey) -> str:

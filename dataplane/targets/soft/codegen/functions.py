@@ -1,33 +1,51 @@
-"""IR functions as numba source. `p` is the packet's frame, and `s` the address of the arena."""
+"""IR functions as Python source. `p` is the packet's frame, and `s` the address of the arena."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from dataplane.compiler import ir, walk
+from dataplane.compiler.access import is_eviction, reparses
+from dataplane.compiler.lookahead import Anticipate, AnticipateInsert, AnticipateRegister
 from dataplane.compiler.sharding.ownership import is_pool_call, port_of
 from dataplane.compiler.sources import Location
+from dataplane.language.layout import Layout, layout_of
 from dataplane.targets.soft.codegen.code import Code, call
 from dataplane.targets.soft.codegen.expressions import Expressions
 from dataplane.targets.soft.codegen.symbols import Symbols
 
 Kinds = dict[ir.Function, set[type[ir.Node]]]
-Keyed = ir.Lookup | ir.Anticipate | ir.Insert
+Keyed = ir.Lookup | Anticipate | AnticipateInsert | ir.Insert
 
-_NEED_FRAME = {ir.ReadCell, ir.SetCell, ir.ReadHeader, ir.WriteHeader, ir.SumWords, ir.Resize}
+_NEED_FRAME = {
+    ir.ReadCell,
+    ir.SetCell,
+    ir.ReadHeader,
+    ir.WriteHeader,
+    ir.SumWords,
+    ir.Resize,
+    Anticipate,
+}
 _NEED_ARENA = {
     ir.ReadRegister,
     ir.WriteRegister,
     ir.WriteEntry,
     ir.CountEntries,
+    ir.ReadClock,
     ir.Lookup,
-    ir.Anticipate,
+    Anticipate,
+    AnticipateInsert,
+    AnticipateRegister,
     ir.Insert,
     ir.SetIdle,
     ir.Remove,
+    ir.EntryAt,
     ir.Resize,
     ir.Probe,
 }
-_BULKY = {ir.Loop, ir.Insert, ir.Remove}
+#: The most fields of a record whose journalled stores are inlined.
+_NARROW = 8
+_BULKY = {ir.Insert, ir.Remove}
 
 
 def context_arguments(kinds: set[type[ir.Node]]) -> list[str]:
@@ -41,7 +59,7 @@ def _always_changes_table(function: ir.Function) -> bool:
 def _drops(block: ir.Block) -> bool:
     last = block[-1] if block else None
     values = last.values if isinstance(last, ir.Return) else []
-    return any(isinstance(value, ir.VerdictCode) and value.value for value in values)
+    return any(isinstance(value, ir.VerdictCode) and value.value > 0 for value in values)
 
 
 def result_type(count: int) -> str:
@@ -63,8 +81,9 @@ class FunctionWriter:
         context = context_arguments(kinds)
         # The frame stays in registers only if every function that sees it is inlined.
         mark = "inline"
-        if "p" not in context and kinds & _BULKY:
-            mark = "cold" if _always_changes_table(function) else "native"
+        has_loop = any(isinstance(node, ir.Loop) for node in walk.statements(function.body))
+        if "p" not in context and (has_loop or kinds & _BULKY):
+            mark = "cold" if _always_changes_table(function) or is_eviction(function) else "native"
         mark = "outline" if outline and "p" in context else mark
         parameters = [
             *("p: Words" if name == "p" else name for name in context),
@@ -100,6 +119,14 @@ class FunctionWriter:
                 self.code.line(f"return {', '.join(map(self.value, node.values))}".strip())
             case ir.Assign():
                 self._assign(node.targets, ", ".join(map(self.value, node.values)))
+            case ir.Call() if reparses(node.function):
+                # On a copy of the frame, or it could not live in registers on the usual way.
+                self.code.line("spilled = stack_words(FRAME_WORDS)")
+                self.code.line("copy_frame(spilled, p)")
+                _, *context = context_arguments(self.kinds[node.function])
+                arguments = ["spilled", *context, *map(self.value, node.arguments)]
+                self._assign(node.targets, call(self.symbols.function(node.function), *arguments))
+                self.code.line("copy_frame(p, spilled)")
             case ir.Call():
                 context = context_arguments(self.kinds[node.function])
                 if is_pool_call(node.function) and self.symbols.is_held(node.function.receiver):
@@ -111,31 +138,46 @@ class FunctionWriter:
                 self.code.line(f"p[{self.symbols.cell(node.cell)}] = {self.value(node.value)}")
             case ir.WriteHeader():
                 header, start = self.symbols.cell(node.header.start), self.value(node.start)
-                self.code.line(call("write", "p", header, start, node.size, self.value(node.value)))
+                verb = "write_inside" if node.is_inside else "write"
+                self.code.line(call(verb, "p", header, start, node.size, self.value(node.value)))
+            case ir.Copy():
+                operands = [self.value(node.offset), self.value(node.change)]
+                arguments = {"next": [], "close": operands}.get(node.step, ["s", *operands])
+                self._assign(node.targets, call(f"{node.step}_copy", "p", *arguments))
             case ir.Resize():
-                arguments = self.value(node.offset), self.value(node.change)
+                arguments = [self.value(node.offset), self.value(node.change)]
                 self._assign(node.targets, call("resize", "p", "s", *arguments))
             case _:
                 self._state_statement(node)
 
     def _state_statement(self, node: ir.Stmt) -> None:
         match node:
+            case ir.WriteRegister() if self._is_journalled_by_word(node.state._layout):
+                self._store_words(node)
             case ir.WriteRegister():
                 for leaf, value in zip(node.state._layout.leaves, node.values, strict=True):
                     offset = self.expressions.register_offset(node.state, node.index, leaf)
-                    self._store("s", offset, leaf.size, value)
+                    self._store("s", "s", offset, leaf.size, value, node.state._layout)
             case ir.WriteEntry():
+                entry, layout = self.value(node.entry), layout_of(node.state._value)
+                holder = call("arena_with", "s", entry) if self.symbols.is_held(node.state) else "s"
                 for leaf, value in zip(node.leaves, node.values, strict=True):
                     place = self.expressions.entry_offset(node.state, leaf)
-                    self._store(self.value(node.entry), place, leaf.size, value)
+                    self._store(holder, entry, place, leaf.size, value, layout)
             case ir.Lookup():
                 self._keyed("find", node, node.side, node.key, routed=True)
                 if node.refresh and node.state in self.symbols.arena.expiring:
                     table, entry = self.symbols.table(node.state), self.value(node.targets[0])
-                    self.code.line(call("refresh", "s", table, entry))
-            case ir.Anticipate():
-                verb = "await" if node.targets else "anticipate"
-                self._keyed(verb, node, node.side, node.key, routed=False)
+                    with self.code.block(f"if {entry}"):
+                        self.code.line(call("refresh", "s", table, entry))
+            case Anticipate(targets=[]):
+                name = self.symbols.operation("anticipate", node.state, node.side)
+                words = self.expressions.key_words(node.state, node.key)
+                self.code.line(call(name, "p", "s", *words, self.value(node.fast_path)))
+            case Anticipate():
+                self._keyed("await", node, node.side, node.key, routed=False)
+            case AnticipateInsert():
+                self._keyed("anticipate_insert", node, 0, node.keys, routed=False)
             case ir.Insert():
                 self._keyed("insert", node, 0, node.keys, routed=True)
             case ir.SetIdle():
@@ -144,13 +186,41 @@ class FunctionWriter:
             case ir.Remove():
                 name = self.symbols.operation("remove", node.state)
                 self.code.line(call(name, "s", self.value(node.entry)))
+                if node.evicts:
+                    self.code.line(call("count_eviction", "s", self.symbols.table(node.state)))
+            case ir.EntryAt():
+                table, (found, idle) = self.symbols.table(node.state), node.targets
+                self._assign([found], call("entry_in", "s", table, self.value(node.slot)))
+                self._assign([idle], call("time_idle", "s", table, self.value(found)))
             case _:
                 raise NotImplementedError(type(node))
 
-    def _store(self, base: str, offset: object, size: int, value: ir.Expr) -> None:
+    def _is_journalled_by_word(self, layout: Layout) -> bool:
+        """A field of a byte costs the journal as much as a whole word does."""
+        has_words = layout.stride % 8 == 0 and len(layout.leaves) > layout.stride // 8
+        return has_words and self.symbols.arena.journal != 0
+
+    def _store_words(self, node: ir.WriteRegister) -> None:
+        layout = node.state._layout
+        parts: dict[int, list[str]] = defaultdict(list)
+        for leaf, value in zip(layout.leaves, node.values, strict=True):
+            part = self.value(value)
+            if leaf.size < 8:
+                part = f"({part}) & {(1 << 8 * leaf.size) - 1:#x}"
+                part = call("shift_left", part, 8 * (leaf.offset % 8))
+            parts[leaf.offset // 8].append(part)
+        for leaf in (leaf for leaf in layout.leaves if leaf.offset % 8 == 0):
+            offset = self.expressions.register_offset(node.state, node.index, leaf)
+            verb = "put" if len(parts) <= _NARROW else "put_apart"
+            word = " | ".join(parts[leaf.offset // 8])
+            self.code.line(call(verb, "s", "JOURNAL", "s", offset, 8, word))
+
+    def _store(
+        self, holder: str, base: str, offset: object, size: int, value: ir.Expr, of: Layout
+    ) -> None:
         if self.symbols.arena.journal:
-            address = f"{base} + {offset}"
-            self.code.line(call("put", "s", "JOURNAL", address, size, self.value(value)))
+            verb = "put" if len(of.leaves) <= _NARROW else "put_apart"
+            self.code.line(call(verb, holder, "JOURNAL", base, offset, size, self.value(value)))
         else:
             self.code.line(call(f"store{8 * size}", base, offset, self.value(value)))
 

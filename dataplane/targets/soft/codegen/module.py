@@ -1,56 +1,41 @@
-"""A whole program as a numba module."""
+"""A whole program as a module of marked functions."""
 
 from collections import Counter
 from typing import TYPE_CHECKING
 
 from dataplane.compiler import ir, walk
-from dataplane.compiler.access import node_kinds
+from dataplane.compiler.access import changed_state, node_kinds, reparses
 from dataplane.compiler.inlining import inline_small_functions
-from dataplane.compiler.lookahead import look_ahead
+from dataplane.compiler.lookahead import Anticipate, AnticipateInsert
 from dataplane.compiler.sharding.ownership import is_pool_call
-from dataplane.compiler.variants import variant_for
 from dataplane.language.state.entries import FOREVER
 from dataplane.state.arena import Arena
 from dataplane.targets.soft.codegen.code import Code, call
 from dataplane.targets.soft.codegen.functions import FunctionWriter
-from dataplane.targets.soft.codegen.steps import Step, StepWriter
+from dataplane.targets.soft.codegen.steps import Steps, StepWriter
 from dataplane.targets.soft.codegen.symbols import Symbols
 from dataplane.targets.soft.codegen.tables import TableWriter
 
 if TYPE_CHECKING:
     from dataplane.compiler.sharding.plan import Sharding
 
-_OPERATIONS = {ir.Lookup: "find", ir.Insert: "insert", ir.Remove: "remove", ir.SetIdle: "set_idle"}
+_OPERATIONS = {
+    ir.Lookup: "find",
+    ir.Insert: "insert",
+    ir.Remove: "remove",
+    ir.SetIdle: "set_idle",
+    AnticipateInsert: "anticipate_insert",
+}
 #: In statements.
 _MOST_COPIED = 12
 
 
-def generate(program: ir.Program, arena: Arena, sharding: "Sharding | None" = None) -> str:
+def generate(
+    program: ir.Program, arena: Arena, sharding: "Sharding | None" = None, *, optimised: bool = True
+) -> str:
     # A call to a pool must stay a call, to be given the right worker's arena.
     inline_small_functions(program.roots, [*filter(is_pool_call, walk.reachable(program.roots))])
-    return _ModuleWriter(program, arena, sharding).write()
-
-
-def _steps(program: ir.Program, sharding: "Sharding | None") -> dict[str, Step]:
-    families = [shortcut.family for shortcut in program.host_shortcuts.values()]
-    if program.variants:
-        # Looking ahead would set the probes off twice.
-        handle = Step([program.variants[f] for f in families], program.run, has_result=True)
-        nothing = Step([None] * len(families), None)
-        return {"look_ahead": nothing, "look_further": nothing, "handle": handle}
-    runs = {family: variant_for(program, family) for family in dict.fromkeys(families)}
-    firsts, laters = ({f: look_ahead(runs[f], past_lookups=p) for f in runs} for p in (False, True))
-    variants, ahead, further = ([each[f] for f in families] for each in (runs, firsts, laters))
-    other_ahead = look_ahead(program.run, past_lookups=False)
-    noted = other_ahead is not None
-    steps = {
-        "look_ahead": Step(ahead, other_ahead, notes_kind=noted),
-        "look_further": Step(further, None, is_told_kind=noted),
-        "handle": Step([*variants], program.run, is_told_kind=noted, has_result=True),
-    }
-    if sharding:
-        steps["needs"] = Step([sharding.steer] * len(variants), sharding.steer, has_result=True)
-    return steps
+    return _ModuleWriter(program, arena, sharding, Steps(program, sharding, optimised)).write()
 
 
 def _bulky(run: ir.Function) -> set[ir.Function]:
@@ -69,13 +54,16 @@ def _bulky(run: ir.Function) -> set[ir.Function]:
 
 
 class _ModuleWriter:
-    def __init__(self, program: ir.Program, arena: Arena, sharding: "Sharding | None") -> None:
+    def __init__(
+        self, program: ir.Program, arena: Arena, sharding: "Sharding | None", steps: Steps
+    ) -> None:
         self.program = program
         self.code = Code()
-        self.symbols = Symbols(program, arena, sharding)
-        self.steps = _steps(program, sharding)
-        called = [function for step in self.steps.values() for function in step.functions]
-        self.kinds = node_kinds(program.roots + called)
+        self.symbols = Symbols(program, arena, sharding, bool(steps.ahead))
+        self.steps = steps
+        shortcuts = program.host_shortcuts if len(steps.run) > 1 else ()
+        callbacks = (function for _, function in program.callbacks)
+        self.kinds = node_kinds([program.parse, *shortcuts, *steps.functions(), *callbacks])
         self.step_writer = StepWriter(self.code, self.symbols, self.kinds, program)
         #: The table operations in use, as (verb, table, side).
         self.operations: dict[tuple[str, ir.Table, int], None] = {}
@@ -90,49 +78,48 @@ class _ModuleWriter:
     def write(self) -> str:
         for verb, table, side in self.operations:
             getattr(TableWriter(self.code, self.symbols, table, side), f"write_{verb}")()
-        outlined = {self.program.parse, *_bulky(self.program.run)}
+        outlined = {self.program.parse, *_bulky(self.program.run), *filter(reparses, self.kinds)}
         for function in self.kinds:
             writer = FunctionWriter(self.code, self.symbols, self.kinds, function)
             writer.write(outline=function in outlined)
-        for name, step in self.steps.items():
-            self.step_writer.write(name, step)
+        self.step_writer.write(self.steps)
         self._write_resolve()
         self._write_expire()
         self._write_add()
-        written = ["add"]
+        if any(map(reparses, self.kinds)):
+            self._write_copy_frame()
+        exports = ["process", "advance", "add"]
         if self.program.is_durable:
             self._write_import()
-            written.append("import_entries")
-        steps = "look_ahead, look_further, resolve_all, expire, handle"
-        if self.program.variants:
-            self._write_traced()
-            steps += "_traced"
-        exports = {"process, advance": f"burst_loop({steps}, JOURNAL)"}
-        if "needs" in self.steps:
-            exports["steer, share, in_turn"] = "worker_loops(needs, process, advance)"
+            self._write_call_back()
+            exports += "import_entries", "call_back"
+        if self.steps.needs:
+            self._write_for_workers()
+            exports += "steer", "share", "in_turn"
         header = Code()
         header.comment(f"{self.program.name}, generated by Lateen for the soft target.")
         self.symbols.write_header(header)
-        footer = [f"{names} = {loops}" for names, loops in exports.items()]
-        footer.append(f"__all__ = {', '.join([*exports, *written]).split(', ')}")
-        return "\n".join([*header.lines, *self.code.lines, "", "", *footer, ""])
+        return "\n".join([*header.lines, *self.code.lines, "", "", f"__all__ = {exports}", ""])
 
     def _note(self, node: ir.Node) -> None:
         if isinstance(node, ir.ReadHeader | ir.WriteHeader):
             self.symbols.place_header(node.header)
         verb = _OPERATIONS.get(type(node))
-        if isinstance(node, ir.Anticipate):
+        if isinstance(node, Anticipate):
             verb = "await" if node.targets else "anticipate"
         if verb:
             table, side = node.state, getattr(node, "side", 0)  # type: ignore[attr-defined]
             self.operations[verb, table, side] = None
 
-    def _write_traced(self) -> None:
-        with self.code.function("inline", "handle_traced", ["s", "descriptor"], "int"):
-            self.code.line("begin_trace(s, TRACE, descriptor)")
-            self.code.line("result = handle(s, descriptor)")
-            self.code.line("end_trace(s, TRACE)")
-            self.code.line("return result")
+    def _write_for_workers(self) -> None:
+        for name, parameters in ("process", "s descriptors count shift"), ("advance", "s time"):
+            with self.code.function("inline", f"{name}_on", parameters.split(), "int"):
+                self.code.line(f"return {call(name, *parameters.split())}")
+
+    def _write_copy_frame(self) -> None:
+        with self.code.function("inline", "copy_frame", ["spilled: Words", "p: Words"], "None"):
+            for word in range(self.symbols.frame_words):
+                self.code.line(f"spilled[{word}] = p[{word}]")
 
     def _write_resolve(self) -> None:
         indexes = {
@@ -140,8 +127,10 @@ class _ModuleWriter:
             for verb, table, side in self.operations
             if verb in ("anticipate", "await")
         }
-        with self.code.function("outline", "resolve_all", ["s"], "int"):
-            self.code.line(f"return {' | '.join(call('resolve', 's', t) for t in indexes) or 0}")
+        with self.code.function("outline", "resolve_all", ["s", "field"], "int"):
+            self.code.line(
+                f"return {' | '.join(call('resolve', 's', t, 'field') for t in indexes) or 0}"
+            )
 
     def _write_expire(self) -> None:
         tables = self.symbols.arena.expiring
@@ -161,14 +150,34 @@ class _ModuleWriter:
                 self.code.line(call("note_next_expiry", "s", self.symbols.table(table)))
 
     def _write_import(self) -> None:
-        with self.code.function("native", "import_entries", ["s"], "int"):
-            for table, callback in self.program.on_import.items():
+        """Of the entries in the arena `holder`. Whatever workers have copies of changes in `s`."""
+        callbacks = self.program.on_import
+        rebuilt = changed_state(list(callbacks.values()))
+        # A table's own callback comes before the others insert into it, so it sees no new entry.
+        in_order = sorted(callbacks.items(), key=lambda item: item[0] not in rebuilt)
+        with self.code.function("native", "import_entries", ["s", "holder"], "int"):
+            for table, callback in in_order:
                 t = self.symbols.table(table)
-                with self.code.block(f"for slot in range(load64(s + {t}.header, SLOTS_USED) + 1)"):
-                    self.code.line(f"entry = s + {t}.entries + {t}.stride * slot")
+                used = f"load64(holder + {t}.header, SLOTS_USED)"
+                if not self.symbols.is_held(table):
+                    used += " * one_if(holder == s)"
+                with self.code.block(f"for slot in range(1, {used} + 1)"):
+                    self.code.line(f"entry = holder + {t}.entries + {t}.stride * slot")
                     with self.code.block(f"if is_live({t}, entry)"):
                         self.code.line(self.step_writer.call(callback, "entry"))
-                        self.code.line("commit(s, JOURNAL)")
+                        is_split = self.symbols.sharding is not None
+                        self.code.line("commit_all(s)" if is_split else "commit(s, JOURNAL)")
+            self.code.line("return 0")
+
+    def _write_call_back(self) -> None:
+        """`path` is twice a table's number for its `on_write`, and 1 more for `on_expiry`."""
+        with self.code.function("native", "call_back", ["s", "path", "entry"], "int"):
+            for table, on_write in self.program.on_write.items():
+                callbacks = on_write, self.program.on_expiry.get(table)
+                for path, callback in enumerate(callbacks, 2 * self.program.tables.index(table)):
+                    if callback:
+                        with self.code.block(f"if path == {path}"):
+                            self.code.line(self.step_writer.call(callback, "entry"))
             self.code.line("return 0")
 
     def _write_add(self) -> None:

@@ -8,49 +8,52 @@ from dataplane.language.state.base import State
 from dataplane.state.arena import Arena
 from dataplane.targets.soft import frame
 from dataplane.targets.soft.codegen.code import Code, Names, call
+from dataplane.targets.soft.toolchain import (
+    COPIES,
+    CORE,
+    LOOK_AHEAD,
+    PARTS,
+    PROBES,
+    WORKERS,
+    import_lines,
+)
 
 if TYPE_CHECKING:
     from dataplane.compiler.sharding.plan import Sharding
 
-_RUNTIME, _STATE = "dataplane.targets.soft.runtime", "dataplane.state.kernels"
-IMPORTS = {
-    "dataplane.native.arithmetic": "larger larger_unsigned smaller smaller_unsigned",
-    "dataplane.native.intrinsics": (
-        "below bit_length divide load8 load16 load32 load64 masked one_if rarely remainder "
-        "shift_left shift_right shift_right_signed stack_words store8 store16 store32 store64 "
-        "swapped unreachable usually wrapping_add wrapping_multiply wrapping_subtract"
-    ),
+#: Besides the runtime's functions.
+_IMPORTS = {
+    "dataplane.native.intrinsics": "one_if rarely stack_words unreachable usually",
     "dataplane.native.marks": "Words cold inline native outline",
     "dataplane.targets.engine": "LATEST_TIME",
-    "dataplane.state.arena": "COUNT NEXT_EXPIRY NOW SEED SLOTS_USED Geometry",
+    "dataplane.state.arena": (
+        "BURST_END COUNT ENTRY NEXT_EXPIRY NOW ROW_SIZE SEED SLOTS_USED Geometry"
+    ),
+    "dataplane.ports.batch": "DESCRIPTOR_SIZE",
     "dataplane.targets.soft.frame": " ".join(
-        (*(name.upper() for name in ir.Inputs._fields), "AT_LEAST DESCRIPTOR")
+        (
+            *(name.upper() for name in ir.Inputs._fields),
+            "AT_LEAST DESCRIPTOR OWN_BIT OWN_PATH OWN_ROW",
+        )
     ),
-    f"{_RUNTIME}.bursts": "burst_loop",
-    f"{_RUNTIME}.workers": "arena_for arena_with worker_loops",
-    f"{_STATE}.deadlines": "note_next_expiry",
-    f"{_STATE}.entries": "insert is_live pop_expired refresh remove set_idle stage",
-    f"{_RUNTIME}.hints": (
-        "anticipate frame_kind hinted note_frame_kind resolve search was_anticipated"
-    ),
-    f"{_STATE}.index": "mix",
-    f"{_STATE}.journal": "commit put",
-    f"{_RUNTIME}.probes": "begin_trace end_trace note note_entry note_first",
-    f"{_RUNTIME}.packets": "begin length_on_arrival note_new_size read resize sum_words write",
 }
 _OWN_NAMES = (
-    "p s int range tuple entry idle digest descriptor result table FRAME_WORDS process add "
-    "handle handle_any expire look_ahead look_ahead_any look_further resolve_all "
-    "advance needs needs_any steer share in_turn total import_entries slot "
-    "JOURNAL TRACE handle_traced"
+    "p s int range entry idle digest descriptor row bit path first field result table total slot "
+    "holder add execute expire import_entries is_deployed looks_ahead resolve_all process_on "
+    "advance_on run run_any look_ahead look_ahead_any look_further needs needs_any "
+    "call_back copy_frame spilled tuple FRAME_WORDS JOURNAL TRACE"
 )
 
 
 class Symbols:
-    def __init__(self, program: ir.Program, arena: Arena, sharding: "Sharding | None") -> None:
+    def __init__(
+        self, program: ir.Program, arena: Arena, sharding: "Sharding | None", looks_ahead: bool
+    ) -> None:
+        self.looks_ahead = looks_ahead
         self.sharding = sharding
-        self.arena = arena
-        self.names = Names(" ".join((*IMPORTS.values(), _OWN_NAMES)).split())
+        self.arena, self._has_ways = arena, program.has_ways
+        imported = (names for part in (_IMPORTS, *PARTS.values()) for names in part.values())
+        self.names = Names(" ".join((*imported, _OWN_NAMES)).split())
         self._paths = {state: path for path, state in program.states.items()}
         self._constants: dict[str, object] = {}
         inputs = zip(program.inputs, ir.Inputs._fields, strict=True)
@@ -97,8 +100,14 @@ class Symbols:
         return self.names(function, function.name)
 
     def write_header(self, code: Code) -> None:
-        for module, names in IMPORTS.items():
-            code.line(f"from {module} import {', '.join(names.split())}")
+        wanted = (
+            (LOOK_AHEAD, self.looks_ahead or self.arena.journal),
+            (WORKERS, self.sharding),
+            (PROBES, self.arena.trace),
+            (COPIES, self._has_ways),
+        )
+        for part in (_IMPORTS, CORE, *(part for part, is_used in wanted if is_used)):
+            code.lines += import_lines(part)
         code.line()
         for name, value in self._constants.items():
             code.line(f"{name} = {value!r}")

@@ -3,8 +3,17 @@
 from collections.abc import Callable
 
 from dataplane.compiler import ir
+from dataplane.state.arena import ROW_SIZE, SAVED_KEY, Geometry
 from dataplane.targets.soft.codegen.code import Code, call
 from dataplane.targets.soft.codegen.symbols import Symbols
+
+#: A packet's path is its kind of frame, plus this many times the number of its fast path.
+KINDS = 4
+
+
+def has_room_for_key(table: Geometry) -> bool:
+    """Whether the look-ahead can save a key, as a fast path needs."""
+    return SAVED_KEY + 8 * table.key_words <= ROW_SIZE
 
 
 class TableWriter:
@@ -14,23 +23,36 @@ class TableWriter:
         self.table = symbols.table(table, side)
         self.name: Callable[[str], str] = lambda verb: symbols.operation(verb, table, side)
         self.key = [f"key{word}" for word in range(self.geometry.key_words)]
+        self._keys = [f"key{word}" for word in range(self.geometry.sides * len(self.key))]
         # A hint is always an entry of this worker, so only a search asks who holds the key.
         self._total = ["total"] * symbols.is_held(table)
         self._arena = symbols.arena_for("total") if self._total else "s"
         self._holder = "arena_with(s, entry)" if self._total else "s"
+        self._has_hints = symbols.looks_ahead
         self._first_word = side * self.geometry.key_words
 
     def write_find(self) -> None:
         with self.code.function("cold", self.name("search"), ["s"], "int"):
-            self.code.line(f"return search(s, {self.table})")
+            self.code.line(
+                f"return {'search_again' if self._has_hints else 'search'}(s, {self.table})"
+            )
         with self.code.function("inline", self.name("find"), ["s", *self.key, *self._total], "int"):
-            self._try_hint("entry")
+            if self._has_hints:
+                self._try_hint("entry")
             self._stage(self.key)
             self.code.line(f"return {self.name('search')}({self._arena})")
 
     def write_anticipate(self) -> None:
-        with self.code.function("inline", self.name("anticipate"), ["s", *self.key], "None"):
-            self.code.line(call("anticipate", "s", self.table, self._hash()))
+        parameters = ["p: Words", "s", *self.key, "path"]
+        with self.code.function("inline", self.name("anticipate"), parameters, "None"):
+            self.code.line(
+                call("anticipate", "s", self.table, "p[OWN_ROW]", "p[OWN_BIT]", self._hash())
+            )
+            if has_room_for_key(self.geometry):
+                with self.code.block("if path"):
+                    self.code.line(f"p[OWN_PATH] = p[OWN_PATH] + {KINDS} * path")
+                    for word, key in enumerate(self.key):
+                        self.code.line(call("save_key", "p[OWN_ROW]", word, key))
 
     def write_await(self) -> None:
         with self.code.function("inline", self.name("await"), ["s", *self.key], "tuple[int, int]"):
@@ -38,17 +60,29 @@ class TableWriter:
             self.code.line(f"digest = {self._hash()}")
             with self.code.block(f"if was_anticipated(s, {self.table}, digest)"):
                 self.code.line("return 0, 0")
-            self.code.line(call("anticipate", "s", self.table, "digest"))
+            self.code.line(call("anticipate_later", "s", self.table, "digest"))
             self.code.line("return 0, 1")
+
+    def write_anticipate_insert(self) -> None:
+        with self.code.function(
+            "inline", self.name("anticipate_insert"), ["s", *self._keys], "int"
+        ):
+            self.code.line(f"entry = scratch_entry(s, {self.table})")
+            for word, key in enumerate(self._keys):
+                self.code.line(call("store64", "entry", 8 * word, key))
+            self.code.line(f"anticipate_insert(s, {self.table}, entry)")
+            self.code.line("return entry")
 
     def write_insert_staged(self) -> None:
         with self.code.function("cold", self.name("insert_staged"), ["s", "idle"], "int"):
             self.code.line(f"return insert(s, {self.table}, idle)")
 
     def write_insert(self) -> None:
-        keys = [f"key{word}" for word in range(self.geometry.sides * self.geometry.key_words)]
-        with self.code.function("inline", self.name("insert"), ["s", *keys, *self._total], "int"):
-            self._stage(keys)
+        parameters = ["s", *self._keys, *self._total]
+        with self.code.function("inline", self.name("insert"), parameters, "int"):
+            if self._has_hints and self.geometry.sides > 1:
+                self.code.line("note_insert(s)")
+            self._stage(self._keys)
             idle = f"{self.table}.default_idle"
             self.code.line(f"return {call(self.name('insert_staged'), self._arena, idle)}")
 

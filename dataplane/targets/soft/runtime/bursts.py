@@ -1,126 +1,149 @@
 """The main loop: look ahead over a burst, then process its packets in order."""
 
-from collections.abc import Callable
-
-from dataplane.native.arithmetic import larger, smaller
+from dataplane.native.arithmetic import smaller
 from dataplane.native.intrinsics import (
     count_ones,
     load64,
-    prefetch,
-    store16,
+    store32,
     store64,
     trailing_zeros,
     wrapping_subtract,
 )
-from dataplane.native.marks import cold, inline, native, outline
-from dataplane.ports.batch import ADDRESS, DESCRIPTOR_SIZE, TIME, VERDICT
+from dataplane.native.marks import generated, inline, native, outline
+from dataplane.ports.batch import DESCRIPTOR_SIZE, TIME
 from dataplane.state.arena import (
+    ARRIVALS,
+    BUCKET,
     BURST,
     BURST_END,
+    ENTRY,
+    INSERTING_ROWS,
     NEXT_BURST,
-    NEXT_EXPIRY,
-    NOW,
+    PATH,
     ROUNDS,
     ROW,
+    ROW_SIZE,
+    ROWS,
     SURPRISES,
     TIME_SHIFT,
-    VERDICT_COUNTS,
 )
 from dataplane.state.kernels.journal import commit
-from dataplane.targets.engine import LATEST_TIME
+from dataplane.targets.soft.runtime.rows import LEAD, enter_row, fetch, tick
 
 MAX_ROUNDS = 4
 
-Step = Callable[..., int]
+
+# The steps that each NF's module defines.
 
 
-def burst_loop(
-    look_ahead: Step, look_further: Step, resolve: Step, expire: Step, handle: Step, journal: int
-) -> tuple[Step, Step]:
-    """The functions `process` and `advance` of a program that has these steps."""
+@generated
+def is_deployed() -> int:
+    raise NotImplementedError
 
-    # Each loop is a function of its own, so that it has all the registers.
 
-    @outline
-    def first_round(s: int, descriptor: int) -> None:
-        row = 0
-        while descriptor != load64(s, BURST_END):
-            store64(s, ROW, row)
-            look_ahead(s, descriptor)
-            row += 1
-            descriptor += DESCRIPTOR_SIZE
+@generated
+def looks_ahead() -> int:
+    raise NotImplementedError
 
-    @outline
-    def later_round(s: int, burst: int, rows: int) -> None:
-        while rows:
-            row = trailing_zeros(rows)
-            store64(s, ROW, row)
-            look_further(s, burst + DESCRIPTOR_SIZE * row)
-            rows &= wrapping_subtract(rows, 1)
 
-    @inline
-    def prepare(s: int, burst: int, count: int) -> None:
-        first_round(s, burst)
-        rows = resolve(s)
-        # Later rounds cost time, so they run only while lookups keep coming as a surprise.
-        rounds = load64(s, ROUNDS)
-        for done in range(rounds):
-            later_round(s, burst, rows)
-            rows = resolve(s)
-            if 4 * count_ones(rows) < count:
-                rounds = done
-                break
-        if 4 * load64(s, SURPRISES) > count and rounds < MAX_ROUNDS:
-            rounds += 1
-        store64(s, ROUNDS, rounds)
-        store64(s, SURPRISES, 0)
+@generated
+def look_ahead(s: int, descriptor: int, row: int, bit: int) -> int:
+    raise NotImplementedError
 
-    @cold
-    def catch_up(s: int, time: int) -> None:
-        store64(s, NOW, smaller(time, LATEST_TIME))
-        expire(s)
 
-    @inline
-    def tick(s: int, time: int) -> None:
-        time = larger(time, load64(s, NOW))
-        store64(s, NOW, time)
-        if time >= load64(s, NEXT_EXPIRY):
-            catch_up(s, time)
+@generated
+def look_further(s: int, descriptor: int, row: int) -> int:
+    raise NotImplementedError
 
-    @outline
-    def execute(s: int, descriptor: int) -> None:
-        """The loop's own variables stay in memory, which leaves the registers to the NF."""
-        store64(s, ROW, 0)
-        while descriptor != load64(s, BURST_END):
-            prefetch(load64(descriptor + load64(s, NEXT_BURST), ADDRESS))
-            tick(s, load64(descriptor, TIME) + load64(s, TIME_SHIFT))
-            verdict = handle(s, descriptor)
-            commit(s, journal)
-            store16(descriptor, VERDICT, verdict)
-            if verdict:
-                store64(
-                    s, VERDICT_COUNTS + 8 * verdict, load64(s, VERDICT_COUNTS + 8 * verdict) + 1
-                )
-            store64(s, ROW, load64(s, ROW) + 1)
-            descriptor += DESCRIPTOR_SIZE
 
-    @native
-    def process(s: int, descriptors: int, count: int, time_shift: int) -> int:
-        store64(s, TIME_SHIFT, time_shift)
-        for first in range(0, count, BURST):
-            burst, size = descriptors + DESCRIPTOR_SIZE * first, smaller(BURST, count - first)
-            store64(s, BURST_END, burst + DESCRIPTOR_SIZE * size)
-            # The next burst's packets are fetched while this one's are processed.
-            store64(s, NEXT_BURST, DESCRIPTOR_SIZE * smaller(BURST, count - first - size))
-            prepare(s, burst, size)
-            execute(s, burst)
-        # Callbacks that run between batches read this row's hints, so it must be one that has some.
-        store64(s, ROW, 0)
-        return 0
+@generated
+def resolve_all(s: int, field: int) -> int:
+    raise NotImplementedError
 
-    @native
-    def advance(s: int, time: int) -> int:
-        tick(s, time)
-        return 0
 
-    return process, advance
+@generated
+def execute(s: int, descriptor: int, row: int) -> None:
+    raise NotImplementedError
+
+
+@native
+def process(s: int, descriptors: int, count: int, time_shift: int) -> int:
+    store64(s, TIME_SHIFT, time_shift)
+    while count > 0:
+        size = smaller(BURST, count)
+        if is_deployed():
+            # A packet loop reads the clock once for a burst, and only it has a log of arrivals.
+            size = size if load64(s, ARRIVALS) else _simultaneous(descriptors, size)
+            tick(s, load64(descriptors, TIME) + time_shift)
+        count -= size
+        store64(s, BURST_END, descriptors + DESCRIPTOR_SIZE * size)
+        # The next burst's packets are fetched while this one's are processed.
+        store64(s, NEXT_BURST, DESCRIPTOR_SIZE * smaller(BURST, count))
+        if looks_ahead():
+            _prepare(s, descriptors, size)
+        execute(s, descriptors, s + ROWS)
+        descriptors += DESCRIPTOR_SIZE * size
+    return 0
+
+
+@native
+def advance(s: int, time: int) -> int:
+    commit(s, is_deployed())
+    tick(s, time)
+    return 0
+
+
+@inline
+def _simultaneous(descriptors: int, most: int) -> int:
+    """How many packets have the first one's time."""
+    count = 1
+    while count < most and load64(descriptors + DESCRIPTOR_SIZE * count, TIME) == load64(
+        descriptors, TIME
+    ):
+        count += 1
+    return count
+
+
+@inline
+def _prepare(s: int, burst: int, count: int) -> None:
+    _first_round(s, burst)
+    # No fast path goes on past the last packet.
+    store32(s + ROWS + ROW_SIZE * count, PATH, 0)
+    rows = resolve_all(s, ENTRY)
+    store64(s, INSERTING_ROWS, 0)
+    # Later rounds cost time, so they run only while lookups keep coming as a surprise.
+    rounds, done = load64(s, ROUNDS), 0
+    fetch(s + ROWS, ENTRY, count if rounds else LEAD)
+    while done < rounds:
+        before = load64(s, INSERTING_ROWS)
+        _later_round(s, burst, rows)
+        # The first entry stays in its place, for the fast path.
+        rows = resolve_all(s, BUCKET)
+        fetch(s + ROWS, BUCKET, count if rows else 0)
+        if 4 * count_ones(rows | load64(s, INSERTING_ROWS) ^ before) < count:
+            rounds = done
+        done += 1
+    if 4 * load64(s, SURPRISES) > count and rounds < MAX_ROUNDS:
+        rounds += 1
+    store64(s, ROUNDS, rounds)
+    store64(s, SURPRISES, 0)
+
+
+# Each loop is a function of its own, so that it has all the registers.
+
+
+@outline
+def _first_round(s: int, descriptor: int) -> None:
+    row, bit = s + ROWS, 1
+    while descriptor != load64(s, BURST_END):
+        look_ahead(s, descriptor, row, bit)
+        row, bit, descriptor = row + ROW_SIZE, bit << 1, descriptor + DESCRIPTOR_SIZE
+
+
+@outline
+def _later_round(s: int, burst: int, rows: int) -> None:
+    while rows:
+        number = trailing_zeros(rows)
+        enter_row(s, s + ROWS + ROW_SIZE * number)
+        look_further(s, burst + DESCRIPTOR_SIZE * number, load64(s, ROW))
+        rows &= wrapping_subtract(rows, 1)

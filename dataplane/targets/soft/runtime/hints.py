@@ -3,42 +3,51 @@
 A hint is only ever a slot of its own table, and a lookup compares the key before trusting it.
 """
 
-from dataplane.native.arithmetic import smaller
+from dataplane.native.arithmetic import add, smaller
 from dataplane.native.intrinsics import (
-    load8,
     load32,
     load64,
     prefetch,
-    store8,
+    rarely,
+    same_16_bytes,
+    shift_right,
+    store32,
     store64,
     trailing_zeros,
+    usually,
     wrapping_subtract,
 )
 from dataplane.native.marks import inline
 from dataplane.state.arena import (
+    BUCKET,
     BURST,
-    FOUND,
-    FRAME_KINDS,
+    DIGEST,
+    ENTRY,
+    INSERTING_ROWS,
     LINE,
+    PATH,
     PENDING_ROWS,
     ROW,
-    ROW_BUCKETS,
     ROW_HASHES,
     ROW_HINTS,
+    ROW_SIZE,
+    ROWS,
+    SAVED_KEY,
     STAGED_KEY,
     SURPRISES,
     WATCHER,
     Geometry,
 )
-from dataplane.state.kernels.entries import notify
+from dataplane.state.kernels.entries import is_live, search
 from dataplane.state.kernels.index import (
+    LANE_BITS,
     candidates,
-    find,
     hash_at,
     home_bucket,
     index_of,
     slot_in,
 )
+from dataplane.targets.soft.runtime.rows import enter_row, row_number
 
 # Looking at the last lane when none matches gives a slot in range, and needs no branch.
 _LAST_LANE = 1 << 15
@@ -47,52 +56,83 @@ _LEAD, _MOST_FETCHED = 4, 8 * LINE
 
 
 @inline
-def note_frame_kind(s: int, kind: int) -> None:
-    store8(s, FRAME_KINDS + load64(s, ROW), kind)
+def note_path(row: int, path: int) -> None:
+    store32(row, PATH, path)
 
 
 @inline
-def frame_kind(s: int) -> int:
-    return load8(s, FRAME_KINDS + load64(s, ROW))
+def save_key(row: int, word: int, value: int) -> None:
+    store64(row, SAVED_KEY + 8 * word, value)
 
 
 @inline
-def anticipate(s: int, t: Geometry, digest: int) -> None:
+def has_saved_key(s: int, t: Geometry, row: int) -> bool:
+    """Whether the row's entry is the one that its packet's first lookup would find."""
+    if t.stride > 2 * LINE:
+        enter_row(s, row)
+        hinted(s, t)
+    saved, own = row + SAVED_KEY, load64(row, ENTRY) + 8 * t.side * t.key_words
+    size, place = 8 * t.key_words, 0
+    while place + 16 <= size:
+        if usually(same_16_bytes(saved + place, own + place)) == 0:
+            return False
+        place += 16
+    if place < size and rarely(load64(saved, place) != load64(own, place)):
+        return False
+    return usually(is_live(t, load64(row, ENTRY))) != 0
+
+
+@inline
+def anticipate(s: int, t: Geometry, row: int, bit: int, digest: int) -> None:
     """First step: fetch the bucket."""
-    index, row = index_of(s, t, t.side), load64(s, ROW)
+    index = index_of(s, t, t.side)
     bucket = home_bucket(t, index, digest)
     prefetch(bucket)
-    store64(index, ROW_BUCKETS + 8 * row, bucket)
-    store64(index, ROW_HASHES + 8 * row, digest)
-    store64(index, PENDING_ROWS, load64(index, PENDING_ROWS) | 1 << row)
+    store64(row, BUCKET, bucket)
+    store32(row, DIGEST, digest)
+    store64(index, PENDING_ROWS, load64(index, PENDING_ROWS) | bit)
 
 
 @inline
-def resolve(s: int, t: Geometry) -> int:
-    """Second step, once the buckets have arrived: fetch the entries. Return the rows served."""
-    index = index_of(s, t, t.side)
-    # A watched table gives no hints, so that every lookup comes to `search`.
-    pending = rows = 0 if load64(s + t.header, WATCHER) else load64(index, PENDING_ROWS)
-    while rows:
-        row = trailing_zeros(rows)
-        digest, bucket = load32(index, ROW_HASHES + 8 * row), load64(index, ROW_BUCKETS + 8 * row)
-        hint = t.stride * slot_in(t, bucket, candidates(t, bucket, digest) | _LAST_LANE)
-        store64(index, ROW_HINTS + 8 * row, hint)
-        prefetch(s + t.entries + hint)
-        if row < _LEAD:
-            _fetch_middle(t, s + t.entries + hint)
-        if t.stride != LINE and t.stride != LINE // 2:
-            prefetch(s + t.entries + hint + t.stride - 1)
-        rows &= wrapping_subtract(rows, 1)
+def anticipate_later(s: int, t: Geometry, digest: int) -> None:
+    anticipate(s, t, load64(s, ROW), 1 << row_number(s), digest)
+
+
+@inline
+def resolve(s: int, t: Geometry, field: int) -> int:
+    """Second step: put each entry in this field of its row. Return the rows served."""
+    index, entries = index_of(s, t, t.side), s + t.entries
+    pending = rows = load64(index, PENDING_ROWS)
     store64(index, PENDING_ROWS, 0)
+    # A watched table gives no hints, so that every lookup comes to `search`.
+    if rarely(load64(s + t.header, WATCHER)):
+        while rows:
+            store64(s + ROWS + ROW_SIZE * trailing_zeros(rows), field, entries)
+            rows &= wrapping_subtract(rows, 1)
+        return 0
+    while rows:
+        number = trailing_zeros(rows)
+        row = s + ROWS + ROW_SIZE * number
+        digest, bucket = load32(row, DIGEST), load64(row, BUCKET)
+        hint = t.stride * slot_in(t, bucket, candidates(t, bucket, digest) | _LAST_LANE)
+        store64(index, ROW_HINTS + 8 * number, hint)
+        store32(index, ROW_HASHES + 8 * number, digest)
+        store64(row, field, entries + hint)
+        if number < _LEAD:
+            _fetch_middle(t, entries + hint)
+        # An entry within one line is fetched later, while other packets run.
+        if LINE % t.stride:
+            prefetch(entries + hint)
+            prefetch(entries + hint + t.stride - 1)
+        rows &= wrapping_subtract(rows, 1)
     return pending
 
 
 @inline
 def hinted(s: int, t: Geometry) -> int:
-    hints, row = index_of(s, t, t.side) + ROW_HINTS, load64(s, ROW)
-    _fetch_middle(t, s + t.entries + load64(hints, 8 * (row + _LEAD & BURST - 1)))
-    return s + t.entries + load64(hints, 8 * row)
+    hints, number = index_of(s, t, t.side) + ROW_HINTS, row_number(s)
+    _fetch_middle(t, s + t.entries + load64(hints, 8 * (number + _LEAD & BURST - 1)))
+    return s + t.entries + load64(hints, 8 * number)
 
 
 @inline
@@ -104,16 +144,35 @@ def _fetch_middle(t: Geometry, entry: int) -> None:
 
 
 @inline
-def was_anticipated(s: int, t: Geometry, digest: int) -> bool:
-    return load64(index_of(s, t, t.side), ROW_HASHES + 8 * load64(s, ROW)) == digest
+def scratch_entry(s: int, t: Geometry) -> int:
+    return s + t.first_index - t.stride
 
 
 @inline
-def search(s: int, t: Geometry) -> int:
+def anticipate_insert(s: int, t: Geometry, entry: int) -> None:
+    prefetch(home_bucket(t, index_of(s, t, 1), hash_at(s, t, entry + 8 * t.key_words)))
+    store64(s, INSERTING_ROWS, load64(s, INSERTING_ROWS) | 1 << row_number(s))
+
+
+@inline
+def anticipate_register(s: int, offset: int) -> int:
+    prefetch(s + offset)
+    return 0
+
+
+@inline
+def note_insert(s: int) -> None:
+    add(s, SURPRISES, shift_right(~load64(s, INSERTING_ROWS), row_number(s)) & 1)
+
+
+@inline
+def was_anticipated(s: int, t: Geometry, digest: int) -> bool:
+    return load32(index_of(s, t, t.side), ROW_HASHES + 8 * row_number(s)) == digest & LANE_BITS
+
+
+@inline
+def search_again(s: int, t: Geometry) -> int:
     """Look the staged key up in full, when the hint was not its entry."""
-    digest = hash_at(s, t, s + STAGED_KEY)
-    if not was_anticipated(s, t, digest):
+    if not was_anticipated(s, t, hash_at(s, t, s + STAGED_KEY)):
         store64(s, SURPRISES, load64(s, SURPRISES) + 1)
-    entry = find(s, t, t.side, s + STAGED_KEY, digest)
-    notify(s, t, FOUND, entry)
-    return entry
+    return search(s, t)

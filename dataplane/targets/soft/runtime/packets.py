@@ -1,6 +1,5 @@
-"""Reaching a packet's bytes. Every access is checked against its header and the captured length."""
+"""Reaching a packet's bytes. An access is checked, unless the compiler has proved it inside."""
 
-from dataplane.language.packets.parts import MAX_LENGTH
 from dataplane.language.packets.resizing import HEADROOM
 from dataplane.native.arithmetic import larger, smaller
 from dataplane.native.intrinsics import (
@@ -15,7 +14,8 @@ from dataplane.native.intrinsics import (
     zero_memory,
 )
 from dataplane.native.marks import Words, inline, outline
-from dataplane.ports.batch import ADDRESS, CAPTURED, LINK, WIRE
+from dataplane.ports.batch import ADDRESS, CAPTURED, INGRESS, LINK, WIRE
+from dataplane.ports.descriptors import length_on_arrival
 from dataplane.state.arena import SPARE
 from dataplane.targets.soft.frame import (
     AT_LEAST,
@@ -23,6 +23,7 @@ from dataplane.targets.soft.frame import (
     DATA,
     DESCRIPTOR,
     FLOOR,
+    INGRESS_PORT,
     LENGTH,
     LINK_TYPE,
     TIME,
@@ -35,18 +36,14 @@ def begin(p: Words, descriptor: int, now: int) -> None:
     p[CAPTURED_LENGTH] = load32(descriptor, CAPTURED)
     p[LENGTH] = length_on_arrival(descriptor)
     p[LINK_TYPE] = load16(descriptor, LINK)
+    p[INGRESS_PORT] = load16(descriptor, INGRESS)
     p[TIME] = now
     p[DESCRIPTOR] = descriptor
 
 
 @inline
-def length_on_arrival(descriptor: int) -> int:
-    return smaller(larger(load32(descriptor, WIRE), load32(descriptor, CAPTURED)), MAX_LENGTH)
-
-
-@inline
 def note_new_size(p: Words, descriptor: int) -> None:
-    if p[FLOOR]:
+    if p[DATA] != load64(descriptor, ADDRESS):
         change = p[LENGTH] - length_on_arrival(descriptor)
         store64(descriptor, ADDRESS, p[DATA])
         store32(descriptor, CAPTURED, p[CAPTURED_LENGTH])
@@ -66,13 +63,22 @@ def _is_outside(p: Words, header: int, start: int, size: int) -> bool:
 def read(p: Words, header: int, start: int, size: int) -> int:
     if _is_outside(p, header, start, size):
         return 0
+    return read_inside(p, header, start, size)
+
+
+@inline
+def read_inside(p: Words, header: int, start: int, size: int) -> int:
     return load_packet(p[DATA], p[header] + start, size)
 
 
 @inline
 def write(p: Words, header: int, start: int, size: int, value: int) -> None:
-    if _is_outside(p, header, start, size):
-        return
+    if not _is_outside(p, header, start, size):
+        write_inside(p, header, start, size, value)
+
+
+@inline
+def write_inside(p: Words, header: int, start: int, size: int, value: int) -> None:
     store_packet(p[DATA], p[header] + start, size, value)
 
 
@@ -100,11 +106,13 @@ def resize(p: Words, s: int, offset: int, change: int) -> int:
     size = p[CAPTURED_LENGTH]
     if offset < 0 or offset > size + smaller(change, 0):
         return 0
-    if p[FLOOR] == 0:
+    # A packet stays where it is until it outgrows the place that it came in.
+    shrunk = p[DATA] - load64(p[DESCRIPTOR], ADDRESS)
+    if p[FLOOR] == 0 and change > shrunk:
         p[FLOOR] = load64(s, SPARE)
-        store64(s, SPARE, p[FLOOR] + HEADROOM + size)
-        move_memory(p[FLOOR] + HEADROOM, p[DATA], size)
-        p[DATA] = p[FLOOR] + HEADROOM
+        store64(s, SPARE, p[FLOOR] + HEADROOM + shrunk + size)
+        move_memory(p[FLOOR] + HEADROOM + shrunk, p[DATA], size)
+        p[DATA] = p[FLOOR] + HEADROOM + shrunk
     if p[DATA] - change < p[FLOOR]:
         return 0
     move_memory(p[DATA] - change, p[DATA], offset)

@@ -10,9 +10,9 @@ from dataplane.native.intrinsics import (
     store64,
 )
 from dataplane.native.marks import inline, outline
+from dataplane.ports.descriptors import length_on_arrival
 from dataplane.state.arena import Geometry
 from dataplane.state.trace import MOST_STEPS, OBSERVERS, STEP_BITS, TRACE
-from dataplane.targets.soft.runtime.packets import length_on_arrival
 
 
 @inline

@@ -18,19 +18,20 @@ from dataplane.native.intrinsics import (
     store64,
     trailing_zeros,
 )
-from dataplane.native.marks import inline, native
-from dataplane.ports.batch import ADDRESS, CAPTURED, DESCRIPTOR_SIZE, ORIGIN, TIME, VERDICT
+from dataplane.native.marks import generated, inline, native
+from dataplane.ports.batch import ADDRESS, CAPTURED, DESCRIPTOR_SIZE, TIME, VERDICT, WAY
+from dataplane.ports.forwarding.layout import IN_TURN
 from dataplane.state.arena import (
     ARENA_STRIDE,
     BURST,
     FIRST_ARENA,
-    IN_TURN,
     NOW,
     QUEUE,
     QUEUE_LENGTH,
+    QUEUE_ROWS,
     WORKERS,
 )
-from dataplane.targets.soft.runtime.bursts import Step
+from dataplane.state.kernels.journal import commit
 
 _WORKER_BITS = (1 << MAX_WORKERS) - 1
 
@@ -52,17 +53,24 @@ def arena_with(s: int, entry: int) -> int:
 
 
 @inline
-def _enqueue(place: int, descriptor: int, time: int, row: int) -> None:
-    for word in range(0, DESCRIPTOR_SIZE, 8):
-        store64(place, word, load64(descriptor, word))
-    store64(place, TIME, time)
-    store32(place, ORIGIN, row)
+def commit_all(s: int) -> None:
+    """A change is journalled by the worker that holds the state, whoever made it."""
+    for worker in range(load64(s, WORKERS)):
+        commit(arena_of(s, worker), 1)
 
 
 @inline
-def _report(place: int, descriptors: int) -> None:
+def _enqueue(place: int, descriptor: int, time: int) -> None:
+    for word in range(0, DESCRIPTOR_SIZE, 8):
+        store64(place, word, load64(descriptor, word))
+    store64(place, TIME, time)
+
+
+@inline
+def _report(place: int, descriptor: int) -> None:
     """Only what changed is written, since other workers' descriptors share the cache line."""
-    descriptor = descriptors + DESCRIPTOR_SIZE * load32(place, ORIGIN)
+    if load16(place, WAY) != load16(descriptor, WAY):
+        store16(descriptor, WAY, load16(place, WAY))
     if load16(place, VERDICT) != load16(descriptor, VERDICT):
         store16(descriptor, VERDICT, load16(place, VERDICT))
     if load64(place, ADDRESS) != load64(descriptor, ADDRESS):
@@ -71,49 +79,67 @@ def _report(place: int, descriptors: int) -> None:
         store64(descriptor, CAPTURED, load64(place, CAPTURED))
 
 
-def worker_loops(needs: Step, process: Step, advance: Step) -> tuple[Step, Step, Step]:
-    """The functions `steer`, `share` and `in_turn` of a program that has these steps."""
+@generated
+def needs(s: int, descriptor: int, row: int) -> int:
+    raise NotImplementedError
 
-    @native
-    def steer(s: int, descriptors: int, count: int, choices: int) -> int:
-        """Give each packet a byte: its worker, and `IN_TURN` if it needs others' state too."""
-        for row in range(count):
-            prefetch(
-                load64(descriptors + DESCRIPTOR_SIZE * smaller(row + BURST, count - 1), ADDRESS)
-            )
-            needed = needs(s, descriptors + DESCRIPTOR_SIZE * row)
-            if needed & _WORKER_BITS:
-                worker = trailing_zeros(needed)
-            else:
-                worker = remainder(divide(row, BURST), load64(s, WORKERS))
-            store8(choices, row, worker | IN_TURN * one_if(count_ones(needed) > 1))
-        return 0
 
-    @native
-    def share(s: int, descriptors: int, count: int, choices: int, shift: int, worker: int) -> int:
-        """Process one worker's packets. Its clock follows the others' packets too."""
-        queue, latest, row = s + QUEUE, load64(s, NOW) - shift, 0
-        while row < count:
-            queued = 0
-            while row < count and queued < QUEUE_LENGTH:
-                descriptor = descriptors + DESCRIPTOR_SIZE * row
-                latest = larger(latest, load64(descriptor, TIME))
-                _enqueue(queue + DESCRIPTOR_SIZE * queued, descriptor, latest, row)
-                queued += one_if(load8(choices, row) == worker)
-                row += 1
-            process(s, queue, queued, shift)
-            for place in range(queued):
-                _report(queue + DESCRIPTOR_SIZE * place, descriptors)
-        return advance(s, latest + shift)
+@generated
+def process_on(s: int, descriptors: int, count: int, shift: int) -> int:
+    raise NotImplementedError
 
-    @native
-    def in_turn(s: int, descriptors: int, count: int, choices: int, shift: int) -> int:
-        """Process packets one by one, while no other thread runs."""
-        for row in range(count):
+
+@generated
+def advance_on(s: int, time: int) -> int:
+    raise NotImplementedError
+
+
+@native
+def steer(s: int, descriptors: int, count: int, choices: int, usual: int) -> int:
+    """Give each packet a byte: its worker, and `IN_TURN` if it needs others' state too.
+
+    One that needs no state goes to the `usual` worker, or to each in turn if that is negative.
+    """
+    for row in range(count):
+        prefetch(load64(descriptors + DESCRIPTOR_SIZE * smaller(row + BURST, count - 1), ADDRESS))
+        needed = needs(s, descriptors + DESCRIPTOR_SIZE * row, 0)
+        if needed & _WORKER_BITS:
+            worker = trailing_zeros(needed)
+        elif usual >= 0:
+            worker = usual
+        else:
+            worker = remainder(divide(row, BURST), load64(s, WORKERS))
+        store8(choices, row, worker | IN_TURN * one_if(count_ones(needed) > 1))
+    return 0
+
+
+@native
+def share(s: int, descriptors: int, count: int, choices: int, shift: int, worker: int) -> int:
+    """Process one worker's packets. Its clock follows the others' packets too."""
+    queue, latest, row = s + QUEUE, load64(s, NOW) - shift, 0
+    while row < count:
+        queued = 0
+        while row < count and queued < QUEUE_LENGTH:
             descriptor = descriptors + DESCRIPTOR_SIZE * row
-            for worker in range(load64(s, WORKERS)):
-                advance(arena_of(s, worker), load64(descriptor, TIME) + shift)
-            process(arena_of(s, load8(choices, row) & ~IN_TURN), descriptor, 1, shift)
-        return 0
+            latest = larger(latest, load64(descriptor, TIME))
+            _enqueue(queue + DESCRIPTOR_SIZE * queued, descriptor, latest)
+            store32(s, QUEUE_ROWS + 4 * queued, row)
+            queued += one_if(load8(choices, row) == worker)
+            row += 1
+        process_on(s, queue, queued, shift)
+        for place in range(queued):
+            descriptor = descriptors + DESCRIPTOR_SIZE * load32(s, QUEUE_ROWS + 4 * place)
+            _report(queue + DESCRIPTOR_SIZE * place, descriptor)
+    return advance_on(s, latest + shift)
 
-    return steer, share, in_turn
+
+@native
+def in_turn(s: int, descriptors: int, count: int, choices: int, shift: int) -> int:
+    """Process packets one by one, while no other thread runs."""
+    for row in range(count):
+        descriptor = descriptors + DESCRIPTOR_SIZE * row
+        for worker in range(load64(s, WORKERS)):
+            advance_on(arena_of(s, worker), load64(descriptor, TIME) + shift)
+        process_on(arena_of(s, load8(choices, row) & ~IN_TURN), descriptor, 1, shift)
+        commit_all(s)
+    return 0

@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 from dataplane.bpf.assembly import Assembly, Value
 from dataplane.bpf.codegen.lowering import Frame, Lowering
-from dataplane.compiler import ir
+from dataplane.compiler import ir, segments
 from dataplane.compiler.offload import Offload
 from dataplane.language.state.register import Register
 from dataplane.targets.xdp.codegen.tables import TableUse, is_frozen
 from dataplane.targets.xdp.memory import NicLayout
+
+_MOST_TURNS, _MOST_INNER_TURNS = 8, 2
 
 
 class _Addition(NamedTuple):
@@ -18,7 +20,20 @@ class _Addition(NamedTuple):
     amounts: str
 
 
+class Offloads(NamedTuple):
+    """At tc: truth values."""
+
+    is_gso: str
+    lacks_checksum: str
+
+
 class Attempt(Lowering):
+    #: Once the packet is parsed. It runs once for all of a GSO packet's segments, and so gives up
+    #: where they would differ: at a field that they do not share, or at any change of state.
+    offloads: Offloads | None = None
+    #: Whether it gives a long search up. The verifier follows each turn of a loop.
+    cuts_searches = False
+
     def __init__(
         self,
         asm: Assembly,
@@ -50,6 +65,9 @@ class Attempt(Lowering):
         for addition in self._additions:
             is_due = asm.test("ne", asm.load(addition.position, shared=True))
             asm.leave_if(asm.both(is_due, is_frozen(asm)), self.to_host)
+            self._give_up_gso_if(is_due)
+        for offloaded in self._offload_tables.values():
+            self._give_up_gso_if(offloaded.is_changed())
         onward, unlocking = asm.label(), asm.label()
         for offloaded in self._offload_tables.values():
             offloaded.secure(unlocking)
@@ -70,6 +88,11 @@ class Attempt(Lowering):
                 place = asm.at(str(self.places[register]), offset)
                 for word in range(0, register._layout.stride, 8):
                     asm.add_atomically(asm.at(place, word), asm.load(amounts, word, shared=True))
+
+    def go_on_searching(self, turns: Value, *, is_inner: bool) -> None:
+        if self.cuts_searches:
+            most = _MOST_INNER_TURNS if is_inner else _MOST_TURNS
+            self.asm.leave_if(self.asm.test("uge", turns, most), self.to_host)
 
     def statement(self, node: ir.Stmt) -> None:
         if self._gives_up_at(node):
@@ -107,7 +130,22 @@ class Attempt(Lowering):
         if reason := self._offload.obstacle(node):
             self.asm.note(f"To the host: {reason}")
             self.asm.jump(self.to_host)
+        elif self.offloads and segments.uses_checksum(node):
+            self.asm.leave_if(self.offloads.lacks_checksum, self.to_host)
+        elif self.offloads and segments.differs_by_segment(node):
+            self.asm.leave_if(self.offloads.is_gso, self.to_host)
+            if segments.is_read_by_p4(node):
+                self._give_up_unfinished(node, self.offloads)
         return not self.asm.is_reachable
+
+    def _give_up_unfinished(self, read: Any, offloads: Offloads) -> None:
+        asm, start = self.asm, self._offset(read.header, self.value(read.start))
+        may_reach = asm.test("sgt", start, segments.FIRST_CHECKSUM - read.size)
+        asm.leave_if(asm.both(may_reach, offloads.lacks_checksum), self.to_host)
+
+    def _give_up_gso_if(self, truth: str) -> None:
+        if self.offloads:
+            self.asm.leave_if(self.asm.both(truth, self.offloads.is_gso), self.to_host)
 
     def _add_later(self, node: ir.WriteRegister) -> None:
         asm, layout, number = self.asm, node.state._layout, len(self._additions)

@@ -54,7 +54,7 @@ class TableUse:
         digest = self._hash(key)
         entry = self._candidate(side, digest, missed)
         version = asm.load(entry, memory.VERSION, shared=True)
-        asm.keep_order()
+        asm.fence()
         asm.leave_if(asm.test("ne", asm.op("and", version, 1)), missed)
         for number, word in enumerate(key, side * len(key)):
             asm.leave_if(asm.test("ne", asm.load(entry, memory.KEYS + 8 * number), word), missed)
@@ -90,6 +90,9 @@ class TableUse:
             asm.store(value, self._copy, leaf.offset, leaf.size, shared=True)
             asm.store(_CHANGED, self._progress, shared=True)
 
+    def is_changed(self) -> str:
+        return self._has_come_to(_CHANGED)
+
     def secure(self, failed: str) -> None:
         """Make sure that the entry is as it was, and lock it if the packet has changed it."""
         asm = self._asm
@@ -101,7 +104,7 @@ class TableUse:
                 asm.leave_if(asm.get(f"xor i1 {is_ours}, true"), failed)
                 asm.store(_LOCKED, self._progress, shared=True)
                 asm.jump(after)
-            asm.keep_order()
+            asm.fence()
             asm.leave_if(asm.test("ne", asm.load(entry, shared=True), version), failed)
             asm.start(after)
 
@@ -111,6 +114,7 @@ class TableUse:
             for offset in self._offsets():
                 word = asm.load(str(self._copy), offset, shared=True)
                 asm.store(word, self._held(), self._offload_table.value + offset)
+            asm.fence()
             asm.add_atomically(self._held(), 1)
 
     def abandon(self) -> None:

@@ -44,7 +44,7 @@ def borrow(h: int, place: int) -> None:
     is_between_packets = load64(s, JOURNAL_LENGTH) == 0
     value, target = entry + load64(h, TABLE.value), on_host + load64(h, TABLE.host_value)
     for offset in range(0, load64(h, TABLE.value_size), 4):
-        put32(s, journal, target + offset, load32(value, offset))
+        put32(s, journal, s, target + offset - s, load32(value, offset))
     if is_between_packets:
         commit(s, journal)
     copy_time(h, entry, on_host)

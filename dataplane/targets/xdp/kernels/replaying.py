@@ -7,16 +7,16 @@ from dataplane.language.packets.numbers import Link
 from dataplane.native.intrinsics import call, load16, load32, load64, store16, store64
 from dataplane.native.marks import inline, native
 from dataplane.ports import batch
+from dataplane.ports.descriptors import length_on_arrival
 from dataplane.state.arena import NOW
-from dataplane.targets.soft.runtime.packets import length_on_arrival
 from dataplane.targets.xdp.kernels.ownership import settle
-from dataplane.targets.xdp.memory import LENGTH, TIME, VERDICT
+from dataplane.targets.xdp.memory import INGRESS, LENGTH, TIME, VERDICT, WAY
 from dataplane.targets.xdp.structs import NIC
 
 _ETHERNET, _PASS = int(Link.ETHERNET), int(Action.PASS)
 _SHORTEST = min(shortcut.size for shortcut in NIC_SHORTCUTS)
 _ADDRESS, _CAPTURED, _LINK, _TIME = batch.ADDRESS, batch.CAPTURED, batch.LINK, batch.TIME
-_VERDICT, _STEP = batch.VERDICT, batch.DESCRIPTOR_SIZE
+_INGRESS, _VERDICT, _WAY, _STEP = batch.INGRESS, batch.VERDICT, batch.WAY, batch.DESCRIPTOR_SIZE
 
 
 @native
@@ -50,13 +50,15 @@ def _completes_on_nic(n: int, descriptor: int, now: int) -> bool:
         return False
     store64(memory, TIME, now)
     store64(memory, LENGTH, length_on_arrival(descriptor))
+    store64(memory, INGRESS, load16(descriptor, _INGRESS))
     frame = load64(descriptor, _ADDRESS)
-    action = run_on(load64(n, NIC.syscall), n + NIC.request, frame, size, frame)
+    action = run_on(load64(n, NIC.syscall), load64(n, NIC.bpf), n + NIC.request, frame, size, frame)
     if action < 0:
         store64(n, NIC.failure, 1)
     if action < 0 or action == _PASS:
         return False
     verdict, counts = load64(memory, VERDICT), load64(n, NIC.verdicts)
     store16(descriptor, _VERDICT, verdict)
+    store16(descriptor, _WAY, load64(memory, WAY))
     store64(counts, 8 * verdict, load64(counts, 8 * verdict) + 1)
     return True

@@ -19,6 +19,7 @@ typedef uint32_t doca_be32_t;
 #define DOCA_FLOW_MAX_ENTRY_ACTIONS_MEM_SIZE 128
 
 struct doca_dev;
+struct doca_dev_rep;
 struct doca_flow_action_descs;
 struct doca_flow_cfg;
 struct doca_flow_match_condition;
@@ -27,17 +28,16 @@ struct doca_flow_pipe_cfg;
 struct doca_flow_pipe_entry;
 struct doca_flow_port;
 struct doca_flow_port_cfg;
-struct doca_flow_target;
 
 enum doca_flow_resource_mode { DOCA_FLOW_RESOURCE_MODE_SYSTEM, DOCA_FLOW_RESOURCE_MODE_PORT };
-enum doca_flow_resource { DOCA_FLOW_RESOURCE_METER, DOCA_FLOW_RESOURCE_COUNTER };
+enum doca_flow_resource { DOCA_FLOW_RESOURCE_METER, DOCA_FLOW_RESOURCE_COUNTER, DOCA_FLOW_RESOURCE_RSS, DOCA_FLOW_RESOURCE_ENCAP };
 enum doca_flow_resource_type { DOCA_FLOW_RESOURCE_TYPE_NONE, DOCA_FLOW_RESOURCE_TYPE_NON_SHARED = 2 };
 enum doca_flow_entry_flags { DOCA_FLOW_ENTRY_FLAGS_NO_WAIT = 1, DOCA_FLOW_ENTRY_FLAGS_WAIT_FOR_BATCH };
 enum doca_flow_entry_op { DOCA_FLOW_ENTRY_OP_ADD, DOCA_FLOW_ENTRY_OP_DEL, DOCA_FLOW_ENTRY_OP_AGED = 3 };
 enum doca_flow_entry_status { DOCA_FLOW_ENTRY_STATUS_SUCCESS = 1, DOCA_FLOW_ENTRY_STATUS_ERROR };
 enum doca_flow_pipe_type { DOCA_FLOW_PIPE_BASIC, DOCA_FLOW_PIPE_CONTROL };
 enum doca_flow_pipe_domain { DOCA_FLOW_PIPE_DOMAIN_DEFAULT, DOCA_FLOW_PIPE_DOMAIN_EGRESS = 2 };
-enum doca_flow_target_type { DOCA_FLOW_TARGET_KERNEL };
+enum doca_rss_type { DOCA_FLOW_RSS_IPV4 = 1, DOCA_FLOW_RSS_IPV6 = 2 };
 enum doca_flow_l2_meta { DOCA_FLOW_L2_META_NO_VLAN, DOCA_FLOW_L2_META_SINGLE_VLAN = 2 };
 enum doca_flow_l3_meta { DOCA_FLOW_L3_META_NONE, DOCA_FLOW_L3_META_IPV4, DOCA_FLOW_L3_META_IPV6 };
 enum doca_flow_l4_meta { DOCA_FLOW_L4_META_NONE, DOCA_FLOW_L4_META_TCP, DOCA_FLOW_L4_META_UDP };
@@ -56,7 +56,8 @@ enum doca_flow_match_tcp_flags {
 
 enum doca_flow_fwd_type {
 	DOCA_FLOW_FWD_NONE,
-	DOCA_FLOW_FWD_PORT = 2,
+	DOCA_FLOW_FWD_RSS,
+	DOCA_FLOW_FWD_PORT,
 	DOCA_FLOW_FWD_PIPE,
 	DOCA_FLOW_FWD_DROP,
 	DOCA_FLOW_FWD_TARGET,
@@ -92,6 +93,7 @@ struct doca_flow_header_format {
 struct doca_flow_meta { doca_be32_t pkt_meta; };
 
 struct doca_flow_parser_meta {
+	uint16_t port_id;
 	enum doca_flow_meter_color meter_color;
 	enum doca_flow_l2_meta outer_l2_type;
 	enum doca_flow_l3_meta outer_l3_type;
@@ -123,7 +125,14 @@ struct doca_flow_monitor {
 
 struct doca_flow_fwd {
 	enum doca_flow_fwd_type type;
-	union { uint16_t port_id; struct doca_flow_pipe *next_pipe; struct doca_flow_target *target; };
+	union {
+		uint16_t port_id;
+		struct doca_flow_pipe *next_pipe;
+		struct {
+			enum doca_flow_resource_type rss_type;
+			struct { uint32_t outer_flags; uint16_t *queues_array; int nr_queues; } rss;
+		};
+	};
 };
 
 struct doca_flow_resource_query { struct { uint64_t total_bytes, total_pkts; } counter; };
@@ -145,14 +154,15 @@ doca_error_t doca_flow_port_cfg_create(struct doca_flow_port_cfg **);
 doca_error_t doca_flow_port_cfg_destroy(struct doca_flow_port_cfg *);
 doca_error_t doca_flow_port_cfg_set_port_id(struct doca_flow_port_cfg *, uint16_t);
 doca_error_t doca_flow_port_cfg_set_dev(struct doca_flow_port_cfg *, struct doca_dev *);
+doca_error_t doca_flow_port_cfg_set_dev_rep(struct doca_flow_port_cfg *, struct doca_dev_rep *);
+doca_error_t doca_flow_port_cfg_set_devargs(struct doca_flow_port_cfg *, const char *);
 doca_error_t doca_flow_port_cfg_set_actions_mem_size(struct doca_flow_port_cfg *, uint32_t);
 doca_error_t doca_flow_port_cfg_set_service_threads_cycle(struct doca_flow_port_cfg *, uint32_t);
 doca_error_t doca_flow_port_cfg_set_nr_resources(struct doca_flow_port_cfg *, enum doca_flow_resource, uint32_t);
 doca_error_t doca_flow_port_start(const struct doca_flow_port_cfg *, struct doca_flow_port **);
-doca_error_t doca_flow_port_pair(struct doca_flow_port *, struct doca_flow_port *);
+struct doca_flow_port *doca_flow_port_switch_get(const struct doca_flow_port *);
 doca_error_t doca_flow_port_stop(struct doca_flow_port *);
 void doca_flow_port_pipes_flush(struct doca_flow_port *);
-doca_error_t doca_flow_get_target(enum doca_flow_target_type, struct doca_flow_target **);
 
 doca_error_t doca_flow_pipe_cfg_create(struct doca_flow_pipe_cfg **, struct doca_flow_port *);
 doca_error_t doca_flow_pipe_cfg_destroy(struct doca_flow_pipe_cfg *);

@@ -1,0 +1,1 @@
+"""From the files of a P4 program to its syntax tree."""

@@ -1,0 +1,1 @@
+"""Devices that DPDK drives, as ports."""

@@ -1,0 +1,1 @@
+"""DPDK ports' part of the packet loop. `m` is the address of a `DpdkContext`."""

@@ -1,0 +1,1 @@
+"""The compiled packet loop that kernel and DPDK ports share: workers, bridging and routing."""

@@ -1,0 +1,1 @@
+"""Writing an NF's records to a file, to syslog or to an IPFIX collector."""

@@ -1,0 +1,1 @@
+"""STF, the format of p4c's packet tests."""
