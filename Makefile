@@ -4,7 +4,8 @@ BIN := .venv/bin
 PEERS := tshark tcpreplay libdpdk-dev dpdk-dev openvswitch-switch-dpdk pkg-config \
 	gcc clang nftables chromium curl iperf3 iputils-ping ethtool prometheus openssl systemd \
 	nfdump tayga keepalived logrotate rsyslog etcd-server vde2 vdeplug meson gcc-aarch64-linux-gnu libc6-dev-arm64-cross \
-	iproute2 kmod busybox-static qemu-system-x86 $(if $(LATEEN_THOROUGH),qemu-system-arm qemu-user mmdebstrap)
+	containernetworking-plugins dnsmasq-base iproute2 kmod busybox-static qemu-system-x86 \
+	$(if $(LATEEN_THOROUGH),qemu-system-arm qemu-user mmdebstrap buildah debootstrap)
 # Those that Debian lacks.
 CONDA_PEERS := grpcurl kubernetes-server kubernetes-client kubernetes-helm
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
@@ -60,7 +61,8 @@ api:
 
 MANIFESTS_OUT ?= packaging/kubernetes/lateen.yaml
 manifests:
-	PATH="$$PATH:build/tools/bin" helm template lateen packaging/helm --namespace lateen --include-crds > $(MANIFESTS_OUT)
+	PATH="$$PATH:build/tools/bin" helm template lateen packaging/helm --namespace lateen --include-crds \
+		--set agent.image=lateen-agent:0.1.0 > $(MANIFESTS_OUT)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x63ontrolplane/api/netmon.proto\x12\x10lateen.v1.netmon\"\xb7\x01\n\x06Report\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0b\n\x03run\x18\x02 \x01(\x06\x12\x0e\n\x06number\x18\x03 \x01(\x04\x12\x13\n\x0b\x61ge_seconds\x18\x04 \x01(\x02\x12(\n\x06probes\x18\x05 \x03(\x0b\x32\x18.lateen.v1.netmon.Probes\x12*\n\x07traffic\x18\x06 \x03(\x0b\x32\x19.lateen.v1.netmon.Traffic\x12\x17\n\x0f\x64ropped_reports\x18\x07 \x01(\x04\"\x83\x01\n\x06Probes\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\x0e\n\x06is_udp\x18\x02 \x01(\x08\x12\x10\n\x08\x61nswered\x18\x03 \x01(\r\x12\x0c\n\x04lost\x18\x04 \x01(\r\x12\x0e\n\x06\x62ursts\x18\x05 \x01(\r\x12\x12\n\nunanswered\x18\x06 \x01(\r\x12\x15\n\rleast_seconds\x18\x07 \x01(\x02\"\xd5\x01\n\x07Traffic\x12\x0b\n\x03pod\x18\x01 \x01(\x0c\x12\x0c\n\x04peer\x18\x02 \x01(\x0c\x12\x14\n\x0csent_packets\x18\x03 \x01(\x04\x12\x12\n\nsent_bytes\x18\x04 \x01(\x04\x12\x18\n\x10received_packets\x18\x05 \x01(\x04\x12\x16\n\x0ereceived_bytes\x18\x06 \x01(\x04\x12\x17\n\x0fretransmissions\x18\x07 \x01(\x04\x12\x0e\n\x06resets\x18\x08 \x01(\x04\x12\x13\n\x0bround_trips\x18\t \x01(\x04\x12\x15\n\rround_trip_ns\x18\n \x01(\x04\"D\n\x04Plan\x12\x10\n\x08received\x18\x01 \x01(\x04\x12*\n\x07targets\x18\x02 \x01(\x0b\x32\x19.lateen.v1.netmon.Targets\"t\n\x07Targets\x12\x31\n\x07targets\x18\x01 \x03(\x0b\x32 .lateen.v1.netmon.Targets.Target\x1a\x36\n\x06Target\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0f\n\x07is_node\x18\x03 \x01(\x08\x32M\n\tCollector\x12@\n\x08\x45xchange\x12\x18.lateen.v1.netmon.Report\x1a\x16.lateen.v1.netmon.Plan(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x63ontrolplane/api/netmon.proto\x12\x10lateen.v1.netmon\"\xe4\x01\n\x06Report\x12\x0c\n\x04node\x18\x01 \x01(\t\x12\x0b\n\x03run\x18\x02 \x01(\x06\x12\x0e\n\x06number\x18\x03 \x01(\x04\x12\x13\n\x0b\x61ge_seconds\x18\x04 \x01(\x02\x12(\n\x06probes\x18\x05 \x03(\x0b\x32\x18.lateen.v1.netmon.Probes\x12*\n\x07traffic\x18\x06 \x03(\x0b\x32\x19.lateen.v1.netmon.Traffic\x12\x17\n\x0f\x64ropped_reports\x18\x07 \x01(\x04\x12+\n\x08\x66\x61ilures\x18\x08 \x03(\x0b\x32\x19.lateen.v1.netmon.Failure\"\xc1\x01\n\x07\x46\x61ilure\x12*\n\x04kind\x18\x01 \x01(\x0e\x32\x1c.lateen.v1.netmon.Check.Kind\x12\x0e\n\x06target\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\x12\x11\n\tfull_size\x18\x04 \x01(\r\x12\x0c\n\x04sent\x18\x05 \x01(\r\x12\x0e\n\x06\x66\x61iled\x18\x06 \x01(\r\x12\x0f\n\x07is_down\x18\x07 \x01(\x08\x12\x11\n\tinterface\x18\x08 \x01(\t\x12\x14\n\x0cis_tunnelled\x18\t \x01(\x08\"\x83\x01\n\x06Probes\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\x0e\n\x06is_udp\x18\x02 \x01(\x08\x12\x10\n\x08\x61nswered\x18\x03 \x01(\r\x12\x0c\n\x04lost\x18\x04 \x01(\r\x12\x0e\n\x06\x62ursts\x18\x05 \x01(\r\x12\x12\n\nunanswered\x18\x06 \x01(\r\x12\x15\n\rleast_seconds\x18\x07 \x01(\x02\"\xd5\x01\n\x07Traffic\x12\x0b\n\x03pod\x18\x01 \x01(\x0c\x12\x0c\n\x04peer\x18\x02 \x01(\x0c\x12\x14\n\x0csent_packets\x18\x03 \x01(\x04\x12\x12\n\nsent_bytes\x18\x04 \x01(\x04\x12\x18\n\x10received_packets\x18\x05 \x01(\x04\x12\x16\n\x0ereceived_bytes\x18\x06 \x01(\x04\x12\x17\n\x0fretransmissions\x18\x07 \x01(\x04\x12\x0e\n\x06resets\x18\x08 \x01(\x04\x12\x13\n\x0bround_trips\x18\t \x01(\x04\x12\x15\n\rround_trip_ns\x18\n \x01(\x04\"\\\n\x04Plan\x12\x10\n\x08received\x18\x01 \x01(\x04\x12*\n\x07targets\x18\x02 \x01(\x0b\x32\x19.lateen.v1.netmon.Targets\x12\x16\n\x0e\x64irect_address\x18\x03 \x01(\t\"\x9d\x01\n\x07Targets\x12\x31\n\x07targets\x18\x01 \x03(\x0b\x32 .lateen.v1.netmon.Targets.Target\x12\'\n\x06\x63hecks\x18\x02 \x03(\x0b\x32\x17.lateen.v1.netmon.Check\x1a\x36\n\x06Target\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0f\n\x07is_node\x18\x03 \x01(\x08\"\xa1\x01\n\x05\x43heck\x12*\n\x04kind\x18\x01 \x01(\x0e\x32\x1c.lateen.v1.netmon.Check.Kind\x12\x0e\n\x06target\x18\x02 \x01(\t\x12\x11\n\taddresses\x18\x03 \x03(\t\x12\x0c\n\x04port\x18\x04 \x01(\r\x12\x14\n\x0cnode_address\x18\x05 \x01(\t\"%\n\x04Kind\x12\x07\n\x03POD\x10\x00\x12\x0b\n\x07SERVICE\x10\x01\x12\x07\n\x03\x44NS\x10\x02\x32M\n\tCollector\x12@\n\x08\x45xchange\x12\x18.lateen.v1.netmon.Report\x1a\x16.lateen.v1.netmon.Plan(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,17 +32,23 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'controlplane.api.netmon_pb2
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_REPORT']._serialized_start=52
-  _globals['_REPORT']._serialized_end=235
-  _globals['_PROBES']._serialized_start=238
-  _globals['_PROBES']._serialized_end=369
-  _globals['_TRAFFIC']._serialized_start=372
-  _globals['_TRAFFIC']._serialized_end=585
-  _globals['_PLAN']._serialized_start=587
-  _globals['_PLAN']._serialized_end=655
-  _globals['_TARGETS']._serialized_start=657
-  _globals['_TARGETS']._serialized_end=773
-  _globals['_TARGETS_TARGET']._serialized_start=719
-  _globals['_TARGETS_TARGET']._serialized_end=773
-  _globals['_COLLECTOR']._serialized_start=775
-  _globals['_COLLECTOR']._serialized_end=852
+  _globals['_REPORT']._serialized_end=280
+  _globals['_FAILURE']._serialized_start=283
+  _globals['_FAILURE']._serialized_end=476
+  _globals['_PROBES']._serialized_start=479
+  _globals['_PROBES']._serialized_end=610
+  _globals['_TRAFFIC']._serialized_start=613
+  _globals['_TRAFFIC']._serialized_end=826
+  _globals['_PLAN']._serialized_start=828
+  _globals['_PLAN']._serialized_end=920
+  _globals['_TARGETS']._serialized_start=923
+  _globals['_TARGETS']._serialized_end=1080
+  _globals['_TARGETS_TARGET']._serialized_start=1026
+  _globals['_TARGETS_TARGET']._serialized_end=1080
+  _globals['_CHECK']._serialized_start=1083
+  _globals['_CHECK']._serialized_end=1244
+  _globals['_CHECK_KIND']._serialized_start=1207
+  _globals['_CHECK_KIND']._serialized_end=1244
+  _globals['_COLLECTOR']._serialized_start=1246
+  _globals['_COLLECTOR']._serialized_end=1323
 # @@protoc_insertion_point(module_scope)

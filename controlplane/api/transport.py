@@ -29,7 +29,7 @@ _CLIENT_OPTIONS = (
 )
 
 
-def channel_to(place: Path | str, tls: Tls | None, *more: tuple[str, int]) -> grpc.Channel:
+def channel_to(place: Path | str, tls: Tls | None, *more: tuple[str, int | str]) -> grpc.Channel:
     options = (*_CLIENT_OPTIONS, *more)
     if isinstance(place, Path):
         return grpc.insecure_channel(grpc_target(place), options)

@@ -24,6 +24,7 @@ _PACKAGES = {
         "nft": "nftables",
         "vde_plug": "vdeplug",
         "wirefilter": "vde2",
+        "dnsmasq": "dnsmasq-base",
     },
     "the benchmarks": {
         "tcprewrite": "tcpreplay",

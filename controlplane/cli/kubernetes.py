@@ -27,6 +27,10 @@ def collector(
         list[str] | None,
         typer.Option("--name", metavar="HOST", help="What agents call it, for its certificate."),
     ] = None,
+    node_address: Annotated[
+        str | None,
+        typer.Option(metavar="IP", help="Its node's, if the same port there leads to it."),
+    ] = None,
     kubeconfig: Kubeconfig = None,
     objects: Annotated[
         Path | None,
@@ -44,11 +48,13 @@ def collector(
     from dataplane import LateenError
 
     (host, port), page = host_and_port(listen), host_and_port(web)
-    tls, address = Tls.of(tls_cert, tls_key, tls_ca), f"{host}:{port}"
+    tls, direct = Tls.of(tls_cert, tls_key, tls_ca), (node_address or "").strip("[] ")
+    direct = direct and (f"[{direct}]:{port}" if ":" in direct else f"{direct}:{port}")
+    addresses = server.Addresses(f"{host}:{port}", direct, page)
     if objects is None:
-        _run(server.collect(Api(kubeconfig), address, page, tls, names or [host.strip("[]")]))
+        _run(server.collect(Api(kubeconfig), addresses, tls, names or [host.strip("[]")]))
     elif tls:
-        _run(server.serve(Inventory.read(objects), address, page, tls, lambda _: None))
+        _run(server.serve(Inventory.read(objects), addresses, tls, lambda _: None))
     else:
         raise LateenError("without a cluster, give --tls-cert, --tls-key and --tls-ca")
 

@@ -16,6 +16,8 @@ from controlplane.kubernetes.nodes import runs_agent
 from dataplane import LateenError
 
 KINDS = ("node", "pod", "service")
+#: The label of the Services, and of one pod on each node, that the agents check.
+PROBE_LABEL = "lateen.dev/probe"
 #: A pod's last traffic is reported after it has gone.
 _GRACE, _MOST_DEPARTED = 30, 4096
 
@@ -33,12 +35,18 @@ class Member:
     workload: str = ""
     #: Of a node: whether it should have an agent.
     is_running: bool = False
+    #: Of a service with the probe label: its first TCP port.
+    probed_port: int = 0
     #: A pod's labels, or a service's selector.
     labels: dict[str, str] = field(default_factory=dict, compare=False)
 
     @property
     def component(self) -> str:
         return "/".join(filter(None, (self.kind, self.namespace, self.name)))
+
+    def selects(self, pod: "Member") -> bool:
+        is_near = (pod.kind, pod.namespace) == ("pod", self.namespace)
+        return is_near and bool(self.labels) and self.labels.items() <= pod.labels.items()
 
 
 class Inventory:
@@ -48,6 +56,9 @@ class Inventory:
         self.nodes: dict[str, Member] = {}
         #: By the node's name, and then by uid.
         self.pods_on: defaultdict[str, dict[str, Member]] = defaultdict(dict)
+        #: What has the probe label: a running pod by its node's name, and services by component.
+        self.responders: dict[str, Member] = {}
+        self.probed: dict[str, Member] = {}
         #: It grows when a node comes or goes.
         self.epoch = 0
         self._claims: dict[bytes, list[Member]] = {}
@@ -90,8 +101,10 @@ class Inventory:
 
     def services_of(self, pod: Member) -> list[str]:
         services = (each for each in self.members.values() if each.kind == "service")
-        own = (each for each in services if each.namespace == pod.namespace and each.labels)
-        return sorted(each.name for each in own if each.labels.items() <= pod.labels.items())
+        return sorted(each.name for each in services if each.selects(pod))
+
+    def pods_of(self, service: Member) -> list[Member]:
+        return [each for each in self.members.values() if each.is_running and service.selects(each)]
 
     def _learn(self, member: Member) -> None:
         self.members[member.uid] = member
@@ -99,13 +112,22 @@ class Inventory:
             self.nodes[member.name] = member
         elif member.kind == "pod":
             self.pods_on[member.node][member.uid] = member
+            if member.is_running and member.labels.get(PROBE_LABEL) == "true":
+                self.responders[member.node] = member
+        elif member.probed_port and member.addresses:
+            self.probed[member.component] = member
         for address in map(packed, member.addresses):
             claims = [*self._claims.get(address, ()), member]
             self._claims[address] = sorted(claims, key=lambda each: each.rank)
 
     def _forget(self, member: Member) -> None:
-        if self.nodes.get(member.name) is member:
-            del self.nodes[member.name]
+        for index, key in (
+            (self.nodes, member.name),
+            (self.responders, member.node),
+            (self.probed, member.component),
+        ):
+            if index.get(key) is member:
+                del index[key]
         if member.kind == "pod":
             del self.pods_on[member.node][member.uid]
         for address in map(packed, member.addresses):
@@ -150,8 +172,10 @@ def _node(item: Object) -> Member:
 
 
 def _service(item: Object) -> Member:
-    spec = item["spec"]
-    return _member("service", item, spec.get("clusterIPs", []), labels=spec.get("selector", {}))
+    spec, is_probed = item["spec"], item["metadata"].get("labels", {}).get(PROBE_LABEL) == "true"
+    ports = (p["port"] for p in spec.get("ports", ()) if p.get("protocol", "TCP") == "TCP")
+    own = {"labels": spec.get("selector", {}), "probed_port": is_probed * next(ports, 0)}
+    return _member("service", item, spec.get("clusterIPs", []), **own)
 
 
 def _pod(item: Object) -> Member | None:

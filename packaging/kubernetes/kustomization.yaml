@@ -5,7 +5,10 @@ resources:
   # `make manifests` renders it from the Helm chart.
   - lateen.yaml
 images:
-  # Give the name under which you have pushed the image.
+  # Give the names under which you have pushed the images.
   - name: lateen
     newName: lateen
+    newTag: 0.1.0
+  - name: lateen-agent
+    newName: lateen-agent
     newTag: 0.1.0

@@ -169,6 +169,19 @@ spec:
   selector: {app.kubernetes.io/name: lateen-collector}
   ports: [{name: agents, port: 9643}, {name: web, port: 9645}]
 ---
+# Source: lateen/templates/responder.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: lateen-responder
+  namespace: "lateen"
+  labels: {lateen.dev/probe: "true"}
+spec:
+  selector: {app.kubernetes.io/name: lateen-responder}
+  ipFamilyPolicy: PreferDualStack
+  ports: [{name: checks, port: 9646}]
+
+---
 # Source: lateen/templates/agent.yaml
 apiVersion: apps/v1
 kind: DaemonSet
@@ -188,12 +201,13 @@ spec:
       tolerations: [{operator: Exists}]
       containers:
         - name: agent
-          image: "lateen:0.1.0"
+          image: "lateen-agent:0.1.0"
           command: [lateen-agent]
           args:
             - --collector=lateen-collector.lateen.svc:9643
             - --node=$(NODE)
             - --program=/opt/lateen/agent.json
+            - --namespaces=/netns
             - --tls-cert=/tls/tls.crt
             - --tls-key=/tls/tls.key
             - --tls-ca=/tls/ca.crt
@@ -209,10 +223,15 @@ spec:
             seccompProfile: {type: RuntimeDefault}
             # container_t denies BPF.
             seLinuxOptions: {type: spc_t}
-            capabilities: {drop: [ALL], add: [BPF, PERFMON, NET_ADMIN, NET_RAW]}
-          volumeMounts: [{name: tls, mountPath: /tls, readOnly: true}]
+            capabilities:
+              drop: [ALL]
+              add: [BPF, PERFMON, NET_ADMIN, NET_RAW, SYS_ADMIN]
+          volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
+            - {name: netns, mountPath: /netns, readOnly: true, mountPropagation: HostToContainer}
       volumes:
         - {name: tls, secret: {secretName: lateen-agent-tls, defaultMode: 0400}}
+        - {name: netns, hostPath: {path: "/var/run/netns", type: DirectoryOrCreate}}
 
 ---
 # Source: lateen/templates/node.yaml
@@ -278,6 +297,40 @@ spec:
         - {name: pins, hostPath: {path: /sys/fs/bpf, type: Directory}}
 
 ---
+# Source: lateen/templates/responder.yaml
+# A pod on each node's pod network, for the agents to check that network and Services by.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: lateen-responder, namespace: "lateen"}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: lateen-responder}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: lateen-responder, lateen.dev/probe: "true"}
+    spec:
+      serviceAccountName: lateen-agent
+      imagePullSecrets: []
+      nodeSelector: {kubernetes.io/os: linux}
+      tolerations: [{operator: Exists}]
+      containers:
+        - name: responder
+          image: "lateen-agent:0.1.0"
+          command: [python, -m, controlplane.netmon.responder]
+          ports: [{name: checks, containerPort: 9646}]
+          readinessProbe:
+            tcpSocket: {port: checks}
+          resources:
+            requests: {cpu: 1m, memory: 8Mi}
+            limits: {memory: 32Mi}
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            seccompProfile: {type: RuntimeDefault}
+            capabilities: {drop: [ALL]}
+---
 # Source: lateen/templates/collector.yaml
 apiVersion: apps/v1
 kind: Deployment
@@ -300,8 +353,17 @@ spec:
         - name: collector
           image: "lateen:0.1.0"
           command: [lateen, collector]
-          args: ["--listen=[::]:9643", "--web=[::]:9645", --name=lateen-collector.lateen.svc]
-          ports: [{name: agents, containerPort: 9643}, {name: web, containerPort: 9645}]
+          args:
+            - "--listen=[::]:9643"
+            - "--web=[::]:9645"
+            - --name=lateen-collector.lateen.svc
+            - --node-address=$(NODE_ADDRESS)
+          env:
+            - {name: NODE_ADDRESS, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
+          ports:
+            # By the host's port, reports arrive while the pod network is broken.
+            - {name: agents, containerPort: 9643, hostPort: 9643}
+            - {name: web, containerPort: 9645}
           readinessProbe:
             httpGet: {path: /healthz, port: web}
           resources:

@@ -6,7 +6,7 @@ import shutil
 import ssl
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +15,7 @@ import httpx2
 from controlplane.kubernetes import certificates
 from controlplane.kubernetes.api import Object
 from dataplane import LateenError
+from testbed.cluster import services
 from testbed.lab.namespaces import Host
 
 MANIFESTS = Path(__file__).parents[2] / "packaging" / "kubernetes"
@@ -27,22 +28,25 @@ def is_available() -> bool:
 
 
 class ApiServer:
-    """It starts at once. `wait` for it before anything else."""
+    """It starts at once. `wait` for it before anything else. `options` replace the usual ones."""
 
-    def __init__(self, host: Host, address: str, folder: Path) -> None:
-        self.host, self._address, self._folder = host, address, folder
-        self._tls = certificates.store(certificates.issue([address])[0], folder / "apiserver")
+    def __init__(
+        self, host: Host, address: str, folder: Path, options: Mapping[str, str] = {}
+    ) -> None:
+        self.host, self._address, self._folder, self._options = host, address, folder, options
+        identity = certificates.issue([address, services.API_ADDRESS])[0]
+        self.tls = certificates.store(identity, folder / "apiserver")
         self._url, token = f"https://{address}:{_PORT}", secrets.token_hex()
         (folder / "tokens").write_text(f"{token},admin,admin,system:masters\n")
         self.admin = self._write_kubeconfig("admin", token)
         self._client = httpx2.Client(
             base_url=self._url,
             headers={"Authorization": f"Bearer {token}"},
-            verify=ssl.create_default_context(cafile=self._tls.ca),
+            verify=ssl.create_default_context(cafile=self.tls.ca),
             trust_env=False,
             timeout=30,
         )
-        self._run(
+        self.run(
             "etcd",
             [f"--data-dir={folder / 'etcd'}", "--heartbeat-interval=20", "--election-timeout=100"],
         )
@@ -53,22 +57,23 @@ class ApiServer:
             "etcd-servers": "http://127.0.0.1:2379",
             "bind-address": self._address,
             "secure-port": _PORT,
-            "tls-cert-file": self._tls.cert,
-            "tls-private-key-file": self._tls.key,
+            "tls-cert-file": self.tls.cert,
+            "tls-private-key-file": self.tls.key,
             "token-auth-file": self._folder / "tokens",
             "authorization-mode": "RBAC",
             "service-account-issuer": self._url,
-            "service-account-key-file": self._tls.cert,
-            "service-account-signing-key-file": self._tls.key,
-            "service-cluster-ip-range": "10.96.0.0/16",
+            "service-account-key-file": self.tls.cert,
+            "service-account-signing-key-file": self.tls.key,
+            "service-cluster-ip-range": services.RANGES,
             # No controller manager gives a namespace its default account.
             "disable-admission-plugins": "ServiceAccount",
             "advertise-address": self._address,
             "endpoint-reconciler-type": "none",
             # The cache needs progress reports that etcd 3.4 may not send.
             "watch-cache": "false",
+            **self._options,
         }
-        self.process = self._run("kube-apiserver", [f"--{k}={v}" for k, v in options.items()])
+        self.process = self.run("kube-apiserver", [f"--{k}={v}" for k, v in options.items()])
 
     def wait(self) -> None:
         deadline = time.monotonic() + _TIMEOUT
@@ -118,7 +123,7 @@ class ApiServer:
 
     def _write_kubeconfig(self, user: str, token: str) -> Path:
         parts = {
-            "cluster": {"server": self._url, "certificate-authority": str(self._tls.ca)},
+            "cluster": {"server": self._url, "certificate-authority": str(self.tls.ca)},
             "user": {"token": token},
             "context": {"cluster": "lab", "user": "lab", "namespace": "lateen"},
         }
@@ -127,7 +132,7 @@ class ApiServer:
         (path := self._folder / f"{user}.kubeconfig").write_text(json.dumps(head | config))
         return path
 
-    def _run(self, program: str, options: Sequence[str]) -> "subprocess.Popen[bytes]":
+    def run(self, program: str, options: Sequence[str]) -> "subprocess.Popen[bytes]":
         with (self._folder / f"{program}.log").open("ab") as log:
             return self.host.start([program, *options], stdout=log, stderr=log)
 

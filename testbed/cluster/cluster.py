@@ -12,11 +12,13 @@ from pathlib import Path
 
 from controlplane.api.addresses import Tls
 from controlplane.kubernetes import certificates
+from controlplane.kubernetes.api import Object
 from controlplane.netmon import COLLECTOR_PORT, WEB_PORT
 from controlplane.netmon.reading import State, state_at
 from dataplane import LateenError
-from testbed.cluster.apiserver import ApiServer
-from testbed.cluster.network import CONTROL, Network, Node
+from testbed.cluster.apiserver import ApiServer, path_of
+from testbed.cluster.network import CONTROL, OVERLAY, Network, Node
+from testbed.cluster.services import RESPONDER, Services
 from testbed.lab.namespaces import Host, Lab
 
 LATEEN = (sys.executable, "-P", "-m", "controlplane.cli.main")
@@ -29,9 +31,11 @@ Process = subprocess.Popen[bytes]
 class Cluster:
     """`pods` has their number on each node. Without an API server, a file lists them."""
 
-    def __init__(self, lab: Lab, pods: Sequence[int], *, with_api_server: bool) -> None:
+    def __init__(
+        self, lab: Lab, pods: Sequence[int], *, with_api_server: bool, kind: str = OVERLAY
+    ) -> None:
         self.folder = Path(lab.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="lateen-")))
-        self.network, self._program = Network(lab), self.folder / "agent.json"
+        self.network, self._program = Network(lab, kind), self.folder / "agent.json"
         self.api = (
             ApiServer(self.network.control, CONTROL, self.folder) if with_api_server else None
         )
@@ -40,12 +44,14 @@ class Cluster:
             builder = self.network.control.start(command, stdout=program)
         for count in pods:
             self.network.add_node(count)
+        self.services = Services(self.network, self.folder)
         self._options = self._in_kubernetes(self.api) if self.api else self._from_files()
         self.start_collector()
         if builder.wait():
             raise LateenError("the agent's program could not be built")
         self.agents: dict[str, Process] = {}
         for node in self.network.nodes:
+            self.services.proxy(node)
             self.start_agent(node)
         self.wait_for(lambda _: True)
         if self.api:
@@ -58,6 +64,8 @@ class Cluster:
     def start_agent(self, node: Node) -> None:
         command = [sys.executable, "-P", "-m", "controlplane.netmon.agent", f"--node={node.name}"]
         command += [f"--collector={CONTROL}:{COLLECTOR_PORT}", f"--program={self._program}"]
+        command += [f"--namespaces={self.network.namespaces}"]
+        command += [f"--resolv-conf={self.services.resolv_conf}"]
         self.agents[node.name] = self.start(
             node.name, node.host, command + tls_flags(self.agents_tls)
         )
@@ -92,7 +100,8 @@ class Cluster:
     def wait_until_learnt(self) -> None:
         """Until every path has a baseline, and nothing is at fault."""
         nodes = len(self.network.nodes)
-        paths = len(self.network.pods) + nodes * (nodes - 1) // 2
+        pods = sum(len(node.pods + node.system_pods) for node in self.network.nodes)
+        paths = pods + nodes * (nodes - 1) // 2
 
         def is_learnt(state: State) -> bool:
             learnt = sum(path["has_baseline"] and not path["faults"] for path in state["paths"])
@@ -105,19 +114,23 @@ class Cluster:
     def log_of(self, name: str) -> str:
         return (self.folder / f"{name}.log").read_text()
 
+    def _items(self) -> list[Object]:
+        return [*self.network.items(), *self.services.items.values()]
+
     def _in_kubernetes(self, api: ApiServer) -> list[str]:
         api.wait()
         api.install()
-        for item in self.network.items():
-            api.register(item)
+        for item in self._items():
+            if item["metadata"]["name"] == RESPONDER:
+                self.services.items[RESPONDER] = api.call("GET", path_of(item))
+            else:
+                api.register(item)
         return [f"--kubeconfig={api.kubeconfig_of('lateen-collector')}"]
 
     def _from_files(self) -> list[str]:
         own, agents = certificates.issue([CONTROL])
         certificates.store(agents, self.folder / "agents")
-        (path := self.folder / "objects.json").write_text(
-            json.dumps({"items": self.network.items()})
-        )
+        (path := self.folder / "objects.json").write_text(json.dumps({"items": self._items()}))
         return [f"--objects={path}", *tls_flags(certificates.store(own, self.folder / "collector"))]
 
     def _mount_agents_secret(self, api: ApiServer) -> None:

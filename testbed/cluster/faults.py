@@ -1,4 +1,4 @@
-"""Delay or loss, in one direction, at a pod, a node or a link. The monitor is told nothing."""
+"""The lab's faults, and the injection of delay or loss: one way, at a pod, a node or a link."""
 
 import fcntl
 import os
@@ -11,13 +11,24 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Self
 
+from controlplane.netmon.collector import failures
 from controlplane.netmon.collector.paths import DELAY, LOSS
 from controlplane.netmon.collector.workloads import link_between
 from dataplane import LateenError
 from testbed.cluster.network import Network
 from testbed.lab.namespaces import Host, start
 
-SCOPES = ("pod", "node", "link")
+#: By kind, where a fault can be.
+SCOPES = {
+    DELAY: ("pod", "node", "link"),
+    LOSS: ("pod", "node", "link"),
+    failures.OVERLAY: ("node", "link", "cluster"),
+    failures.ROUTE: ("node", "link"),
+    failures.MTU: ("node", "cluster"),
+    failures.SERVICE: ("node", "service"),
+    failures.DNS: ("node", "service"),
+}
+_PROGRAMS = {DELAY: ("vde_plug", "wirefilter"), failures.DNS: ("dnsmasq",)}
 _TAP, _LONGEST_MS = "detour", 1000
 _FORM = re.compile(r"(delay|loss)[=:](\d{1,9}(?:\.\d{0,9})?|\.\d{1,9})(ms|s|%)")
 
@@ -26,15 +37,20 @@ _FORM = re.compile(r"(delay|loss)[=:](\d{1,9}(?:\.\d{0,9})?|\.\d{1,9})(ms|s|%)")
 class Fault:
     kind: str
     #: Milliseconds, or per cent.
-    amount: float
+    amount: float = 0
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
         words = "".join(text.lower().split())
         if words == "none":
             return None
+        if words in failures.LAYERS:
+            return cls(words)
         if not (match := _FORM.fullmatch(words)) or (match[1] == LOSS) != (match[3] == "%"):
-            raise LateenError(f"--fault is like delay=10ms, loss=5% or none, not `{text}`")
+            others = ", ".join(failures.LAYERS)
+            raise LateenError(
+                f"--fault is like delay=10ms, loss=5%, {others} or none, not `{text}`"
+            )
         amount = float(match[2]) * (1000 if match[3] == "s" else 1)
         least, most = (0.01, 100) if match[1] == LOSS else (1, _LONGEST_MS)
         if not least <= amount <= most:
@@ -44,11 +60,12 @@ class Fault:
         return cls(match[1], amount)
 
     def __str__(self) -> str:
-        return f"{self.kind}={self.amount:g}{'%' if self.kind == LOSS else 'ms'}"
+        unit = "%" if self.kind == LOSS else "ms"
+        return f"{self.kind}={self.amount:g}{unit}" if self.amount else self.kind
 
     @property
     def programs(self) -> tuple[str, ...]:
-        return ("nft", "vde_plug", "wirefilter") if self.kind == DELAY else ("nft",)
+        return _PROGRAMS.get(self.kind, ())
 
 
 @dataclass(frozen=True)
@@ -73,8 +90,7 @@ def choose(network: Network, scope: str, chance: random.Random) -> Site:
 
 
 @contextmanager
-def injected(fault: Fault, site: Site) -> Iterator[float]:
-    """It gives the time, since 1970, from just before the fault began."""
+def injected(fault: Fault, site: Site) -> Iterator[None]:
     with ExitStack() as cleanup:
         action = f"numgen random mod 10000 <= {round(100 * fault.amount) - 1} drop"
         if fault.kind == DELAY:
@@ -82,10 +98,9 @@ def injected(fault: Fault, site: Site) -> Iterator[float]:
             action = f'fwd to "{_TAP}"'
         hook = f'type filter hook ingress device "{site.interface}" priority 0'
         rules = f"table netdev fault {{ chain in {{ {hook}; {site.condition} {action}; }}; }}"
-        began = time.time()
         site.host.run(["nft", "-f", "-"], stdin=rules)
         cleanup.callback(_mend, site, fault)
-        yield began
+        yield
 
 
 def _mend(site: Site, fault: Fault) -> None:

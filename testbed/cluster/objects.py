@@ -1,11 +1,13 @@
-"""Nodes and pods, as Kubernetes describes them."""
+"""Nodes, pods and services, as Kubernetes describes them."""
 
 import uuid
 
 from controlplane.kubernetes.api import Object
 
+NAME = "app.kubernetes.io/name"
 
-def node(name: str, address: str) -> Object:
+
+def node(name: str, *addresses: str) -> Object:
     return {
         "kind": "Node",
         "metadata": {
@@ -13,7 +15,7 @@ def node(name: str, address: str) -> Object:
             "uid": str(uuid.uuid4()),
             "labels": {"kubernetes.io/hostname": name},
         },
-        "status": {"addresses": [{"type": "InternalIP", "address": address}]},
+        "status": {"addresses": [{"type": "InternalIP", "address": each} for each in addresses]},
     }
 
 
@@ -26,7 +28,7 @@ def pod(workload: str, suffix: str, on: str, *addresses: str) -> Object:
             "name": f"{workload}-{suffix}",
             "namespace": "default",
             "uid": str(uuid.uuid4()),
-            "labels": {"app": workload, "pod-template-hash": "7f9c"},
+            "labels": {NAME: workload, "pod-template-hash": "7f9c"},
             "ownerReferences": [owner | {"uid": workload, "controller": True}],
         },
         "spec": {"nodeName": on, "containers": [{"name": workload, "image": "none"}]},
@@ -34,5 +36,19 @@ def pod(workload: str, suffix: str, on: str, *addresses: str) -> Object:
             "phase": "Running",
             "podIP": addresses[0],
             "podIPs": [{"ip": address} for address in addresses],
+        },
+    }
+
+
+def service(namespace: str, name: str, protocol: str, port: int, *addresses: str) -> Object:
+    """Of the workload of that name."""
+    return {
+        "kind": "Service",
+        "metadata": {"name": name, "namespace": namespace, "uid": str(uuid.uuid4())},
+        "spec": {
+            "selector": {NAME: name},
+            "ports": [{"protocol": protocol, "port": port}],
+            "clusterIP": addresses[0],
+            "clusterIPs": [*addresses],
         },
     }

@@ -1,24 +1,29 @@
 """One fault, and what the monitor makes of it."""
 
+import random
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from controlplane.netmon.reading import State
-from testbed.cluster import faults
+from testbed.cluster import faults, layer_faults
 from testbed.cluster.cluster import Cluster
-from testbed.cluster.faults import Fault, Site
+from testbed.cluster.faults import Fault
 from testbed.cluster.network import Network
 from testbed.lab.namespaces import start
 
 
 def trial(
-    cluster: Cluster, harm: tuple[Fault, Site] | None, timeout: float, linger: float
+    cluster: Cluster, harm: tuple[Fault, str, random.Random] | None, timeout: float, linger: float
 ) -> dict[str, Any]:
-    """It goes on for `linger` seconds after the first finding, so that a second would show."""
-    with faults.injected(*harm) if harm else nullcontext(time.time()) as began:
+    """`harm` is a fault, its scope, and what draws its place.
+
+    It goes on for `linger` seconds after the first finding, so that a second would show.
+    """
+    with ExitStack() as mend:
+        began, component = time.time(), harm and _inject(cluster, *harm, mend)
 
         def findings_in(state: State) -> list[dict[str, Any]]:
             return [each for each in state["findings"] if each["start"] >= began]
@@ -29,7 +34,7 @@ def trial(
         watched = time.time() - began
     return {
         "fault": str(harm[0]) if harm else "none",
-        "injected": harm[1].component if harm else None,
+        "injected": component,
         "watched_s": round(watched, 1),
         "findings": [
             {"component": each["component"], "kind": each["kind"]}
@@ -37,6 +42,17 @@ def trial(
             for each in found
         ],
     }
+
+
+def _inject(
+    cluster: Cluster, fault: Fault, scope: str, chance: random.Random, mend: ExitStack
+) -> str:
+    if not fault.amount:
+        return layer_faults.inject(cluster, fault.kind, scope, chance, mend)
+    mend.enter_context(
+        faults.injected(fault, site := faults.choose(cluster.network, scope, chance))
+    )
+    return site.component
 
 
 @contextmanager

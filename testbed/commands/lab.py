@@ -110,11 +110,24 @@ def nids(
 @lab.command()
 def netmon(
     fault: Annotated[
-        str, typer.Option("--fault", metavar="FAULT", help="Like delay=10ms or loss=5%; or none.")
+        str,
+        typer.Option(
+            "--fault",
+            metavar="FAULT",
+            help="Like delay=10ms or loss=5%; overlay, route, mtu, service or dns; or none.",
+        ),
     ] = "delay=10ms",
     scope: Annotated[
-        str | None, typer.Option("--on", metavar="KIND", help="pod, node or link. By default, any.")
+        str | None,
+        typer.Option(
+            "--on",
+            metavar="KIND",
+            help="pod, node, link, service or cluster. By default, any that suits the fault.",
+        ),
     ] = None,
+    network: Annotated[
+        str, typer.Option(metavar="KIND", help="The pod network: overlay or routed.")
+    ] = "overlay",
     load: Annotated[bool, typer.Option("--load", help="Have every pod send 20 Mbit/s.")] = False,
     seed: Annotated[int | None, typer.Option(metavar="N", help="For the choice.")] = None,
     as_json: options.Json = False,
@@ -122,7 +135,7 @@ def netmon(
     """Put a fault somewhere in a cluster of four nodes, and let the monitor find it."""
     from testbed.cluster import fault_trial
 
-    result = fault_trial.play(fault, scope, seed, with_load=load)
+    result = fault_trial.play(fault, scope, seed, network, with_load=load)
     display.print_result(result if as_json else _trial_text(result))
 
 

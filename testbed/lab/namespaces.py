@@ -1,6 +1,5 @@
 """Hosts and links. A namespace has no name, so it ends with the last process that holds it."""
 
-import ctypes
 import os
 import signal
 import subprocess
@@ -15,31 +14,34 @@ from typing import Any, Self
 from pyroute2 import IPRoute, NetlinkError
 
 from dataplane import LateenError
+from dataplane.ports.kernel import netns
 
-_CLONE_NEWNET = 0x40000000
-_NO_DUPLICATE_DETECTION, _PERMANENT = 0x02, 0x80
-_OWN_NAMESPACE = "/proc/thread-self/ns/net"
-_LIBC = ctypes.CDLL(None, use_errno=True)
+_NO_DUPLICATE_DETECTION, _PERMANENT, _ONLINK = 0x02, 0x80, 0x04
 
 
 class Host:
     def __init__(self, name: str, cleanup: ExitStack) -> None:
         self.name = name
         self._cleanup = cleanup
-        with _coming_back():
-            _check(_LIBC.unshare(_CLONE_NEWNET))
-            self.namespace = os.open(_OWN_NAMESPACE, os.O_RDONLY)
+        with netns.coming_back(), _explained():
+            netns.move_to_new()
+            self.namespace = os.open(netns.OWN, os.O_RDONLY)
         cleanup.callback(os.close, self.namespace)
         # A new namespace may inherit these from the machine's own.
         for family in ("ipv4", "ipv6"):
             self.sysctl(f"{family}/conf/all/forwarding", 0)
         self.set_link("lo", state="up")
 
+    @property
+    def path(self) -> Path:
+        """Its namespace, for other processes."""
+        return Path(f"/proc/{os.getpid()}/fd/{self.namespace}")
+
     @contextmanager
     def entered(self) -> Iterator[None]:
         """The sockets and processes that this thread makes meanwhile stay in the host."""
-        with _coming_back():
-            _check(_LIBC.setns(self.namespace, _CLONE_NEWNET))
+        with netns.coming_back():
+            netns.move_to(self.namespace)
             yield
 
     @contextmanager
@@ -65,8 +67,12 @@ class Host:
         with self.netlink() as netlink:
             netlink.addr("add", index=index, flags=_NO_DUPLICATE_DETECTION, **place)
 
-    def add_route(self, prefix: str, interface: str, via: str | None = None) -> None:
+    def add_route(
+        self, prefix: str, interface: str, via: str | None = None, *, onlink: bool = False
+    ) -> None:
         way = {"oif": self.link(interface)["index"]} | ({"gateway": via} if via else {})
+        if onlink:
+            way["flags"] = _ONLINK
         if not via and ip_network(prefix).version == 4:
             way["scope"] = "link"
         with self.netlink() as netlink:
@@ -152,15 +158,15 @@ def start(command: Sequence[object], cleanup: ExitStack, **options: Any) -> "sub
 
 def move_to(namespace: Path) -> None:
     """This thread, for good."""
-    with namespace.open() as file:
-        _check(_LIBC.setns(file.fileno(), _CLONE_NEWNET))
+    with namespace.open() as file, _explained():
+        netns.move_to(file.fileno())
 
 
 def can_make_namespaces() -> bool:
     try:
-        with _coming_back():
-            _check(_LIBC.unshare(_CLONE_NEWNET))
-    except LateenError:
+        with netns.coming_back():
+            netns.move_to_new()
+    except OSError:
         return False
     return True
 
@@ -175,18 +181,11 @@ def become_root_of_own_namespace() -> None:
 
 
 @contextmanager
-def _coming_back() -> Iterator[None]:
-    with Path(_OWN_NAMESPACE).open() as home:
-        try:
-            yield
-        finally:
-            if not os.path.samestat(os.fstat(home.fileno()), Path(_OWN_NAMESPACE).stat()):
-                _check(_LIBC.setns(home.fileno(), _CLONE_NEWNET))
-
-
-def _check(result: int) -> None:
-    if result:
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
         raise LateenError(
-            f"cannot use a network namespace: {os.strerror(ctypes.get_errno())}. "
+            f"cannot use a network namespace: {error.strerror}. "
             "A lab needs root, or user namespaces."
-        )
+        ) from None

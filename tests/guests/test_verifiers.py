@@ -129,3 +129,10 @@ def test_every_built_in_nf_and_hook_passes(system, loaded, tmp_path, monkeypatch
 def test_the_agent_counts_on_the_oldest_kernel(tmp_path):
     (file := tmp_path / "agent.json").write_bytes(build().encoded())
     qemu.run("6.1", ["-m", "tests.support.clsact", file], tmp_path)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("system", "kind"), [("6.1", "veth"), ("6.12", "netkit")])
+def test_the_agent_counts_what_a_cni_redirects(system, kind, tmp_path):
+    (file := tmp_path / "agent.json").write_bytes(build().encoded())
+    qemu.run(system, ["-m", "tests.support.redirecting", file, kind], tmp_path)

@@ -54,7 +54,7 @@ def ping(pod, address, count=3):
 
 def test_a_finding_shows_everywhere_and_then_clears(cluster):
     pod, control = cluster.network.pods[1], cluster.network.control
-    service = {"selector": {"app": "smf"}, "ports": [{"port": 80}]}
+    service = {"selector": {objects.NAME: "smf"}, "ports": [{"port": 80}]}
     meta = {"name": "sessions", "namespace": "default"}
     cluster.api.register({"kind": "Service", "metadata": meta, "spec": service})
 

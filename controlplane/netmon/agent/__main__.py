@@ -17,12 +17,16 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 from controlplane.api import netmon_pb2 as pb
 from controlplane.api.addresses import Tls, resolve
+from controlplane.netmon.agent.check_probes import Resolver
+from controlplane.netmon.agent.checking import Checker
 from controlplane.netmon.agent.passive import Passive
 from controlplane.netmon.agent.probing import TICKS_A_SECOND, Prober
 from controlplane.netmon.agent.uplink import Uplink
 from dataplane.bpf.bundle import Bundle
 from dataplane.bpf.syscall import check_privileges
 from dataplane.errors import LateenError
+
+log = logging.getLogger("lateen")
 
 _BUILDER = "controlplane.netmon.building"
 
@@ -39,6 +43,19 @@ def main() -> None:
     for name, what in (("cert", "certificate"), ("key", "key"), ("ca", "authority")):
         add(f"--tls-{name}", required=True, type=Path, metavar="FILE", help=f"the agents' {what}")
     add("--program", type=Path, metavar="FILE", help=f"what `python -m {_BUILDER}` has written")
+    add(
+        "--namespaces",
+        type=Path,
+        metavar="FOLDER",
+        help="the pods' network namespaces, such as /run/netns, to count traffic inside them",
+    )
+    add(
+        "--resolv-conf",
+        type=Path,
+        default="/etc/resolv.conf",
+        metavar="FILE",
+        help="one like the pods' own, which names cluster DNS; by default, %(default)s",
+    )
     given = parser.parse_args()
     logging.basicConfig(format="%(message)s", level=logging.INFO)
     for ending in (signal.SIGINT, signal.SIGTERM):
@@ -46,10 +63,11 @@ def main() -> None:
     try:
         tls = Tls(given.tls_cert, given.tls_key, given.tls_ca)
         address, prober = str(resolve(given.collector, tls)), Prober()
+        checker = Checker(prober, _resolver(given.resolv_conf))
         with ExitStack() as cleanup:
-            if passive := _passive(given.program):
+            if passive := _passive(given.program, given.namespaces):
                 cleanup.callback(passive.close)
-            run(passive, prober, Uplink(given.node, address, tls))
+            run(passive, prober, checker, Uplink(given.node, address, tls))
     except SystemExit:
         # gRPC's threads would hold up an ordinary end.
         os._exit(0)
@@ -57,16 +75,19 @@ def main() -> None:
         parser.exit(2, f"error: {error}\n")
 
 
-def run(passive: Passive | None, prober: Prober, uplink: Uplink) -> None:
+def run(passive: Passive | None, prober: Prober, checker: Checker, uplink: Uplink) -> None:
     due = time.monotonic()
     for tick in count(1):
         while not uplink.plans.empty():
-            prober.aim_at(uplink.plans.get().targets)
+            prober.aim_at((plan := uplink.plans.get()).targets)
+            checker.aim_at(plan)
         prober.tick()
+        checker.tick()
         if passive and tick % (TICKS_A_SECOND // 2) == 0:
             passive.follow_interfaces()
         if tick % (TICKS_A_SECOND // (1 + prober.is_suspicious)) == 0:
             prober.drain_into(report := pb.Report())
+            checker.tell(report)
             if passive and tick % (2 * TICKS_A_SECOND) == 0:
                 passive.drain_into(report)
             uplink.send(report)
@@ -76,13 +97,23 @@ def run(passive: Passive | None, prober: Prober, uplink: Uplink) -> None:
         time.sleep(due - now)
 
 
-def _passive(file: Path | None) -> Passive | None:
+def _resolver(file: Path) -> Resolver | None:
+    try:
+        resolver, problem = Resolver.read(file), "it names no cluster's DNS"
+    except OSError as error:
+        resolver, problem = None, str(error.strerror)
+    if resolver is None:
+        log.warning("DNS is not checked: %s: %s", file, problem)
+    return resolver
+
+
+def _passive(file: Path | None, namespaces: Path | None) -> Passive | None:
     bundle = _bundle(file)
     try:
         check_privileges()
-        return Passive(bundle)
+        return Passive(bundle, namespaces)
     except LateenError as error:
-        logging.getLogger("lateen").warning("Probing only, with no counts of traffic: %s", error)
+        log.warning("Probing only, with no counts of traffic: %s", error)
         return None
 
 

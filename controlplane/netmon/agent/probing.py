@@ -1,14 +1,13 @@
 """How often each target is probed, and what became of the probes."""
 
 import secrets
-import socket
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from controlplane.api import netmon_pb2 as pb
-from controlplane.netmon.agent.sockets import TcpProbes, UdpProbes, families
+from controlplane.netmon.agent.sockets import TcpProbes, UdpProbes, families, family_of
 
 TICKS_A_SECOND = 10
 #: Probes in a tick: to one target, and to all. A suspicion of loss adds as many again at most.
@@ -42,11 +41,12 @@ class Series:
 
 class Prober:
     def __init__(self) -> None:
-        self._probes = {
-            (family, kind is UdpProbes): kind(family)
-            for family in families()
-            for kind in (TcpProbes, UdpProbes)
-        }
+        self.tcp = {family: TcpProbes(family) for family in families()}
+        self._probes: dict[tuple[int, bool], TcpProbes | UdpProbes] = {}
+        for family, tcp in self.tcp.items():
+            self._probes |= {(family, False): tcp, (family, True): UdpProbes(family)}
+        #: The numbers of others' probes by those sockets, that were answered in the last tick.
+        self.unclaimed: set[int] = set()
         self._series: list[Series] = []
         #: By number, oldest first: the series, the tick and the time of sending.
         self._pending: dict[int, tuple[Series, int, int]] = {}
@@ -57,9 +57,8 @@ class Prober:
         known = {(each.target, each.address, each.is_udp): each for each in self._series}
         self._series = []
         for target in targets:
-            family = socket.AF_INET6 if ":" in target.address else socket.AF_INET
             for is_udp in (False, True)[: 1 + target.is_node]:
-                if probes := self._probes.get((family, is_udp)):
+                if probes := self._probes.get((family_of(target.address), is_udp)):
                     new = Series(target.id, target.address, target.is_node, is_udp, probes)
                     self._series.append(known.get((target.id, target.address, is_udp), new))
 
@@ -113,6 +112,7 @@ class Prober:
                 self._pending[number] = series, self._tick, time.time_ns()
 
     def _hear(self) -> None:
+        self.unclaimed.clear()
         for probes in self._probes.values():
             for number, arrived, run in probes.answers():
                 if found := self._pending.pop(number, None):
@@ -123,6 +123,8 @@ class Prober:
                     series.latest_answered = sent
                     if 0 < arrived - sent < series.least:
                         series.least = arrived - sent
+                else:
+                    self.unclaimed.add(number)
 
     def _begin(self, series: Series, run: int, sent: int) -> None:
         """What was sent before the target was there is not lost."""

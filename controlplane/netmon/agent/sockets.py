@@ -51,9 +51,11 @@ class TcpProbes:
             ends = socket.inet_aton(router.getsockname()[0]) + socket.inet_aton(address)
         return int.from_bytes(ends + _syn(0, 0, 0)) + socket.IPPROTO_TCP + _TCP.size
 
-    def send(self, address: str, number: int, checksum: int) -> None:
-        port = self._ports[number % _SOURCE_PORTS]
-        self._socket.sendto(_syn(port, number, -(checksum + number + port) % 0xFFFF), (address, 0))
+    def send(self, address: str, number: int, checksum: int, padding: int = 0) -> None:
+        # A reset acknowledges the padding too.
+        port, sequence = self._ports[number % _SOURCE_PORTS], number - padding
+        header = _syn(port, sequence, -(checksum + number + port) % 0xFFFF)
+        self._socket.sendto(header + bytes(padding), (address, 0))
 
     def answers(self) -> Iterator[Answer]:
         for data, arrived, _ in _waiting(self._socket):
@@ -102,6 +104,10 @@ class UdpProbes:
                 elif kind == _ASKS and 0 <= (held := time.time_ns() - arrived) < 1 << 32:
                     with suppress(OSError):
                         self._socket.sendto(_UDP.pack(_ANSWERS, number, held, self._run), sender)
+
+
+def family_of(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
 def families() -> list[int]:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import ExitStack
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
@@ -33,6 +34,7 @@ class Kept(NamedTuple):
 class Uplink:
     def __init__(self, node: str, address: str, tls: Tls) -> None:
         self._node, self._address, self._tls = node, address, tls
+        self._direct = address
         self._run, self._number, self._dropped = secrets.randbits(64), 0, 0
         self._kept: deque[Kept] = deque()
         self._size, self._changed = 0, threading.Condition()
@@ -51,26 +53,49 @@ class Uplink:
             self._changed.notify_all()
 
     def _stay_connected(self) -> None:
-        told = ""
+        told, address = set[str | None](), self._address
         while True:
-            ended = threading.Event()
             try:
-                # The files are read each time: Kubernetes fills them in late, and may renew them.
-                with transport.channel_to(self._address, self._tls, *transport.PINGING) as channel:
-                    call: Any = channel.stream_stream(
-                        f"/{SERVICE}/Exchange", None, pb.Plan.FromString
-                    )
-                    for count, plan in enumerate(call(self._reports(ended))):
-                        if count == 0:
-                            log.info("Reporting to %s.", self._address)
-                            told = ""
-                        self._follow(plan)
+                for count, _ in enumerate(self._exchange(address)):
+                    if count == 0:
+                        log.info("Reporting to %s.", address)
+                        told.clear()
+                address = self._direct
             except (grpc.RpcError, LateenError) as error:
                 problem = error.details() if isinstance(error, grpc.RpcError) else str(error)
-                if problem != told:
-                    log.warning("keeping reports for %s: %s", self._address, told := problem or "")
-            ended.set()
-            time.sleep(_RETRY)
+                if problem not in told:
+                    log.warning("keeping reports for %s: %s", address, problem)
+                    told.add(problem)
+                # The collector may have moved, or it may be DNS that has failed.
+                address = self._direct if address == self._address else self._address
+                time.sleep(_RETRY)
+
+    def _exchange(self, address: str) -> Iterator[None]:
+        """It yields at each plan, and ends once a direct way to the collector is open.
+
+        Reports of a fault in the pod network must not depend on the pod network.
+        """
+        with ExitStack() as cleanup:
+            cleanup.callback((ended := threading.Event()).set)
+            channel, is_open = cleanup.enter_context(self._channel_to(address)), None
+            call: Any = channel.stream_stream(f"/{SERVICE}/Exchange", None, pb.Plan.FromString)
+            for plan in call(self._reports(ended)):
+                self._follow(plan)
+                yield
+                if plan.direct_address and plan.direct_address != address:
+                    self._direct = plan.direct_address
+                    is_open = grpc.channel_ready_future(
+                        cleanup.enter_context(self._channel_to(self._direct))
+                    )
+                    cleanup.callback(is_open.cancel)
+                if is_open and is_open.done():
+                    return
+        raise LateenError("the collector has ended the stream")
+
+    def _channel_to(self, address: str) -> grpc.Channel:
+        # The files are read each time: Kubernetes fills them in late, and may renew them.
+        name = "grpc.ssl_target_name_override", self._address.rpartition(":")[0].strip("[]")
+        return transport.channel_to(address, self._tls, name, *transport.PINGING)
 
     def _follow(self, plan: pb.Plan) -> None:
         with self._changed:

@@ -1,4 +1,4 @@
-"""Findings as Kubernetes Events, on their pods and nodes."""
+"""Findings as Kubernetes Events, on their pods, services and nodes."""
 
 import asyncio
 import logging
@@ -6,13 +6,23 @@ from contextlib import suppress
 from dataclasses import replace
 
 from controlplane.kubernetes.api import Api, ApiError, Object, timestamp
+from controlplane.netmon.collector import failures
 from controlplane.netmon.collector.findings import SILENT, Finding
 
 log = logging.getLogger("lateen")
 
 #: So many wait for the API server, and go at up to ten a second. The rest are only in the log.
 _MOST_WAITING, _INTERVAL, _RETRY = 1000, 0.1, 2
-_REASONS = {"loss": "NetworkLoss", "delay": "NetworkDelay", SILENT: "NetworkAgentSilent"}
+_REASONS = {
+    "loss": "NetworkLoss",
+    "delay": "NetworkDelay",
+    SILENT: "NetworkAgentSilent",
+    failures.OVERLAY: "NetworkOverlayBlocked",
+    failures.ROUTE: "NetworkRouteMissing",
+    failures.MTU: "NetworkMTUBlackHole",
+    failures.SERVICE: "NetworkServiceUnreachable",
+    failures.DNS: "NetworkDNSFailing",
+}
 
 
 class Events:
@@ -44,12 +54,7 @@ class Events:
 
 
 def _event_of(finding: Finding) -> Object:
-    """A link's goes on the first of its nodes."""
-    scope, *names = finding.component.split("/")
-    # The kubelet gives a node's name for its uid, and `kubectl describe` looks for that.
-    subject = {"apiVersion": "v1", "kind": "Node", "name": names[0], "uid": names[0]}
-    if scope == "pod":
-        subject |= {"kind": "Pod", "namespace": names[0], "name": names[1], "uid": finding.uid}
+    subject = _subject_of(finding)
     when = timestamp(finding.end or finding.start)
     news = f"{finding.kind} is over" if finding.end else finding.evidence
     return {
@@ -63,3 +68,21 @@ def _event_of(finding: Finding) -> Object:
         "firstTimestamp": when,
         "lastTimestamp": when,
     }
+
+
+def _subject_of(finding: Finding) -> Object:
+    """A link's event goes on the first of its nodes, and the cluster's on kube-system."""
+    scope, *names = finding.component.split("/")
+    if scope in ("pod", "service"):
+        subject = {
+            "kind": scope.title(),
+            "namespace": names[0],
+            "name": names[1],
+            "uid": finding.uid,
+        }
+    elif names:
+        # The kubelet gives a node's name for its uid, and `kubectl describe` looks for that.
+        subject = {"kind": "Node", "name": names[0], "uid": names[0]}
+    else:
+        subject = {"kind": "Namespace", "name": "kube-system"}
+    return {"apiVersion": "v1"} | subject

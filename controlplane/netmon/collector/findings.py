@@ -3,7 +3,7 @@
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from controlplane.netmon.collector.diagnosis import Cause
 from controlplane.netmon.collector.paths import LOSS
@@ -16,14 +16,14 @@ _LULL = 2
 
 @dataclass
 class Finding:
-    #: pod/NAMESPACE/NAME, node/NAME or link/NAME/NAME.
+    #: pod/NAMESPACE/NAME, node/NAME, link/NAME/NAME, service/NAMESPACE/NAME or cluster.
     component: str
     kind: str
     evidence: str
     #: Seconds since 1970.
     start: float
     end: float | None = None
-    #: A pod's, for its events.
+    #: A pod's or a service's, for its events.
     uid: str = ""
 
     @property
@@ -50,7 +50,7 @@ class Findings:
             if known := self.active.get(component):
                 known.evidence = finding.evidence
             else:
-                self.active[component] = finding
+                self.active[component] = finding = replace(finding)
                 self.counts[finding.kind, finding.scope] += 1
                 self._tell(finding)
         for component in [each for each in self.active if now - self._upheld[each] > _LULL]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from controlplane.netmon.collector.failures import CLUSTER, DNS, MTU, OVERLAY, ROUTE, SERVICE
 from controlplane.netmon.collector.findings import SILENT
 from controlplane.netmon.collector.monitor import Monitor
 from controlplane.netmon.collector.paths import KINDS
@@ -14,7 +15,13 @@ from controlplane.netmon.collector.view import agents_of, notable_paths
 from controlplane.netmon.collector.workloads import COUNTS, Pair
 
 MOST_FINDINGS, MOST_LINKS = 256, 1024
-_SORTS = (*product(KINDS, ("pod", "node", "link")), (SILENT, "node"))
+_SORTS = (
+    *product(KINDS, ("pod", "node", "link")),
+    *product((OVERLAY, ROUTE, MTU), ("node", "link", CLUSTER)),
+    *product((SERVICE, DNS), ("node", "service")),
+    (DNS, CLUSTER),
+    (SILENT, "node"),
+)
 _OF_TRAFFIC = {
     "sent_packets": "Packets that the workload's pods sent.",
     "sent_bytes": "Bytes that they sent.",

@@ -6,11 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from controlplane.api import netmon_pb2 as pb
-from controlplane.kubernetes.inventory import Inventory
+from controlplane.kubernetes.inventory import Inventory, Member
 from controlplane.netmon.collector import schedule
 from controlplane.netmon.collector.diagnosis import Cause, Diagnosis, Group, groups_of
-from controlplane.netmon.collector.findings import SILENT, Finding, Findings, evidence_of
-from controlplane.netmon.collector.paths import LOSS, Delay, Path
+from controlplane.netmon.collector.findings import (
+    SILENT,
+    Finding,
+    Findings,
+    evidence_of,
+)
+from controlplane.netmon.collector.layers import Layers
+from controlplane.netmon.collector.paths import KINDS, LOSS, Delay, Path
 from controlplane.netmon.collector.workloads import Workloads, link_between
 
 #: Seconds without a report that make an agent silent: once it has reported, and before. A new
@@ -20,7 +26,9 @@ SILENCE, FIRST_SILENCE = 5, 300
 _STALE, _IDLE = 3, 5
 #: The links whose baselines are kept between visits.
 MOST_RESTING = 100_000
-_TIDYING, _ACKNOWLEDGING = 5, 5
+_TIDYING, _ACKNOWLEDGING, _CHECKING = 5, 5, 0.5
+
+Checks = dict[tuple[pb.Check.Kind, str], Member | None]
 
 
 @dataclass
@@ -35,6 +43,8 @@ class Agent:
     dropped_reports: int = 0
     #: What it was last told to probe: addresses, by the uids of their pods and nodes.
     targets: dict[str, str] = field(default_factory=dict)
+    #: And to check: pods and services, by their kinds and targets. DNS has none.
+    checks: Checks = field(default_factory=dict)
     #: By whether they were to a node, and whether they were lost.
     probes: Counter[tuple[bool, bool]] = field(default_factory=Counter)
 
@@ -50,6 +60,7 @@ class Monitor:
         self._groups: defaultdict[Group, set[Path]] = defaultdict(set)
         self.suspects: set[Path] = set()
         self._diagnosis = Diagnosis(self._groups.__getitem__)
+        self._layers, self._of_checks, self._checked = Layers(inventory), dict[str, Finding](), 0.0
         self._epoch, self._ring, self._places = -1, list[str](), dict[str, int]()
         self._reviewed = self._tidied = self._awake_since = 0.0
 
@@ -62,18 +73,18 @@ class Monitor:
         agent.heard, agent.deadline = now, now + SILENCE
         if report.run != agent.run or report.number > agent.number:
             agent.run, agent.number = report.run, report.number
-            agent.dropped_reports = report.dropped_reports
+            agent.dropped_reports, is_fresh = report.dropped_reports, report.age_seconds < _STALE
             for row in report.traffic:
                 self.workloads.see(node, row, now)
             for probes in report.probes:
-                self._see(agent, node, probes, now, is_fresh=report.age_seconds < _STALE)
-        targets = self._targets_of(node, now) if is_first or report.number % 2 else agent.targets
-        if is_first or targets != agent.targets:
-            agent.targets, plan = targets, pb.Plan(received=agent.number, targets=pb.Targets())
-            for uid, address in targets.items():
-                is_node = self.inventory.members[uid].kind == "node"
-                plan.targets.targets.add(id=uid, address=address, is_node=is_node)
-            return plan
+                self._see(agent, node, probes, now, is_fresh=is_fresh)
+            if is_fresh:
+                self._layers.hear(node, report.failures, now)
+        if is_first or report.number % 2:
+            targets, checks = self._work_of(node, now)
+            if is_first or (targets, checks) != (agent.targets, agent.checks):
+                agent.targets, agent.checks = targets, checks
+                return self._plan_for(agent)
         return None if report.number % _ACKNOWLEDGING else pb.Plan(received=agent.number)
 
     def review(self, now: float) -> None:
@@ -86,20 +97,40 @@ class Monitor:
         if now - self._tidied >= _TIDYING:
             self._tidy(now)
         self.suspects = {p for p in self.suspects if p.is_suspect and self._exists(p)}
-        known = {c: f.kind for c, f in self.findings.active.items() if f.kind != SILENT}
+        known = {c: f.kind for c, f in self.findings.active.items() if f.kind in KINDS}
         causes = self._diagnosis.causes(self.suspects, known, now)
         present = {each: self._finding(each, cause, now) for each, cause in causes.items()}
+        if now - self._checked >= _CHECKING:
+            self._checked, self._of_checks = now, self._findings_of_checks(causes, now)
+        present = self._of_checks | present
         for node, agent in self.agents.items():
             if now > agent.deadline and now > self._awake_since + SILENCE:
                 component = f"node/{node}"
                 if component in causes and causes[component].kind == LOSS:
                     # Its reports are being lost too, and may be slow to resume.
                     agent.deadline = now + SILENCE
-                elif component not in causes:
+                elif component not in present:
                     since = f"for {now - agent.heard:.0f} s" if agent.heard else "at all"
                     evidence = f"its agent has not reported {since}"
                     present[component] = Finding(component, SILENT, evidence, time.time())
         self.findings.uphold(present, now)
+
+    def _findings_of_checks(self, causes: dict[str, Cause], now: float) -> dict[str, Finding]:
+        if not self._layers.failing:
+            return {}
+
+        def is_joined(node: str, other: str) -> bool:
+            path = self.paths.get(link_between(node, other))
+            return path is not None and any(now - d.heard < _STALE for d in path.delays.values())
+
+        plans = {n: a.checks for n, a in self.agents.items() if now - a.heard < SILENCE}
+        lossy = {component for component, cause in causes.items() if cause.kind == LOSS}
+        lossy |= {path.component for path in self.suspects if path.loss.is_bad}
+        known = {component: each.kind for component, each in self.findings.active.items()}
+        return {
+            component: Finding(component, fault.kind, fault.evidence, time.time(), uid=fault.uid)
+            for component, fault in self._layers.faults(plans, lossy, is_joined, known, now).items()
+        }
 
     def _see(
         self, agent: Agent, node: str, probes: pb.Probes, now: float, *, is_fresh: bool
@@ -142,17 +173,38 @@ class Monitor:
         agent = self.agents.get(node)
         return bool(agent and now - agent.heard < 1.5 and now - agent.steady_since > SILENCE)
 
-    def _targets_of(self, node: str, now: float) -> dict[str, str]:
+    def _work_of(self, node: str, now: float) -> tuple[dict[str, str], Checks]:
         self._follow_nodes(now)
-        members = [pod for pod in self.inventory.pods_on[node].values() if pod.is_running]
-        if node in self._places:
-            links = self._groups[node, True] & self.suspects
-            suspects = sorted(
-                n for link in links for n in link.nodes if n != node and n in self._places
-            )
-            peers = schedule.peers_of(self._places[node], self._ring, now, suspects)
-            members += map(self.inventory.nodes.__getitem__, peers)
-        return {each.uid: each.addresses[0] for each in members if each.addresses}
+        inventory, checks = self.inventory, Checks()
+        members = [pod for pod in inventory.pods_on[node].values() if pod.is_running]
+        if (place := self._places.get(node)) is not None:
+            failing = {key[:2] for key in self._layers.failing.get(node, ())}
+            suspects = {n for link in self._groups[node, True] & self.suspects for n in link.nodes}
+            suspects |= {target for kind, target in failing if kind == pb.Check.POD}
+            suspects = {each for each in suspects if each != node and each in self._places}
+            for peer in schedule.peers_of(place, self._ring, now, sorted(suspects)):
+                members.append(inventory.nodes[peer])
+                if responder := inventory.responders.get(peer):
+                    checks[pb.Check.POD, peer] = responder
+            is_in_doubt = any(kind != pb.Check.POD for kind, _ in failing)
+            if is_in_doubt or schedule.checks_servers(place, len(self._ring), now):
+                checks[pb.Check.DNS, ""] = None
+                for name in sorted(inventory.probed)[: schedule.MOST_SERVICES]:
+                    checks[pb.Check.SERVICE, name] = inventory.probed[name]
+        return {each.uid: each.addresses[0] for each in members if each.addresses}, checks
+
+    def _plan_for(self, agent: Agent) -> pb.Plan:
+        plan = pb.Plan(received=agent.number, targets=pb.Targets())
+        for uid, address in agent.targets.items():
+            is_node = self.inventory.members[uid].kind == "node"
+            plan.targets.targets.add(id=uid, address=address, is_node=is_node)
+        for (kind, target), member in agent.checks.items():
+            check = plan.targets.checks.add(kind=kind, target=target)
+            if member:
+                check.addresses[:], check.port = member.addresses, member.probed_port
+            if kind == pb.Check.POD:
+                check.node_address = self.inventory.nodes[target].addresses[0]
+        return plan
 
     def _follow_nodes(self, now: float) -> None:
         if self._epoch != self.inventory.epoch:

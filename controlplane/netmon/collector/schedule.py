@@ -1,10 +1,12 @@
-"""Which other nodes a node probes. However many there are, it has a few at a time."""
+"""What a node probes. However large the cluster is, that is little at a time."""
 
 from collections.abc import Iterable, Sequence
 
 #: Its successors in a ring, which it keeps; and others, which change with each turn.
 STEADY, VISITED = 4, 4
 TURN_SECONDS = 10
+#: The most nodes that check Services and DNS at a time, and the most Services.
+CHECKERS, MOST_SERVICES = 50, 32
 
 
 def peers_of(place: int, nodes: Sequence[str], now: float, suspects: Iterable[str]) -> list[str]:
@@ -19,3 +21,7 @@ def peers_of(place: int, nodes: Sequence[str], now: float, suspects: Iterable[st
     visited = (1 + (turn * VISITED + number) % others for number in range(VISITED))
     first, last = ([nodes[(place + step) % len(nodes)] for step in s] for s in (steady, visited))
     return list(dict.fromkeys([*first, *suspects, *last]))[: STEADY + VISITED]
+
+
+def checks_servers(place: int, nodes: int, now: float) -> bool:
+    return (place + int(now / TURN_SECONDS) * CHECKERS) % nodes < CHECKERS

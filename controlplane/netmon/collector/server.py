@@ -2,18 +2,19 @@
 
 import asyncio
 import logging
+import socket
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import grpc
 
 from controlplane.api import netmon_pb2 as pb
 from controlplane.api import transport
-from controlplane.api.addresses import Tls
+from controlplane.api.addresses import Tls, host_and_port
 from controlplane.kubernetes import certificates
 from controlplane.kubernetes.api import Api
 from controlplane.kubernetes.inventory import Inventory
@@ -28,11 +29,18 @@ log = logging.getLogger("lateen")
 _REVIEWS = 0.2
 # A full report has 3,072 rows of traffic.
 _LARGEST_REPORT = 1 << 20
+#: In a tunnel too, it fits IPv6's least MTU.
+_SEGMENT = 1024
 
 
-async def collect(
-    api: Api, listen: str, page: tuple[str, int], tls: Tls | None, names: Sequence[str]
-) -> None:
+class Addresses(NamedTuple):
+    #: HOST:PORT, for the agents: where it listens, and where its node passes that on, if it does.
+    listen: str
+    direct: str
+    page: tuple[str, int]
+
+
+async def collect(api: Api, addresses: Addresses, tls: Tls | None, names: Sequence[str]) -> None:
     """Without `tls`, its certificate is kept in the cluster, and is for these `names`."""
     inventory, events = Inventory(), Events(api)
     with ExitStack() as cleanup:
@@ -41,13 +49,12 @@ async def collect(
         async with asyncio.TaskGroup() as tasks:
             await inventory.follow(api, tasks)
             tasks.create_task(events.publish())
-            await serve(inventory, listen, page, tls, events.add)
+            await serve(inventory, addresses, tls, events.add)
 
 
 async def serve(
     inventory: Inventory,
-    listen: str,
-    page: tuple[str, int],
+    addresses: Addresses,
     tls: Tls,
     publish: Callable[[Finding], None],
 ) -> None:
@@ -56,9 +63,11 @@ async def serve(
         log.info("%s: %s %s", finding.component, finding.kind, news)
         publish(finding)
 
+    listen, direct, page = addresses
     monitor, server = Monitor(inventory, tell), grpc.aio.server(options=_options())
-    server.add_generic_rpc_handlers([_handler(monitor)])
+    server.add_generic_rpc_handlers([_handler(monitor, direct)])
     transport.listen(server, listen, tls)
+    _keep_segments_small(host_and_port(listen)[1])
     with web.serving(monitor, *page):
         await server.start()
         log.info("Listening on %s, with a page on %s:%d.", listen, *page)
@@ -75,7 +84,15 @@ def _options() -> list[tuple[str, int]]:
     return list((dict(transport.SERVER_OPTIONS) | limit | dict(transport.PINGS_ALLOWED)).items())
 
 
-def _handler(monitor: Monitor) -> grpc.GenericRpcHandler:
+def _keep_segments_small(port: int) -> None:
+    """So that reports of an MTU black hole get through it. gRPC has no such option."""
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with suppress(OSError), socket.fromfd(int(descriptor.name), socket.AF_INET6, 0) as own:
+            if own.getsockname()[1:2] == (port,):
+                own.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, _SEGMENT)
+
+
+def _handler(monitor: Monitor, direct: str) -> grpc.GenericRpcHandler:
     async def exchange(reports: AsyncIterator[pb.Report], context: Any) -> AsyncIterator[pb.Plan]:
         is_first = True
         async for report in reports:
@@ -83,6 +100,8 @@ def _handler(monitor: Monitor) -> grpc.GenericRpcHandler:
                 problem = f"the cluster has no node `{report.node[:253]}`. Give --node."
                 await context.abort(grpc.StatusCode.NOT_FOUND, problem)
             if (plan := monitor.hear(report, time.monotonic(), is_first=is_first)) is not None:
+                if is_first:
+                    plan.direct_address = direct
                 yield plan
             is_first = False
 

@@ -3,7 +3,6 @@
 So there they must not arise: neither by GRO on the port, nor at a veth's other end.
 """
 
-import ctypes
 import platform
 import re
 import socket
@@ -15,13 +14,12 @@ from pathlib import Path
 
 from pyroute2 import IPRoute, NetlinkError
 
-from dataplane.ports.kernel import ethtool
+from dataplane.ports.kernel import ethtool, netns
 
 _MERGING, _SENDING = (
     {"rx-udp-gro-forwarding", "rx-gro-list"},
     {"tx-udp-segmentation", "tx-gso-list"},
 )
-_CLONE_NEWNET = 0x40000000
 
 
 def prevent(interface: str) -> list[str]:
@@ -46,8 +44,7 @@ def _segment_at_peer(interface: str) -> bool:
         (link,) = netlink.link("get", ifname=interface)
         if (wanted := link.get_attr("IFLA_LINK_NETNSID")) is not None:
             found = (fd for fd in _namespaces() if netlink.get_netnsid(fd=fd)["nsid"] == wanted)
-            if ctypes.CDLL(None).setns(next(found, -1), _CLONE_NEWNET):
-                return False
+            netns.move_to(next(found, -1))
     peer = socket.if_indextoname(link.get_attr("IFLA_LINK"))
     ethtool.set_features(peer, _SENDING, to=False)
     return not ethtool.features_on(peer) & _SENDING

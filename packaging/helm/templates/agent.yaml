@@ -22,12 +22,15 @@ spec:
       tolerations: [{operator: Exists}]
       containers:
         - name: agent
-          image: {{ .Values.image | quote }}
+          image: {{ .Values.agent.image | default .Values.image | quote }}
           command: [lateen-agent]
           args:
             - --collector=lateen-collector.{{ .Release.Namespace }}.svc:9643
             - --node=$(NODE)
             - --program=/opt/lateen/agent.json
+            {{- if .Values.agent.podNamespaces }}
+            - --namespaces=/netns
+            {{- end }}
             - --tls-cert=/tls/tls.crt
             - --tls-key=/tls/tls.key
             - --tls-ca=/tls/ca.crt
@@ -43,7 +46,16 @@ spec:
             seccompProfile: {type: RuntimeDefault}
             # container_t denies BPF.
             seLinuxOptions: {type: spc_t}
-            capabilities: {drop: [ALL], add: [BPF, PERFMON, NET_ADMIN, NET_RAW]}
-          volumeMounts: [{name: tls, mountPath: /tls, readOnly: true}]
+            capabilities:
+              drop: [ALL]
+              add: [BPF, PERFMON, NET_ADMIN, NET_RAW{{ if .Values.agent.podNamespaces }}, SYS_ADMIN{{ end }}]
+          volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
+            {{- if .Values.agent.podNamespaces }}
+            - {name: netns, mountPath: /netns, readOnly: true, mountPropagation: HostToContainer}
+            {{- end }}
       volumes:
         - {name: tls, secret: {secretName: lateen-agent-tls, defaultMode: 0400}}
+        {{- with .Values.agent.podNamespaces }}
+        - {name: netns, hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}}
+        {{- end }}

@@ -70,8 +70,17 @@ spec:
         - name: collector
           image: {{ .Values.image | quote }}
           command: [lateen, collector]
-          args: ["--listen=[::]:9643", "--web=[::]:9645", --name=lateen-collector.{{ .Release.Namespace }}.svc]
-          ports: [{name: agents, containerPort: 9643}, {name: web, containerPort: 9645}]
+          args:
+            - "--listen=[::]:9643"
+            - "--web=[::]:9645"
+            - --name=lateen-collector.{{ .Release.Namespace }}.svc
+            - --node-address=$(NODE_ADDRESS)
+          env:
+            - {name: NODE_ADDRESS, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
+          ports:
+            # By the host's port, reports arrive while the pod network is broken.
+            - {name: agents, containerPort: 9643, hostPort: 9643}
+            - {name: web, containerPort: 9645}
           readinessProbe:
             httpGet: {path: /healthz, port: web}
           resources:

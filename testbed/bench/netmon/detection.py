@@ -1,4 +1,4 @@
-"""Faults on pods, nodes and links, idle and under load; and ten minutes without one."""
+"""Faults in each layer of two pod networks, idle and under load; and ten minutes without one."""
 
 import logging
 import random
@@ -8,8 +8,9 @@ from itertools import product
 from statistics import median
 from typing import Any
 
+from controlplane.netmon.collector import failures
 from testbed.bench.rows import Row
-from testbed.cluster import apiserver, fault_trial, faults
+from testbed.cluster import apiserver, fault_trial, faults, network
 from testbed.cluster.cluster import Cluster
 from testbed.cluster.faults import Fault
 from testbed.cluster.trials import loaded, trial
@@ -23,40 +24,43 @@ AIMS = {
     Fault("loss", 5): (5, 4),
     Fault("delay", 2): (5, 1),
     Fault("loss", 1): (30, 1),
-}
-#: What each pod sends in the calm minutes. 0 is as much as the machine can.
-_CALM = {None: 240, "20M": 240, "0": 120}
+} | {Fault(layer): (10, 4) for layer in failures.LAYERS}
+#: What each pod sends in each pod network's calm minutes. 0 is as much as the machine can.
+_CALM = {None: 120, "20M": 120, "0": 60}
+
+#: A fault, its scope and the load.
+Case = tuple[Fault, str, str | None]
 
 
 def run(quick: bool) -> Iterator[Row]:
     chance, results = random.Random(1), {fault: list[dict[str, Any]]() for fault in AIMS}
-    with Lab() as lab:
-        cluster = Cluster(
-            lab, fault_trial.PODS, with_api_server=apiserver.is_available() and not quick
-        )
-        cases = [
-            (fault, scope, load)
-            for fault, (_, repeats) in AIMS.items()
-            for scope, load, _ in product(faults.SCOPES, (None, "20M"), range(repeats))
-        ]
-        chance.shuffle(cases)
-        for fault, scope, load in cases[:1] if quick else cases:
+    cases: dict[str, list[Case]] = {kind: [] for kind in network.KINDS}
+    for fault, (_, repeats) in AIMS.items():
+        for scope, load, turn in product(faults.SCOPES[fault.kind], (None, "20M"), range(repeats)):
+            is_routed = turn % 2 and fault.kind != failures.OVERLAY
+            cases[network.ROUTED if is_routed else network.OVERLAY].append((fault, scope, load))
+    false, watched = list[object](), 0
+    for kind, own in [*cases.items()][: 1 if quick else None]:
+        chance.shuffle(own)
+        with Lab() as lab:
+            with_api_server = apiserver.is_available() and not quick
+            cluster = Cluster(lab, fault_trial.PODS, with_api_server=with_api_server, kind=kind)
+            for fault, scope, load in own[:1] if quick else own:
+                cluster.wait_until_learnt()
+                with loaded(cluster.network, load, 60) if load else nullcontext():
+                    result = trial(cluster, (fault, scope, chance), 40, 2)
+                results[fault].append(result | {"under_load": bool(load), "network": kind})
+                log.info("%s", _summary(results[fault][-1]))
             cluster.wait_until_learnt()
-            with loaded(cluster.network, load, 60) if load else nullcontext():
-                harm = fault, faults.choose(cluster.network, scope, chance)
-                results[fault].append(trial(cluster, harm, 40, 2) | {"under_load": bool(load)})
-            log.info("%s", _summary(results[fault][-1]))
-        for fault, trials in results.items():
-            if trials:
-                yield from _rows(fault, trials)
-        cluster.wait_until_learnt()
-        false, watched = list[object](), 0
-        for load, seconds in {None: 1}.items() if quick else _CALM.items():
-            with loaded(cluster.network, load, seconds + 10) if load else nullcontext():
-                calm = trial(cluster, None, seconds, 0)
-            false, watched = false + calm["findings"], watched + calm["watched_s"]
-        case = f"findings in {watched:.0f} s without a fault"
-        yield Row(case, len(false), 0, "the limit", "findings", True, details={"findings": false})
+            for load, seconds in {None: 1}.items() if quick else _CALM.items():
+                with loaded(cluster.network, load, seconds + 10) if load else nullcontext():
+                    calm = trial(cluster, None, seconds, 0)
+                false, watched = false + calm["findings"], watched + calm["watched_s"]
+    for fault, trials in results.items():
+        if trials:
+            yield from _rows(fault, trials)
+    case = f"findings in {watched:.0f} s without a fault"
+    yield Row(case, len(false), 0, "the limit", "findings", True, details={"findings": false})
 
 
 def _rows(fault: Fault, trials: list[dict[str, Any]]) -> Iterator[Row]:
@@ -78,5 +82,5 @@ def _is_right(result: dict[str, Any], fault: Fault) -> bool:
 
 def _summary(result: dict[str, Any]) -> str:
     found = (f"{f['kind']} on {f['component']} after {f['after_s']} s" for f in result["findings"])
-    load = ", under load" * result["under_load"]
+    load = f", {result['network']}" + ", under load" * result["under_load"]
     return f"{result['fault']} on {result['injected']}{load}: {'; '.join(found) or 'not found'}"

@@ -9,6 +9,6 @@ from testbed.lab import programs
 
 def run(quick: bool) -> Iterator[Row]:
     needing_bpf()
-    programs.require("nft", "vde_plug", "wirefilter", "iperf3")
+    programs.require("nft", "vde_plug", "wirefilter", "iperf3", "dnsmasq")
     for part in (costs, scale, detection):
         yield from part.run(quick)

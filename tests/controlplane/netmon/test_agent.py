@@ -1,5 +1,7 @@
 """What the agent sees of crafted packets, and what it loads."""
 
+import select
+import socket
 import subprocess
 import sys
 import time
@@ -11,6 +13,7 @@ from scapy.layers.vxlan import VXLAN
 
 from controlplane.api import netmon_pb2 as pb
 from controlplane.kubernetes.inventory import packed
+from controlplane.netmon.agent.check_probes import Connection, Resolver
 from controlplane.netmon.agent.passive import Passive
 from controlplane.netmon.agent.probing import Prober
 from controlplane.netmon.building import build
@@ -24,6 +27,7 @@ from tests.support.clsact import check_clsact
 from tests.support.daemons import new_lab
 from tests.support.outside import need_bpf
 from tests.support.packets import ether, ip, tcp, udp
+from tests.support.redirecting import counted
 
 POD, PEER = ("10.244.1.2", 5000), ("10.244.2.2", 80)
 
@@ -116,6 +120,38 @@ def test_without_tcx_it_attaches_by_clsact_once_and_leaves_nothing(monkeypatch):
     monkeypatch.setattr(Link, "at_tc", lacking)
     with new_lab() as lab:
         check_clsact(lab, build())
+
+
+def test_packets_that_a_cni_hands_straight_to_a_pod_are_counted_inside_it():
+    need_bpf()
+    with new_lab() as lab:
+        assert counted(lab, bundle := build(), "veth", inside=False) == [(1, 0)]
+        assert counted(lab, bundle, "veth", inside=True) == [(1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "\ufeffSearch a.svc.corp.example. svc.corp.example.\r\n\r\n"
+            "# nameserver 10.0.0.1\r\nnameserver\tfd96::a\r\nnameserver 10.96.0.10\r\n",
+            ("fd96::a", "kubernetes.default.svc.corp.example"),
+        ),
+        ("search example.com\nnameserver 192.0.2.53\n", None),
+    ],
+)
+def test_only_a_clusters_dns_is_checked(tmp_path, text, expected):
+    (file := tmp_path / "resolv.conf").write_text(text)
+    assert Resolver.read(file) == expected
+
+
+def test_a_server_never_sees_a_services_probe():
+    with new_lab() as lab, lab.host("pod").entered(), socket.create_server(("", 80)) as server:
+        probe = Connection("127.0.0.1", 80)
+        outcome = probe.outcome()
+        probe.close()
+        assert (outcome, Connection("127.0.0.1", 81).outcome()) == (True, False)
+        assert select.select([server], [], [], 0.3)[0] == []
 
 
 def test_probes_pass_a_stateful_firewall_and_a_closed_port_shows():

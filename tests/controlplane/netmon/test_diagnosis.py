@@ -1,15 +1,22 @@
 """The collector's verdicts on simulated clusters, in virtual time."""
 
 import random
+from collections import Counter
 
 import pytest
 
 from controlplane.api import netmon_pb2 as pb
-from controlplane.kubernetes.inventory import Inventory, packed
+from controlplane.kubernetes.inventory import PROBE_LABEL, Inventory, packed
 from controlplane.netmon.collector import metrics, schedule, workloads
 from controlplane.netmon.collector.monitor import Monitor
 from controlplane.netmon.collector.workloads import link_between
 from testbed.cluster import objects
+
+
+def responder(node):
+    pod = objects.pod("responder", str(node), f"n{node}", f"10.245.{node}.2")
+    pod["metadata"]["labels"][PROBE_LABEL] = "true"
+    return pod
 
 
 class Simulation:
@@ -21,6 +28,12 @@ class Simulation:
             self.add(objects.node(f"n{node}", f"10.0.{node}.1"))
             for pod in range(pods):
                 self.add(objects.pod("web", f"{node}x{pod}", f"n{node}", f"10.244.{node}.{pod}"))
+            self.add(responder(node))
+        service = objects.service("default", "responder", "TCP", 9646, "10.96.0.96")
+        service["metadata"]["labels"] = {PROBE_LABEL: "true"}
+        self.add(service)
+        #: Whether a node's check fails, and how: a `Failure`'s further fields, or None.
+        self.fails, self.checks, self.streaks = lambda node, check, size: None, {}, Counter()
         self.faults, self.silent, self.targets, self.number = {}, set(), {}, 0
         self.run(8)
 
@@ -36,6 +49,7 @@ class Simulation:
                     plan = self.monitor.hear(self.report(node), self.now, is_first=self.number == 1)
                     if plan and plan.HasField("targets"):
                         self.targets[node] = [each.id for each in plan.targets.targets]
+                        self.checks[node] = plan.targets.checks
                 self.monitor.review(self.now)
 
     def report(self, node):
@@ -57,6 +71,15 @@ class Simulation:
                 bursts=min(lost, 10),
                 least_seconds=(least + delay) * (lost < 30),
             )
+        for check in self.checks.get(node, ()):
+            for size in (0, 1450)[: 1 + (check.kind == pb.Check.POD)]:
+                how, key = self.fails(node, check, size), (node, check.kind, check.target, size)
+                self.streaks[key] = streak = 0 if how is None else self.streaks[key] + 1
+                if streak > 1:
+                    address = next(iter(check.addresses), "169.254.20.10")
+                    named = {"kind": check.kind, "target": check.target, "address": address}
+                    counts = {"sent": streak, "failed": streak, "is_down": streak > 2}
+                    report.failures.add(**named, **counts, full_size=size, **how)
         return report
 
     def found(self):
@@ -90,7 +113,7 @@ def test_faults_are_found_in_a_cluster_too_large_for_a_mesh(component):
     cluster.faults[component] = {"loss": 0.1}
     cluster.run(100)
     assert cluster.found() == [(component, "loss")]
-    assert max(map(len, cluster.targets.values())) == 1 + schedule.STEADY + schedule.VISITED
+    assert max(map(len, cluster.targets.values())) == 2 + schedule.STEADY + schedule.VISITED
 
 
 def test_a_moments_loss_clears():
@@ -146,3 +169,52 @@ def test_only_a_node_that_should_have_an_agent_can_be_silent():
     assert cluster.found() == []
     cluster.run(160)
     assert cluster.found() == [("node/new2", "silent")]
+
+
+def pod_network(is_cut, *, only_full_size=False, **how):
+    """DNS is on n1, and the Service on every node."""
+
+    def fails(node, check, size):
+        if check.kind == pb.Check.POD:
+            return how if is_cut(node, check.target) and (size or not only_full_size) else None
+        needed = ["n1"] if check.kind == pb.Check.DNS else ["n0", "n1", "n2"]
+        return {} if not only_full_size and all(is_cut(node, to) for to in needed) else None
+
+    return fails
+
+
+def servers(kinds, nodes=None):
+    return lambda node, check, _: {} if check.kind in kinds and node in (nodes or [node]) else None
+
+
+TUNNEL = {"interface": "flannel.1", "is_tunnelled": True}
+LAYER_FAULTS = {
+    ("node/n2", "overlay"): pod_network(lambda *ends: "n2" in ends, **TUNNEL),
+    ("link/n0/n1", "overlay"): pod_network(lambda *ends: {*ends} == {"n0", "n1"}, **TUNNEL),
+    ("cluster", "overlay"): pod_network(lambda *_: True, **TUNNEL),
+    ("node/n2", "route"): pod_network(lambda _, to: to == "n2", interface="eth0"),
+    ("node/n2", "mtu"): pod_network(lambda node, _: node == "n2", only_full_size=True),
+    ("node/n2", "service"): servers([pb.Check.SERVICE, pb.Check.DNS], ["n2"]),
+    ("service/default/responder", "service"): servers([pb.Check.SERVICE]),
+    ("node/n2", "dns"): servers([pb.Check.DNS], ["n2"]),
+    ("cluster", "dns"): servers([pb.Check.DNS]),
+}
+
+
+@pytest.mark.parametrize("nodes", [3, 60])
+@pytest.mark.parametrize("expected", LAYER_FAULTS, ids="-".join)
+def test_a_failing_check_is_put_down_to_the_lowest_layer(expected, nodes):
+    cluster = Simulation(nodes=nodes, pods=0)
+    well, cluster.fails = cluster.fails, LAYER_FAULTS[expected]
+    cluster.run(9 if nodes < schedule.CHECKERS else 25)
+    assert list(cluster.monitor.findings.active) == [expected[0]]
+    cluster.fails = well
+    cluster.run(8)
+    assert (cluster.found(), cluster.monitor.findings.active) == ([expected], {})
+
+
+def test_a_node_that_is_cut_off_is_no_fault_of_the_pod_network():
+    cluster = Simulation()
+    cluster.faults["node/n2"], cluster.fails = {"loss": 1}, LAYER_FAULTS["node/n2", "overlay"]
+    cluster.run(20)
+    assert cluster.found() == [("node/n2", "loss")]

@@ -1,0 +1,12 @@
+#!/bin/sh
+# Prepare a node for networkfunction.yaml:  edge-node.sh ADDRESS/LENGTH CLIENTS GATEWAY
+#
+# The NF joins eth1 to lateen0, so the node's address on eth1's network goes on lateen1, the other
+# end of that pair. The node's kernel then takes packets on to the pods, by whatever CNI it has.
+set -eu
+ip link add lateen0 type veth peer name lateen1
+ip address add "$1" dev lateen1
+for link in eth1 lateen0 lateen1; do ip link set "$link" up; done
+ip route add "$2" via "$3" dev lateen1
+# A pod on another node would answer the client by itself. This brings its replies back here.
+nft 'table ip edge { chain out { type nat hook postrouting priority srcnat; iifname lateen1 masquerade; }; }'
