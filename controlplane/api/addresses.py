@@ -31,14 +31,19 @@ class Tls:
             raise LateenError("mutual TLS needs all of --tls-cert, --tls-key and --tls-ca")
         return None
 
-    def read(self) -> tuple[bytes, bytes, bytes]:
-        """gRPC takes any bytes, and then fails without saying why."""
-        import ssl
-
+    def read(self, *, checks: bool = True) -> tuple[bytes, bytes, bytes]:
         try:
             cert, key, ca = (Path(file).read_bytes() for file in (self.cert, self.key, self.ca))
         except OSError as error:
             raise LateenError(f"{error.filename}: {error.strerror}") from None
+        if checks:
+            self._check()
+        return cert, key, ca
+
+    def _check(self) -> None:
+        """gRPC takes any bytes, and then fails without saying why."""
+        import ssl
+
         context, problem = (
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER),
             f"{self.ca} is not a certificate",
@@ -49,7 +54,6 @@ class Tls:
             context.load_cert_chain(self.cert, self.key, password="")
         except OSError:
             raise LateenError(f"{problem}, in PEM form") from None
-        return cert, key, ca
 
 
 def default_address() -> str:

@@ -29,11 +29,14 @@ _CLIENT_OPTIONS = (
 )
 
 
-def channel_to(place: Path | str, tls: Tls | None, *more: tuple[str, int | str]) -> grpc.Channel:
+def channel_to(
+    place: Path | str, tls: Tls | None, *more: tuple[str, int | str], checks: bool = True
+) -> grpc.Channel:
+    """`checks` is whether the TLS files are checked first."""
     options = (*_CLIENT_OPTIONS, *more)
     if isinstance(place, Path):
         return grpc.insecure_channel(grpc_target(place), options)
-    return grpc.secure_channel(place, _credentials(tls), options)
+    return grpc.secure_channel(place, _credentials(tls, checks), options)
 
 
 def async_channel_to(place: Path | str, tls: Tls | None) -> grpc.aio.Channel:
@@ -42,9 +45,9 @@ def async_channel_to(place: Path | str, tls: Tls | None) -> grpc.aio.Channel:
     return grpc.aio.secure_channel(place, _credentials(tls), _CLIENT_OPTIONS)
 
 
-def _credentials(tls: Tls | None) -> grpc.ChannelCredentials:
+def _credentials(tls: Tls | None, checks: bool = True) -> grpc.ChannelCredentials:
     assert tls is not None
-    cert, key, ca = tls.read()
+    cert, key, ca = tls.read(checks=checks)
     return grpc.ssl_channel_credentials(ca, key, cert)
 
 

@@ -129,7 +129,9 @@ class ApiServer:
         }
         config = {f"{kind}s": [{"name": "lab", kind: part}] for kind, part in parts.items()}
         head = {"apiVersion": "v1", "kind": "Config", "current-context": "lab"}
-        (path := self._folder / f"{user}.kubeconfig").write_text(json.dumps(head | config))
+        # Whole at once, since a process may be reading the last one.
+        (path := self._folder / f"{user}.new").write_text(json.dumps(head | config))
+        path = path.replace(path.with_suffix(".kubeconfig"))
         return path
 
     def run(self, program: str, options: Sequence[str]) -> "subprocess.Popen[bytes]":

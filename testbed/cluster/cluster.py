@@ -19,6 +19,7 @@ from dataplane import LateenError
 from testbed.cluster.apiserver import ApiServer, path_of
 from testbed.cluster.network import CONTROL, OVERLAY, Network, Node
 from testbed.cluster.services import RESPONDER, Services
+from testbed.lab.daemon import Daemon
 from testbed.lab.namespaces import Host, Lab
 
 LATEEN = (sys.executable, "-P", "-m", "controlplane.cli.main")
@@ -34,6 +35,7 @@ class Cluster:
     def __init__(
         self, lab: Lab, pods: Sequence[int], *, with_api_server: bool, kind: str = OVERLAY
     ) -> None:
+        self.lab, self.cleanup = lab, lab.cleanup
         self.folder = Path(lab.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="lateen-")))
         self.network, self._program = Network(lab, kind), self.folder / "agent.json"
         self.api = (
@@ -69,6 +71,14 @@ class Cluster:
         self.agents[node.name] = self.start(
             node.name, node.host, command + tls_flags(self.agents_tls)
         )
+
+    def start_daemon(self, node: Node) -> Daemon:
+        """With the controller that gives it the cluster's NetworkFunctions."""
+        assert self.api is not None
+        daemon, account = Daemon(self.cleanup, node.host), self.api.kubeconfig_of("lateen-node")
+        options = f"--node={node.name}", f"--address={daemon.address}", f"--kubeconfig={account}"
+        self.start(f"{node.name}-nfs", node.host, [*LATEEN, "controller", *options])
+        return daemon
 
     def start(self, name: str, host: Host, command: Sequence[object]) -> Process:
         with (self.folder / f"{name}.log").open("ab") as log:

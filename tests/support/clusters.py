@@ -16,7 +16,6 @@ def new_cluster(pods, **options):
     need(cni.plugins(), "the CNI plugins")
     with new_lab() as lab:
         cluster = Cluster(lab, pods, **{"with_api_server": True} | options)
-        cluster.cleanup = lab.cleanup
         yield cluster
         for log in cluster.folder.glob("*.log"):
             assert "Traceback" not in log.read_text(), log.read_text()

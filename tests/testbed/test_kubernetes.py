@@ -12,25 +12,20 @@ from controlplane.kubernetes.controller import RESOURCES
 from controlplane.kubernetes.resources import range_of
 from dataplane import LateenError
 from testbed.cluster import objects
-from testbed.cluster.cluster import LATEEN
-from testbed.lab.daemon import Daemon
+from testbed.lab import programs
 from tests.support.clusters import new_cluster
 from tests.support.daemons import NAT, crash, eventually
 from tests.support.outside import ROOT, need_program
 from tests.support.packets import tcp, udp
 
 SLICES = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices"
+VIP = "203.0.113.80"
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    with new_cluster((0, 0)) as cluster:
-        config, cluster.daemons = cluster.api.kubeconfig_of("lateen-node"), []
-        for node in cluster.network.nodes:
-            daemon = Daemon(cluster.cleanup, node.host)
-            options = f"--node={node.name}", f"--address={daemon.address}", f"--kubeconfig={config}"
-            cluster.start(f"{node.name}-nfs", node.host, [*LATEEN, "controller", *options])
-            cluster.daemons.append(daemon)
+    with new_cluster((1, 1)) as cluster:
+        cluster.daemons = [cluster.start_daemon(node) for node in cluster.network.nodes]
         cluster.clients = [daemon.client for daemon in cluster.daemons]
         yield cluster
 
@@ -110,25 +105,45 @@ def test_nodes_that_have_no_daemon_hold_nothing_up(api):
         api.remove(node)
 
 
-def test_lb_follows_endpoints_and_nodes_choose_alike(cluster, api):
+def edge_client(cluster, node):
+    """It is on the link of the node's eth1, with a second address that is beyond that link."""
+    client = cluster.lab.host("client")
+    cluster.lab.connect(node.host, "eth1", client, "eth0")
+    for address in ("198.51.100.2/32", "192.0.2.1/24"):
+        client.add_address("eth0", address)
+    client.add_route(f"{VIP}/32", "eth0", via="192.0.2.2")
+    node.host.run([ROOT / "examples/edge-node.sh", "192.0.2.2/24", "198.51.100.0/24", "192.0.2.1"])
+    cluster.api.kubectl("label", "node", node.name, "role=edge")
+    return client
+
+
+def test_the_manuals_lb_reaches_pods_on_every_node_and_follows_endpoints(cluster, api):
+    pods = cluster.network.pods
+
     def endpoints(*ready):
-        states = {f"10.244.1.{n}": {"ready": n in ready} for n in (1, 2, 3)}
-        return {"endpoints": [{"addresses": [a], "conditions": c} for a, c in states.items()]}
+        listed = ({"addresses": [p.address], "conditions": {"ready": p in ready}} for p in pods)
+        return {"endpoints": [*listed]}
 
-    def backends(first_port):
-        syns = [tcp(("192.0.2.1", first_port + n), ("203.0.113.80", 80), "S") for n in range(40)]
-        one, other = ([r.frame[33] for r in through(client, syns)] for client in cluster.clients)
-        return one == other and set(one)
+    def servers(client):
+        urls = [f"http://{VIP}/"] * 24
+        found = client.run([*programs.CURL, "--interface", "198.51.100.2", "-w", "\n", *urls], 60)
+        return {line.split()[0] for line in found.splitlines()}
 
+    clients = [edge_client(cluster, node) for node in cluster.network.nodes]
+    for pod in pods:
+        programs.serve_http(pod.host, 8080, cluster.cleanup)
     meta = {"name": "web-1", "labels": {"kubernetes.io/service-name": "web"}}
     head = {"metadata": meta, "addressType": "IPv4", "ports": [{"port": 8080}]}
-    api.call("POST", SLICES, head | endpoints(1, 2))
+    api.call("POST", SLICES, head | endpoints(*pods))
     api.kubectl("apply", "-f", ROOT / "examples/networkfunction.yaml")
     status_when(api, "Deployed", "web")
-    assert backends(1000) == {1, 2}
-    api.call("PATCH", f"{SLICES}/web-1", endpoints(2, 3))
-    ports = iter(range(2000, 2000 + 40 * 10**6, 40))
-    eventually(lambda: backends(next(ports) % 60000) == {2, 3}, 240)
+    syns = [tcp(("192.0.2.9", 1000 + number), (VIP, 80), "S") for number in range(40)]
+    one, other = ([r.frame[30:34] for r in through(client, syns)] for client in cluster.clients)
+    assert one == other
+    for client in clients:
+        assert servers(client) == {pod.host.name for pod in pods}
+    api.call("PATCH", f"{SLICES}/web-1", endpoints(pods[1]))
+    eventually(lambda: servers(clients[0]) == {pods[1].host.name})
 
 
 @pytest.mark.parametrize(
@@ -198,6 +213,6 @@ def test_the_manifests_are_the_charts_which_installs_elsewhere_too(api, tmp_path
     )
     assert "lateen-collector.default.svc" in applied
     assert (applied.count("image: own/lateen:1"), "namespace: lateen" in rendered) == (
-        4,
+        5,
         False,
     )

@@ -154,6 +154,8 @@ def test_an_agent_from_another_authority_is_refused(cluster, tmp_path):
         "stranger", cluster.network.fabric, [*command, f"--collector={CONTROL}:{COLLECTOR_PORT}"]
     )
     eventually(lambda: "keeping reports" in cluster.log_of("stranger"))
+    tls.key.write_text("damaged")
+    eventually(lambda: "not a certificate and its" in cluster.log_of("stranger"))
     agent.terminate()
     assert (agent.wait(), "Probing only" in cluster.log_of("stranger")) == (0, True)
     assert "Reporting" not in cluster.log_of("stranger")

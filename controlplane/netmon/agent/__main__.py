@@ -14,6 +14,11 @@ from pathlib import Path
 
 # gRPC reads this as it is imported.
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+# gRPC has its own TLS, yet imports asyncio, which would load 4 MiB of OpenSSL.
+if sys.modules.setdefault("ssl", None) is None:  # type: ignore[arg-type]
+    import asyncio  # noqa: F401
+
+    del sys.modules["ssl"]
 
 from controlplane.api import netmon_pb2 as pb
 from controlplane.api.addresses import Tls, resolve

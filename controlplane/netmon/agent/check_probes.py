@@ -1,7 +1,7 @@
 """One probe of a check: to a pod on another node, through a ClusterIP, or to cluster DNS."""
 
 import errno
-import secrets
+import random
 import socket
 import struct
 from collections.abc import Container
@@ -31,7 +31,7 @@ class Syn:
 
     def __init__(self, tcp: TcpProbes, answered: Container[int], address: str, size: int) -> None:
         # Above the prober's numbers, with room for the padding.
-        self._number, self._answered = 0x9000_0000 + secrets.randbits(30), answered
+        self._number, self._answered = 0x9000_0000 + random.getrandbits(30), answered
         padding, self._listener = size - _IP_AND_TCP[family_of(address)] if size else 1, None
         if size and family_of(address) == socket.AF_INET6:
             # The kernel learns from ICMPv6's "too big" only if a connected socket is there for it.
@@ -90,7 +90,7 @@ class Query:
 
     def __init__(self, resolver: Resolver) -> None:
         labels = (*resolver.name.encode().split(b"."), b"")
-        self._query = struct.pack("!6H", secrets.randbits(16), _RECURSION_DESIRED, 1, 0, 0, 0)
+        self._query = struct.pack("!6H", random.getrandbits(16), _RECURSION_DESIRED, 1, 0, 0, 0)
         self._query += b"".join(bytes([len(label)]) + label for label in labels)
         self._query += struct.pack("!2H", _A, _INTERNET)
         kind = socket.SOCK_DGRAM | socket.SOCK_NONBLOCK

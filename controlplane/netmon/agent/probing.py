@@ -1,6 +1,6 @@
 """How often each target is probed, and what became of the probes."""
 
-import secrets
+import random
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -50,7 +50,7 @@ class Prober:
         self._series: list[Series] = []
         #: By number, oldest first: the series, the tick and the time of sending.
         self._pending: dict[int, tuple[Series, int, int]] = {}
-        self._number, self._tick = secrets.randbits(31), 0
+        self._number, self._tick = random.getrandbits(31), 0
         self.is_suspicious = False
 
     def aim_at(self, targets: Iterable[Any]) -> None:

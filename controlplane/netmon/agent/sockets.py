@@ -1,7 +1,7 @@
 """Sending probes and reading their answers. The kernel times each arrival, so we may read late."""
 
 import ctypes
-import secrets
+import random
 import socket
 import struct
 import time
@@ -79,7 +79,7 @@ class UdpProbes:
     """Between agents. An answer is no longer than its question, and says how long it was held."""
 
     def __init__(self, family: int) -> None:
-        self._socket, self._run = _open(family, socket.SOCK_DGRAM), secrets.randbits(32)
+        self._socket, self._run = _open(family, socket.SOCK_DGRAM), random.getrandbits(32)
         if family == socket.AF_INET6:
             self._socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
         try:

@@ -1,7 +1,7 @@
 """The stream to the collector. A report is kept until the collector says that it has it."""
 
 import logging
-import secrets
+import random
 import threading
 import time
 from collections import deque
@@ -35,7 +35,7 @@ class Uplink:
     def __init__(self, node: str, address: str, tls: Tls) -> None:
         self._node, self._address, self._tls = node, address, tls
         self._direct = address
-        self._run, self._number, self._dropped = secrets.randbits(64), 0, 0
+        self._run, self._number, self._dropped = random.getrandbits(64), 0, 0
         self._kept: deque[Kept] = deque()
         self._size, self._changed = 0, threading.Condition()
         self.plans: SimpleQueue[pb.Targets] = SimpleQueue()
@@ -53,7 +53,7 @@ class Uplink:
             self._changed.notify_all()
 
     def _stay_connected(self) -> None:
-        told, address = set[str | None](), self._address
+        told, address = set[str](), self._address
         while True:
             try:
                 for count, _ in enumerate(self._exchange(address)):
@@ -62,7 +62,7 @@ class Uplink:
                         told.clear()
                 address = self._direct
             except (grpc.RpcError, LateenError) as error:
-                problem = error.details() if isinstance(error, grpc.RpcError) else str(error)
+                problem = self._cause_of(error)
                 if problem not in told:
                     log.warning("keeping reports for %s: %s", address, problem)
                     told.add(problem)
@@ -95,7 +95,17 @@ class Uplink:
     def _channel_to(self, address: str) -> grpc.Channel:
         # The files are read each time: Kubernetes fills them in late, and may renew them.
         name = "grpc.ssl_target_name_override", self._address.rpartition(":")[0].strip("[]")
-        return transport.channel_to(address, self._tls, name, *transport.PINGING)
+        return transport.channel_to(address, self._tls, name, *transport.PINGING, checks=False)
+
+    def _cause_of(self, error: Exception) -> str:
+        problem = (error.details() or "") if isinstance(error, grpc.RpcError) else str(error)
+        try:
+            # Only now, since the check loads OpenSSL.
+            if "security handshaker" in problem:
+                self._tls.read()
+        except LateenError as cause:
+            return str(cause)
+        return problem
 
     def _follow(self, plan: pb.Plan) -> None:
         with self._changed:

@@ -32,7 +32,7 @@ def run(quick: bool) -> Iterator[Row]:
             uses["under load"] = millicores(agent, lambda: time.sleep(seconds))
         for case, used in uses.items():
             yield Row(f"an agent's CPU: {case}", used, 30, "the limit", "millicores", True)
-        yield Row("an agent's peak memory", mebibytes(agent), 64, "the limit", "MiB", True)
+        yield Row("an agent's peak memory", mebibytes(agent), 45, "the aim", "MiB", True)
         yield _cost_to_iperf3(cluster, 1 if quick else 15)
 
 

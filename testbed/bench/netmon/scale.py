@@ -19,7 +19,7 @@ import grpc
 
 from controlplane.api import netmon_pb2 as pb
 from controlplane.kubernetes import certificates
-from controlplane.kubernetes.inventory import packed
+from controlplane.kubernetes.inventory import PROBE_LABEL, packed
 from controlplane.netmon import COLLECTOR_PORT, SERVICE
 from controlplane.netmon.reading import state_at
 from dataplane import LateenError
@@ -74,7 +74,10 @@ def _items(nodes: int) -> Iterator[dict[str, Any]]:
     for node in range(nodes):
         yield objects.node(f"node-{node}", str(IPv4Address("10.0.0.1") + node))
         for pod in range(node * PODS, (node + 1) * PODS):
-            yield objects.pod(f"app{pod % 200}", str(pod), f"node-{node}", _address_of(pod))
+            item = objects.pod(f"app{pod % 200}", str(pod), f"node-{node}", _address_of(pod))
+            # One on each node is its responder.
+            item["metadata"]["labels"][PROBE_LABEL] = str(pod % PODS == 0).lower()
+            yield item
 
 
 def _address_of(pod: int) -> str:

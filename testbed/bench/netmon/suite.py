@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from testbed.bench.netmon import costs, detection, scale
+from testbed.bench.netmon import costs, detection, endpoints, scale
 from testbed.bench.rows import Row, needing_bpf
 from testbed.lab import programs
 
@@ -10,5 +10,5 @@ from testbed.lab import programs
 def run(quick: bool) -> Iterator[Row]:
     needing_bpf()
     programs.require("nft", "vde_plug", "wirefilter", "iperf3", "dnsmasq")
-    for part in (costs, scale, detection):
+    for part in (costs, scale, endpoints, detection):
         yield from part.run(quick)

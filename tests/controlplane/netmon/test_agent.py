@@ -185,6 +185,5 @@ def test_probes_pass_a_stateful_firewall_and_a_closed_port_shows():
 def test_the_agent_imports_nothing_heavy():
     code = "import sys, controlplane.netmon.agent.__main__; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"numpy", "llvmlite", "pydantic", "pyroute2", "typer", "dataplane.compiler"} & {
-        *loaded
-    }
+    heavy = {"numpy", "llvmlite", "pydantic", "pyroute2", "typer", "dataplane.compiler"}
+    assert not (heavy | {"_ssl", "_hashlib"}) & {*loaded}
