@@ -1,4 +1,4 @@
-"""What is known of one attack on one host."""
+"""What is known of one attack, on a host or a prefix."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -10,6 +10,7 @@ from lateen import Protocol, TcpFlag
 from nf.flowmeter.records import show
 from nf.nids.features import HORIZON, OF_UNWANTED_FLOWS, WINDOW
 from nf.nids.model import Finding, TopFeature
+from nf.nids.prefixes import SPREAD_PACKETS
 from nf.nids.rules import protocol_name
 from nf.nids.summaries import Summaries, address_of, packets_since, some, trait
 from nf.nids.wording import top_features_text
@@ -27,6 +28,7 @@ KINDS = (
     "unusual connections",
 )
 _MANY_CONNECTIONS = 16
+_OF_UNWANTED = (*OF_UNWANTED_FLOWS, SPREAD_PACKETS)
 
 
 @dataclass
@@ -60,7 +62,7 @@ class Alert:
         surplus = np.sum(answered * is_fresh) - np.sum(answered * ~is_fresh) * WINDOW / HORIZON
         were_answered = not unwanted.any() or (
             surplus > np.sum(unwanted * (seen["last"] >= now - WINDOW))
-            and not any(each.feature in OF_UNWANTED_FLOWS for each in finding.top_features[:1])
+            and not any(each.feature in _OF_UNWANTED for each in finding.top_features[:1])
         )
         answered *= is_fresh if np.any(answered * is_fresh) else 1
         weights = answered if were_answered else unwanted

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
-from ipaddress import ip_address
+from ipaddress import ip_network
 from typing import Any
 
 # `np.unique` would import this during the first attack, when the cores are busiest.
 import numpy.ma  # noqa: F401
 
 from lateen import SECOND, LateenError, Metric, NotFoundError, Report, command
-from nf.flowmeter.records import show
 from nf.nids import eve
 from nf.nids.detectors import Supervised, detector_for
 from nf.nids.mitigator import Memory, Mitigator
@@ -98,17 +97,19 @@ class NidsController(Sampling):
     ) -> dict[str, Any]:
         rules = self._rules()
         try:
-            hosts = {str(ip_address(victim.strip())) for victim in victims}
+            hosts = set(map(_victim_named, victims))
         except ValueError as error:
-            raise LateenError(f"a rule is a number, and a victim an address: {error}") from None
+            raise LateenError(
+                f"a rule is a number, and a victim an address or a prefix: {error}"
+            ) from None
         missing = [f"rule {number}" for number in ids if number - 1 not in rules]
-        missing += (f"rule for {v}" for v in hosts - {show(victim_of(r)) for r in rules.values()})
+        missing += (f"rule for {v}" for v in hosts - set(map(victim_of, rules.values())))
         if missing:
             raise NotFoundError(f"there is no {missing[0]}")
         chosen = {
             place: rule
             for place, rule in rules.items()
-            if all or place + 1 in ids or show(victim_of(rule)) in hosts
+            if all or place + 1 in ids or victim_of(rule) in hosts
         }
         self._mitigator.lift(chosen)
         return {"lifted": self._listed(chosen)}
@@ -132,6 +133,11 @@ class NidsController(Sampling):
         self.runtime.emit(kind, message, is_warning)
 
 
+def _victim_named(text: str) -> str:
+    prefix = ip_network(text.strip(), strict=False)
+    return str(prefix if prefix.num_addresses > 1 else prefix.network_address)
+
+
 def _described(rule: Rule, dropped: int) -> dict[str, Any]:
-    kind, victim = KINDS.get(rule.kind, ""), show(victim_of(rule))
+    kind, victim = KINDS.get(rule.kind, ""), victim_of(rule)
     return {"kind": kind, "victim": victim, "match": match_of(rule), "dropped": dropped}

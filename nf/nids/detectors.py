@@ -1,5 +1,6 @@
 """Where an NF's windows are scored: in its own process, or by `lateen nids serve`."""
 
+import logging
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -14,6 +15,8 @@ from nf.nids.nids import Nids
 if TYPE_CHECKING:
     from lateen.rpc import Tls
 
+log = logging.getLogger("lateen")
+
 #: Seconds for which a detector is left alone after a failure.
 _REST = 2
 
@@ -22,8 +25,14 @@ class Detector(Protocol):
     def detect(self, window: Window) -> list[Finding]: ...
 
 
-def _is_kafka(address: str) -> bool:
-    return address.strip().lower().startswith("kafka:")
+def _is_kafka(address: str, tls: object, kafka_config: object) -> bool:
+    """Neither transport may seem to be secured by the other's options."""
+    is_kafka = address.strip().lower().startswith("kafka:")
+    if is_kafka and tls and not kafka_config:
+        log.warning("Kafka ignores the TLS files: it takes its own from a Kafka config file.")
+    if kafka_config and not is_kafka:
+        raise LateenError(f"a Kafka config file goes with kafka://BROKER, not `{address}`")
+    return is_kafka
 
 
 def detector_for(config: Nids.Config) -> Detector:
@@ -39,10 +48,12 @@ def detector_for(config: Nids.Config) -> Detector:
             "nids needs a model. Make one from benign traffic, with "
             "`lateen nids train CAPTURE -o MODEL`, and add --set model=MODEL."
         )
-    if _is_kafka(config.detector):
+    if _is_kafka(
+        config.detector, config.tls_cert or config.tls_key or config.tls_ca, config.kafka_config
+    ):
         from nf.nids.remote.over_kafka import KafkaDetector
 
-        return KafkaDetector(config.detector, config.method)
+        return KafkaDetector(config.detector, config.method, config.kafka_config)
     from lateen.rpc import Tls
     from nf.nids.remote.over_grpc import GrpcDetector
 
@@ -56,12 +67,14 @@ def detector_for(config: Nids.Config) -> Detector:
         raise LateenError(str(error).replace("--tls-", "tls_")) from None
 
 
-def serving(model: Model, address: str, tls: "Tls | None") -> AbstractContextManager[None]:
+def serving(
+    model: Model, address: str, tls: "Tls | None", kafka_config: Path | None = None
+) -> AbstractContextManager[None]:
     model.forest.prepare()
-    if _is_kafka(address):
+    if _is_kafka(address, tls, kafka_config):
         from nf.nids.remote import over_kafka
 
-        return over_kafka.serving(model, address)
+        return over_kafka.serving(model, address, kafka_config)
     from nf.nids.remote import over_grpc
 
     return over_grpc.serving(model, address, tls)

@@ -32,7 +32,7 @@ def record_of(alert: Alert) -> dict[str, Any]:
         "timestamp": f"{date_of(alert.last):%Y-%m-%dT%H:%M:%S.%f%z}",
         "event_type": "alert",
         "src_ip": alert.source,
-        "dest_ip": alert.victim,
+        "dest_ip": alert.victim.partition("/")[0],
         **({"src_port": alert.src_port, "dest_port": alert.dst_port} if has_ports else {}),
         "proto": _PROTOCOLS.get(alert.protocol, f"{alert.protocol:03}"),
         "alert": {
@@ -45,6 +45,7 @@ def record_of(alert: Alert) -> dict[str, Any]:
             "severity": _SEVERITY,
         },
         "lateen": {
+            "victim": alert.victim,
             "score": alert.score,
             "threshold": alert.threshold,
             "sources": alert.sources,

@@ -1,6 +1,6 @@
 """What a detector is shown of a window. No address or port is among it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,8 @@ class Window:
     #: For each flow, its destination's row, and the flows that it stands for.
     owners: NDArray[np.int32]
     weights: NDArray[np.float32]
+    #: For each block of addresses, its spread packets. In findings, they follow the destinations.
+    blocks: NDArray[np.float32] = field(default_factory=lambda: np.zeros(0, np.float32))
 
 
 def flow_features(records: Records) -> Matrix:

@@ -33,13 +33,14 @@ class KnownPeers:
     def are_clients(self, hosts: Keys) -> Mask:
         return self._is_client[_places(hosts, _HOST_BITS)]
 
-    def callers(self, host: int, before: int) -> tuple[Keys, Keys, NDArray[np.int64]]:
-        """Who opened flows to it, the latest first: keys, traits, and when they first did."""
-        places = self._with(self._dst, host, before)
-        return self._src[places], self._traits[places], self._first[places]
+    def callers(self, hosts: Keys, before: int) -> tuple[Keys, Keys, Keys, NDArray[np.int64]]:
+        """Who opened flows to them, the latest first: keys, hosts, traits, and since when."""
+        places = self._with(self._dst, hosts, before)
+        return self._src[places], self._dst[places], self._traits[places], self._first[places]
 
-    def called(self, host: int, before: int) -> Keys:
-        return self._dst[self._with(self._src, host, before)]  # type: ignore[no-any-return]
+    def called(self, hosts: Keys, before: int) -> tuple[Keys, Keys]:
+        places = self._with(self._src, hosts, before)
+        return self._dst[places], self._src[places]
 
     def _take_census(self, now: int) -> None:
         places = np.flatnonzero(self._last > max(now - _MEMORY, 0))
@@ -50,8 +51,8 @@ class KnownPeers:
         )
         self._is_client, self._counted = opened > _CLIENT_RATIO * accepted.clip(1), now
 
-    def _with(self, end: Keys, host: int, before: int) -> NDArray[Any]:
-        places = np.flatnonzero(end == host)
+    def _with(self, end: Keys, hosts: Keys, before: int) -> NDArray[Any]:
+        places = np.flatnonzero(np.isin(end, hosts))
         places = places[(self._first[places] < before) & (self._last[places] > before - _MEMORY)]
         return places[np.argsort(-self._last[places])]
 

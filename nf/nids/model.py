@@ -10,8 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from lateen import LateenError
 from nf.nids.features import ODD_FLOWS, OF_DESTINATIONS, OF_FLOWS, Window
 from nf.nids.forest import Forest, Matrix, Scores
+from nf.nids.prefixes import SPREAD_PACKETS
 
-VERSION, MAX_SIZE = 1, 12 << 20
+VERSION, MAX_SIZE = 2, 12 << 20
+#: A model of format 1 has not learnt about blocks, and allows as much as so many hosts' floors.
+_HOSTS_IN_A_BLOCK = 256
 FEATURES = (*OF_DESTINATIONS, ODD_FLOWS)
 METHODS = ("forest", "baseline")
 _MOST_TOP_FEATURES = 3
@@ -55,7 +58,7 @@ class TopFeature(NamedTuple):
 
 
 class Finding(NamedTuple):
-    #: The destination's, in its window.
+    #: The destination's, or the block's, in its window.
     row: int
     score: float
     threshold: float
@@ -75,6 +78,9 @@ class TrainedDetector(Part):
     #: Of each feature: a lower count is as good as the floor, and training saw none over the peak.
     floors: list[Positive] = Field(min_length=len(FEATURES), max_length=len(FEATURES))
     peaks: list[float] = Field(min_length=len(FEATURES), max_length=len(FEATURES))
+    #: Of a block's spread packets: the most that are no attack, and the most that training saw.
+    spread_threshold: Positive | None = None
+    spread_peak: float = 0
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -93,6 +99,20 @@ class TrainedDetector(Part):
         return [
             Finding(row, float(scores[row]), threshold, self._top_features(counts[row]))
             for row in np.flatnonzero(scores > threshold).tolist()
+        ] + self._of_blocks(window)
+
+    def _of_blocks(self, window: Window) -> list[Finding]:
+        usual = self.floors[FEATURES.index("unanswered flows in 10 s")]
+        threshold = self.spread_threshold or _HOSTS_IN_A_BLOCK * usual
+        return [
+            Finding(
+                row,
+                count,
+                threshold,
+                [TopFeature(SPREAD_PACKETS, round(count, 1), self.spread_peak)],
+            )
+            for row, count in enumerate(window.blocks.tolist(), len(window.destinations))
+            if count > threshold
         ]
 
     def _top_features(self, counts: Matrix) -> list[TopFeature]:
@@ -117,7 +137,7 @@ def excess(counts: Matrix, floors: Any) -> Matrix:
 
 
 class Model(Part):
-    lateen: Literal[1] = 1
+    lateen: Literal[1, 2] = 2
     kind: Literal["nids model"] = "nids model"
     #: Those of the training traffic that had packets.
     windows: int
@@ -151,8 +171,9 @@ class Model(Part):
             raise LateenError(f"{name} is not a model, or not all of one. {advice}") from None
         if not isinstance(fields, dict) or fields.get("kind") != "nids model":
             raise LateenError(f"{name} is not a model. {advice}")
-        if (version := fields.get("lateen")) != VERSION:
-            raise LateenError(f"{name} has format {version}, and this Lateen reads {VERSION}")
+        if (version := fields.get("lateen")) not in range(1, VERSION + 1):
+            problem = f"{name} has format {version}, and this Lateen reads up to {VERSION}"
+            raise LateenError(problem)
         try:
             return cls.model_validate(fields)
         except ValidationError as error:

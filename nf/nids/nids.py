@@ -35,7 +35,7 @@ from lateen import (
 from nf.flowmeter.conversation import UNANSWERED, Conversation, opens
 from nf.flowmeter.metering import Metering
 
-#: Destinations are hashed to pages of rules.
+#: Destinations are hashed to pages of rules. The first page is for prefixes.
 PAGES, RULES_ON_A_PAGE = 64, 32
 KNOWN_PEER_BITS = 1 << 20
 SOURCE, SIGNATURE, LIMIT = 1, 2, 3
@@ -67,6 +67,8 @@ class Rule(Record):
     interval: u32 = 0
     spares_regulars: bool = False
     until: Time = 0
+    #: The bits of a destination that are not compared.
+    host_mask: Address = 0
 
 
 class Allowance(Record):
@@ -85,6 +87,8 @@ class Nids(Metering):
         tls_cert: HostFile | None = None
         tls_key: HostFile | None = None
         tls_ca: HostFile | None = None
+        #: A file of librdkafka's properties, as for TLS or SASL.
+        kafka_config: HostFile | None = None
         method: Literal["forest", "baseline"] = "forest"
         alert_only: bool = False
         #: The destinations to watch. By default, all.
@@ -150,13 +154,18 @@ class Nids(Metering):
         page = self.page_of(flow.dst)
         length = min(packet.ip.length, 0xFFFF)
         traits = Traits(flow.protocol, packet.tcp_flags, flow.src_port, flow.dst_port, length)
-        for number in range(RULES_ON_A_PAGE):
-            if number >= self.page_sizes[page]:
+        own = self.page_sizes[page]
+        count = own + self.page_sizes[0]
+        for number in range(2 * RULES_ON_A_PAGE):
+            if number >= count:
                 break
-            rule = self.rules[page * RULES_ON_A_PAGE + number]
-            is_aimed = (rule.dst == flow.dst) & ((rule.kind != SOURCE) | (rule.src == flow.src))
+            place = number + page * RULES_ON_A_PAGE if number < own else number - own
+            place %= PAGES * RULES_ON_A_PAGE
+            rule = self.rules[place]
+            is_aimed = rule.dst | rule.host_mask == flow.dst | rule.host_mask
+            is_aimed &= (rule.kind != SOURCE) | (rule.src == flow.src)
             if is_aimed & (traits.packed() & rule.mask == rule.value) & (packet.time < rule.until):
-                return page * RULES_ON_A_PAGE + number
+                return place
         return None
 
     def has_allowance(self, place: int, rule: Rule, now: int) -> bool:
@@ -167,7 +176,7 @@ class Nids(Metering):
         return True
 
     def page_of(self, address: int) -> int:
-        return self.group_of(address) % PAGES
+        return 1 + self.group_of(address) % (PAGES - 1)
 
     def known_peer_bit(self, src_key: int, dst_key: int) -> int:
         return self.pair_hash(folded(src_key, dst_key)) % KNOWN_PEER_BITS

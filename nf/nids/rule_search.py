@@ -40,9 +40,10 @@ _MOST_SUSPECTS = 4096
 
 @dataclass
 class Peers:
-    """Those whom a host knew before it was attacked."""
+    """Those whom a victim knew before it was attacked, and which of its hosts knew each."""
 
     keys: Keys
+    hosts: Keys
     #: Of the flows that they opened to it.
     traits: Keys
     newcomers_a_second: float
@@ -58,6 +59,8 @@ class Case:
     rules: list[Rule]
     since: int
     alarmed_windows: int
+    #: Of a victim that is a prefix.
+    host_mask: int
 
 
 def rules_for(case: Case, allowed: Networks, now: int) -> list[Rule]:
@@ -91,7 +94,8 @@ def _evidence(case: Case, seen: Summaries, now: int) -> tuple[Weights, bool]:
             return overdue, False
     weights = seen["weight"] * (is_open & seen["is_new"] & (seen["start"] >= pasts[0]))
     needed = _PLENTY if case.alarmed_windows >= _ALARMED_WINDOWS else _ANSWERED
-    return weights * (weights.sum() >= needed), True
+    # A prefix's alert is of unanswered flows alone, and its answered ones are its users'.
+    return weights * (weights.sum() >= needed and not case.host_mask), True
 
 
 def _by_source(case: Case, seen: Summaries, weights: Weights) -> list[Rule]:
@@ -109,8 +113,17 @@ def _by_source(case: Case, seen: Summaries, weights: Weights) -> list[Rule]:
         mask, value = (
             _signature(own, weights[sources == number]) if is_known_peer[number] else (0, 0)
         )
-        rules.append(rule := Rule(SOURCE, case.victim, address_of(own[0], "src"), mask, value))
-        if not is_known_peer[number] and own["has_replies"].any():
+        rules.append(
+            rule := Rule(
+                SOURCE,
+                case.victim,
+                address_of(own[0], "src"),
+                mask,
+                value,
+                host_mask=case.host_mask,
+            )
+        )
+        if not (is_known_peer[number] or case.host_mask) and own["has_replies"].any():
             rules.append(against_answers(rule))
     return rules
 
@@ -128,7 +141,7 @@ def _by_signature(
         has_lookalikes = mask == MASKS["protocol"] or (case.peers.traits & mask == value).any()
         kind = LIMIT if must_limit or has_lookalikes else SIGNATURE
         interval = round(SECOND / rate) if kind == LIMIT else 0
-        yield (rule := Rule(kind, case.victim, 0, mask, value, interval, True))
+        yield (rule := Rule(kind, case.victim, 0, mask, value, interval, True, 0, case.host_mask))
         weights, room = weights * ~covers(rule, seen), room - 1
 
 

@@ -59,7 +59,7 @@ class RuleTable:
 
     def add(self, rule: Rule, now: int) -> bool:
         """Whether its page had room."""
-        nids, page = self._nids, self._nids.page_of(rule.dst)
+        nids, page = self._nids, 0 if rule.host_mask else self._nids.page_of(rule.dst)
         for number, place in enumerate(range(page * RULES_ON_A_PAGE, (page + 1) * RULES_ON_A_PAGE)):
             if nids.rules[place].until <= now:
                 if place in self._added:
@@ -88,8 +88,9 @@ class RuleTable:
             self._clear()
         return work
 
-    def spare(self, victim_key: int, known_peers: Keys) -> None:
-        bits = self._nids.known_peer_bit(known_peers[:MOST_KNOWN_PEERS], victim_key)  # type: ignore[arg-type]
+    def spare(self, peers: Keys, hosts: Keys) -> None:
+        """Each peer, when it sends to the host beside it."""
+        bits = self._nids.known_peer_bit(peers[:MOST_KNOWN_PEERS], hosts[:MOST_KNOWN_PEERS])  # type: ignore[arg-type]
         bitmap = self._nids.known_peers.array().copy()
         np.bitwise_or.at(bitmap, bits >> 3, np.uint8(1 << (bits & 7)))
         self._nids.known_peers.assign(bitmap)

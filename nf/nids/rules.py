@@ -5,6 +5,7 @@ from typing import Any
 from lateen import SECOND, Protocol, TcpFlag
 from nf.flowmeter.records import Mask, show
 from nf.nids.nids import LIMIT, SIGNATURE, SOURCE, Rule, Traits, host_key
+from nf.nids.prefixes import block_of
 from nf.nids.summaries import MASKS, Summaries, trait
 
 KINDS = {SOURCE: "source", SIGNATURE: "signature", LIMIT: "limit"}
@@ -22,13 +23,26 @@ def is_against_answers(rule: Rule) -> bool:
     return rule.mask == _ANSWER_MASK
 
 
-def victim_of(rule: Rule) -> int:
-    return rule.src if is_against_answers(rule) else rule.dst
+def victim_of(rule: Rule) -> str:
+    return name_of(rule.src if is_against_answers(rule) else rule.dst, rule.host_mask)
+
+
+def name_of(address: int, host_mask: int) -> str:
+    """A host, or a prefix."""
+    bits = 128 if ":" in (text := show(address)) else 32
+    return f"{text}/{bits - host_mask.bit_length()}" if host_mask else text
+
+
+def key_of(rule: Rule) -> int:
+    """Its attack's."""
+    if rule.host_mask:
+        return block_of(rule.dst)
+    return host_key(rule.src if is_against_answers(rule) else rule.dst)
 
 
 def ending(rule: Rule, until: int) -> Rule:
     terms = rule.mask, rule.value, rule.interval, rule.spares_regulars
-    return Rule(rule.kind, rule.dst, rule.src, *terms, until)
+    return Rule(rule.kind, rule.dst, rule.src, *terms, until, rule.host_mask)
 
 
 def covers(rule: Rule, seen: Summaries) -> Mask:

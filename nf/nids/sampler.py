@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nf.flowmeter.records import Mask, RecordReader, Records, joined, last_seen, take
+from nf.nids import prefixes
+from nf.nids.clients import Bursts
 from nf.nids.features import (
     HORIZON,
     WINDOW,
@@ -38,7 +40,7 @@ class Snapshot:
     #: The window's.
     start: int
     time: int
-    #: The key of each of the window's destinations.
+    #: The key of each of the window's destinations, and then of each of its blocks.
     hosts: Keys
     window: Window
     #: The flows of the last horizon.
@@ -101,6 +103,8 @@ class FlowSampler:
         self.known_peers.meet(some(seen, is_fit), snapshot.time)
 
     def _window(self, seen: Summaries, new: Records, start: int, now: int) -> tuple[Keys, Window]:
+        bursts, seen = Bursts(seen, self.known_peers), together([seen])
+        seen["weight"] *= bursts.shares(seen["dst"], seen["src"])
         hosts, rows = np.unique(seen["dst"], return_inverse=True)
         features = destination_features(seen, rows, self.known_peers.are_clients(hosts), start, now)
         activity = features.max(1, initial=0)
@@ -110,11 +114,17 @@ class FlowSampler:
         busiest.sort()
         hosts, step = hosts[busiest], max(-(-len(new) // MOST_FLOWS), 1)
         sample = take(new, slice(None, None, step))
-        keys = folded_keys(*(sample[f"flow.dst.{h}"].astype(np.uint64) for h in ("high", "low")))
-        is_listed = np.isin(keys, hosts)
-        owners = hosts.searchsorted(keys[is_listed]).astype(np.int32)
-        flows, weights = flow_features(sample)[is_listed], np.full(len(owners), step, np.float32)
-        return hosts, Window(features[busiest], flows, owners, weights)
+        dst, src = (
+            folded_keys(*(sample[f"flow.{end}.{h}"].astype(np.uint64) for h in ("high", "low")))
+            for end in ("dst", "src")
+        )
+        is_listed = np.isin(dst, hosts)
+        owners = hosts.searchsorted(dst[is_listed]).astype(np.int32)
+        flows, weights = flow_features(sample)[is_listed], step * bursts.shares(dst, src)[is_listed]
+        blocks, spread = prefixes.spread_packets(seen, now - HORIZON, start)
+        worst = np.argsort(-spread, kind="stable")[:MOST_DESTINATIONS]
+        window = Window(features[busiest], flows, owners, weights, spread[worst])
+        return np.concatenate([hosts, blocks[worst]]), window
 
     def _unsolicited(self) -> int:
         return self._nids.unsolicited[0].packets

@@ -35,6 +35,8 @@ _LOWEST_FLOORS = {
 _LOWEST_FLOOR = 4
 #: Very quiet traffic would give a threshold that a few retries pass.
 _LOWEST_THRESHOLD = 0.4
+#: Above one sweep of a /24.
+_LOWEST_SPREAD = 300
 _TREES, _SAMPLES = 100, 1024
 #: The share of the counts that are raised, and the most doublings by which they are.
 _SCATTERED, _REACH = 0.01, 8
@@ -126,11 +128,15 @@ def _detector(
     owners = np.repeat(np.arange(len(windows)), list(map(len, windows)))
     np.maximum.at(worst, owners, scorer.scores(excess(_HEADROOM * counts, floors)))
     threshold = np.quantile(worst, 1 - false_alarms, method="higher")
+    spread = [max(s.blocks.max(initial=0) for s in each) for each in training_set.windows]
+    most_spread = _HEADROOM * float(np.quantile(spread, 1 - false_alarms, method="higher"))
     return TrainedDetector(
         flows=first,
         destinations=Stage(scorer=scorer, threshold=max(threshold, _LOWEST_THRESHOLD)),
         floors=floors.tolist(),
         peaks=counts.max(0).astype(float).round(1).tolist(),
+        spread_threshold=max(most_spread, _LOWEST_SPREAD),
+        spread_peak=round(float(max(spread)), 1),
     )
 
 

@@ -58,7 +58,7 @@ def lift(
     name: remote.Name,
     which: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[RULE...]", help="A rule's id, or a victim's address."),
+        typer.Argument(metavar="[RULE...]", help="A rule's id, or a victim's address or prefix."),
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Lift every rule.")] = False,
     as_json: options.Json = False,
@@ -82,6 +82,10 @@ def serve(
     tls_cert: remote.TlsCert = None,
     tls_key: remote.TlsKey = None,
     tls_ca: remote.TlsCa = None,
+    kafka_config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="librdkafka's properties, as for TLS or SASL."),
+    ] = None,
 ) -> None:
     """Run a detector, for deployments and replays whose `detector` is this address."""
     import os
@@ -96,7 +100,7 @@ def serve(
     from nf.nids.model import Model
 
     os.umask(0o077)
-    with serving(Model.read(model), listen, Tls.of(tls_cert, tls_key, tls_ca)):
+    with serving(Model.read(model), listen, Tls.of(tls_cert, tls_key, tls_ca), kafka_config):
         log.info("Listening on %s.", listen)
         signal.sigwait(endings)
 

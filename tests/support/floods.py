@@ -2,6 +2,7 @@
 
 import functools
 import random
+from dataclasses import replace
 from ipaddress import IPv4Address
 
 import numpy as np
@@ -53,14 +54,24 @@ def visits(seconds, *, start=0, rate=5, first_host=CLIENTS, hosts=10, seed=0):
 
 
 def flood(
-    *, start=10.3, seconds=2, rate=2000, sources=1 << 20, first_host=BOTS, victim=SERVER, **traits
+    *,
+    start=10.3,
+    seconds=2,
+    rate=2000,
+    sources=1 << 20,
+    first_host=BOTS,
+    victim=SERVER,
+    spread=None,
+    **traits,
 ):
-    """Traits that are None differ from packet to packet."""
+    """Traits that are None differ from packet to packet. `spread` draws each one's host."""
     rng, count = np.random.default_rng(1), round(seconds * rate)
     own = {"src_port": None, "dst_port": 80, "size": 54, "flags": SYN, "protocol": Protocol.TCP}
     own = {k: rng.integers(100, 1400, count) if v is None else v for k, v in (own | traits).items()}
     src = ip(first_host) + 1 + rng.integers(sources, size=count)
     flows = towards(victim, src, own["src_port"], own["dst_port"], own["protocol"])
+    if spread:
+        flows = replace(flows, dst=flows.dst + spread(rng, count))
     return built(flows, own["size"], start + np.arange(count) / rate, own["flags"])
 
 

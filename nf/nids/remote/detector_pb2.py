@@ -24,21 +24,21 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dnf/nids/remote/detector.proto\x12\tlateen.v1\"{\n\x06Window\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0e\n\x06method\x18\x02 \x01(\t\x12\x14\n\x0c\x64\x65stinations\x18\x03 \x01(\x0c\x12\r\n\x05\x66lows\x18\x04 \x01(\x0c\x12\x0e\n\x06owners\x18\x05 \x01(\x0c\x12\x0f\n\x07weights\x18\x06 \x01(\x0c\x12\n\n\x02id\x18\x07 \x01(\x04\"\xa7\x01\n\x08\x46indings\x12-\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x1b.lateen.v1.Findings.Finding\x12\n\n\x02id\x18\x02 \x01(\x04\x1a`\n\x07\x46inding\x12\x0b\n\x03row\x18\x01 \x01(\r\x12\r\n\x05score\x18\x02 \x01(\x01\x12\x11\n\tthreshold\x18\x03 \x01(\x01\x12&\n\tstandouts\x18\x04 \x03(\x0b\x32\x13.lateen.v1.Standout\"9\n\x08Standout\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01\x12\r\n\x05usual\x18\x03 \x01(\x01\x32?\n\x08\x44\x65tector\x12\x33\n\x05Judge\x12\x11.lateen.v1.Window\x1a\x13.lateen.v1.Findings(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dnf/nids/remote/detector.proto\x12\tlateen.v1\"\x8b\x01\n\x06Window\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x0e\n\x06method\x18\x02 \x01(\t\x12\x14\n\x0c\x64\x65stinations\x18\x03 \x01(\x0c\x12\r\n\x05\x66lows\x18\x04 \x01(\x0c\x12\x0e\n\x06owners\x18\x05 \x01(\x0c\x12\x0f\n\x07weights\x18\x06 \x01(\x0c\x12\n\n\x02id\x18\x07 \x01(\x04\x12\x0e\n\x06\x62locks\x18\x08 \x01(\x0c\"\xa7\x01\n\x08\x46indings\x12-\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x1b.lateen.v1.Findings.Finding\x12\n\n\x02id\x18\x02 \x01(\x04\x1a`\n\x07\x46inding\x12\x0b\n\x03row\x18\x01 \x01(\r\x12\r\n\x05score\x18\x02 \x01(\x01\x12\x11\n\tthreshold\x18\x03 \x01(\x01\x12&\n\tstandouts\x18\x04 \x03(\x0b\x32\x13.lateen.v1.Standout\"9\n\x08Standout\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01\x12\r\n\x05usual\x18\x03 \x01(\x01\x32?\n\x08\x44\x65tector\x12\x33\n\x05Judge\x12\x11.lateen.v1.Window\x1a\x13.lateen.v1.Findings(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'nf.nids.remote.detector_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_WINDOW']._serialized_start=44
-  _globals['_WINDOW']._serialized_end=167
-  _globals['_FINDINGS']._serialized_start=170
-  _globals['_FINDINGS']._serialized_end=337
-  _globals['_FINDINGS_FINDING']._serialized_start=241
-  _globals['_FINDINGS_FINDING']._serialized_end=337
-  _globals['_STANDOUT']._serialized_start=339
-  _globals['_STANDOUT']._serialized_end=396
-  _globals['_DETECTOR']._serialized_start=398
-  _globals['_DETECTOR']._serialized_end=461
+  _globals['_WINDOW']._serialized_start=45
+  _globals['_WINDOW']._serialized_end=184
+  _globals['_FINDINGS']._serialized_start=187
+  _globals['_FINDINGS']._serialized_end=354
+  _globals['_FINDINGS_FINDING']._serialized_start=258
+  _globals['_FINDINGS_FINDING']._serialized_end=354
+  _globals['_STANDOUT']._serialized_start=356
+  _globals['_STANDOUT']._serialized_end=413
+  _globals['_DETECTOR']._serialized_start=415
+  _globals['_DETECTOR']._serialized_end=478
 # @@protoc_insertion_point(module_scope)

@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Window(_message.Message):
-    __slots__ = ("version", "method", "destinations", "flows", "owners", "weights", "id")
+    __slots__ = ("version", "method", "destinations", "flows", "owners", "weights", "id", "blocks")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     METHOD_FIELD_NUMBER: _ClassVar[int]
     DESTINATIONS_FIELD_NUMBER: _ClassVar[int]
@@ -15,6 +15,7 @@ class Window(_message.Message):
     OWNERS_FIELD_NUMBER: _ClassVar[int]
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
+    BLOCKS_FIELD_NUMBER: _ClassVar[int]
     version: int
     method: str
     destinations: bytes
@@ -22,7 +23,8 @@ class Window(_message.Message):
     owners: bytes
     weights: bytes
     id: int
-    def __init__(self, version: _Optional[int] = ..., method: _Optional[str] = ..., destinations: _Optional[bytes] = ..., flows: _Optional[bytes] = ..., owners: _Optional[bytes] = ..., weights: _Optional[bytes] = ..., id: _Optional[int] = ...) -> None: ...
+    blocks: bytes
+    def __init__(self, version: _Optional[int] = ..., method: _Optional[str] = ..., destinations: _Optional[bytes] = ..., flows: _Optional[bytes] = ..., owners: _Optional[bytes] = ..., weights: _Optional[bytes] = ..., id: _Optional[int] = ..., blocks: _Optional[bytes] = ...) -> None: ...
 
 class Findings(_message.Message):
     __slots__ = ("findings", "id")

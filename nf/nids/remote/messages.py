@@ -6,12 +6,14 @@ import numpy as np
 
 from lateen import LateenError
 from nf.nids.features import OF_DESTINATIONS, OF_FLOWS, Window
-from nf.nids.model import METHODS, VERSION, Finding, Model, TopFeature
+from nf.nids.model import METHODS, Finding, Model, TopFeature
 from nf.nids.remote import detector_pb2 as pb
 from nf.nids.sampler import MOST_DESTINATIONS, MOST_FLOWS
 
 #: Seconds in which a detector must answer.
 TIMEOUT = 1
+#: Of the features.
+VERSION = 1
 
 
 def question(window: Window, method: str) -> pb.Window:
@@ -30,7 +32,7 @@ def answer(model: Model, asked: pb.Window) -> pb.Findings:
 
 
 def findings_in(answered: pb.Findings, window: Window) -> list[Finding]:
-    if any(finding.row >= len(window.destinations) for finding in answered.findings):
+    if any(f.row >= len(window.destinations) + len(window.blocks) for f in answered.findings):
         raise LateenError("the detector names a destination that it was not shown")
     return [
         Finding(
@@ -57,6 +59,7 @@ def _window(asked: pb.Window) -> Window:
         array(asked.flows, "<f4", MOST_FLOWS, len(OF_FLOWS)),
         array(asked.owners, "<i4", MOST_FLOWS),
         array(asked.weights, "<f4", MOST_FLOWS),
+        array(asked.blocks, "<f4", MOST_DESTINATIONS),
     )
     is_even = len(window.flows) == len(window.owners) == len(window.weights)
     if not is_even or window.owners.max(initial=-1) >= len(window.destinations):

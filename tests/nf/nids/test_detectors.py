@@ -1,13 +1,17 @@
 """Detectors in other processes, and `nids` in the daemon."""
 
 import signal
+import socket
+import ssl
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 
+from controlplane.kubernetes import certificates
 from dataplane import LateenError
 from dataplane.ports.batch import Batch
 from nf.nids import Nids
@@ -42,6 +46,66 @@ def test_a_remote_detector_finds_what_a_local_one_does(transport, window, tmp_pa
 
         with serving(floods.model(), address, None):
             assert eventually(findings) == floods.model().forest.detect(window)
+
+
+def test_kafkas_queues_do_not_fill(window, tmp_path):
+    (config := tmp_path / "kafka").write_text(
+        "\ufeff# few\r\n\r\nQueue.Buffering.Max.Messages = 5\r\n"
+    )
+    with cluster() as address, serving(floods.model(), address, None, config):
+        detect = detector_for(Nids.Config(detector=address, kafka_config=str(config))).detect
+
+        def findings():
+            with suppress(LateenError):
+                return detect(window)
+
+        first = eventually(findings)
+        assert [eventually(findings, 10) for _ in range(20)] == [first] * 20
+
+
+@pytest.mark.thorough
+def test_a_kafka_detector_starts_again_after_a_kill(model_file):
+    with ExitStack() as cleanup:
+        command = [Path(sys.executable).with_name("lateen"), "nids", "serve", model_file]
+        command += ["--listen", cleanup.enter_context(cluster())]
+        for _ in range(2):
+            detector = start(command, cleanup, stderr=subprocess.PIPE)
+            assert any(b"Listening" in line for line in detector.stderr)
+            detector.kill()
+
+
+def test_kafka_takes_tls_and_sasl_from_its_config_file(window, tmp_path):
+    def problem_with(address, **properties):
+        lines = (f"{name.replace('_', '.')}={value}\n" for name, value in properties.items())
+        (config := tmp_path / "kafka").write_text("".join(lines))
+        with pytest.raises(LateenError) as raised:
+            detector_for(Nids.Config(detector=address, kafka_config=str(config))).detect(window)
+        return str(raised.value)
+
+    assert "No such configuration property" in problem_with("kafka://127.0.0.1:1", sasl_pasword="x")
+    account = {"sasl_mechanism": "PLAIN", "sasl_username": "a", "sasl_password": "b"}
+    with cluster() as address:
+        assert "SASL" in problem_with(address, security_protocol="SASL_PLAINTEXT", **account)
+
+    broker, own = map(
+        certificates.store, certificates.issue(["127.0.0.1"]), (tmp_path / "a", tmp_path / "b")
+    )
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=broker.ca)
+    context.load_cert_chain(broker.cert, broker.key)
+    context.verify_mode = ssl.CERT_REQUIRED
+    files = {
+        "ssl_ca_location": own.ca,
+        "ssl_certificate_location": own.cert,
+        "ssl_key_location": own.key,
+    }
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor(1) as thread:
+        server.settimeout(30)
+        request = thread.submit(lambda: context.wrap_socket(server.accept()[0], True).recv(6))
+        problem_with(
+            f"kafka://127.0.0.1:{server.getsockname()[1]}", security_protocol="SSL", **files
+        )
+    # Its API key is that of ApiVersions.
+    assert request.result()[4:] == bytes([0, 18])
 
 
 def test_a_malformed_window_is_refused(tmp_path):

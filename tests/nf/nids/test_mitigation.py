@@ -4,6 +4,7 @@ import json
 from collections import namedtuple
 from datetime import datetime
 
+import numpy as np
 import pytest
 from scapy.layers.inet import ICMP
 
@@ -95,6 +96,44 @@ def test_a_flood_of_whole_connections_is_named_and_limited(mitigate):
     assert outcome.alerts == [("connection flood", SERVER)]
     assert outcome.passed > 0.99
     assert outcome.rules[0][0] == "limit"
+
+
+@pytest.mark.parametrize(
+    ("prefix", "spread"),
+    [
+        ("203.0.113.0/24", lambda rng, count: rng.integers(256, size=count)),
+        ("203.0.0.0/16", lambda rng, count: rng.integers(1 << 16, size=count)),
+        ("203.0.112.0/20", lambda rng, count: np.arange(count) % 4096),
+    ],
+    ids=["/24", "/16", "a sweep"],
+)
+def test_a_flood_that_is_spread_over_a_prefix_is_dropped(mitigate, prefix, spread):
+    traits = {"protocol": UDP, "src_port": 123, "dst_port": None, "size": 482}
+    attack = flood(seconds=60, rate=200, victim=prefix.partition("/")[0], spread=spread, **traits)
+    outcome = mitigate(attack, visits(75))
+    assert (outcome.alerts, outcome.passed) == ([("UDP reflection", prefix)], 1)
+    assert outcome.dropped > 0.9
+    assert {*outcome.rules} == {("signature", "UDP, from port 123, 468 bytes")}
+
+
+def test_a_prefix_rule_covers_ipv6_and_spares_other_networks(mitigate):
+    def syn(network):
+        ends = lambda n: ((f"2001:db8:bad::{n:x}", n | 1024), (f"{network}{n:x}", 80))  # noqa: E731
+        return lambda number: packets.tcp(*ends(number), "S")
+
+    others = scapy_flood(syn("2001:db8:1:8::"), start=12, count=3)
+    outcome = mitigate(scapy_flood(syn("2001:db8:1:7::"), count=4000), in_order(USERS, others))
+    assert (outcome.alerts, outcome.passed) == ([("SYN flood", "2001:db8:1:7::/64")], 1)
+    assert outcome.dropped > 0.9
+
+
+def test_one_clients_burst_is_no_flood_but_its_flood_is(mitigate):
+    phone = {"first_host": "192.168.1.0", "hosts": 1}
+    app = in_order(USERS, visits(1, start=8, rate=1, **phone, seed=3))
+    late = flood(seconds=1, rate=40, sources=1, first_host="192.168.1.0")
+    assert mitigate([], in_order(app, late, visits(1, start=15, rate=150, **phone))).alerts == []
+    assert mitigate(late).alerts == [("SYN flood", SERVER)]
+    assert mitigate(flood(seconds=6, sources=1, first_host="192.168.1.0"), app).dropped > 0.9
 
 
 def test_new_users_pass_a_signature(mitigate):

@@ -73,7 +73,7 @@ def first_tree(fields):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda fields: fields.update(lateen=2), "has format 2"),
+        (lambda fields: fields.update(lateen=3), "has format 3"),
         (lambda fields: fields.update(kind="plan"), "is not a model"),
         (lambda fields: fields["forest"]["floors"].pop(), "damaged"),
         (lambda fields: first_tree(fields)["columns"].__setitem__(0, 99), "damaged"),
