@@ -20,7 +20,7 @@ mount -t devpts - /dev/pts
 for folder in /run /dev/shm /var/lib/kubelet /var/log/pods; do mount -t tmpfs - $folder; done
 mount -t tmpfs -o size=4g - /var/lib/containerd
 mount --make-rshared /
-cp {programs}/usr/bin/* {programs}/usr/sbin/runc {programs}/conda/bin/coredns /usr/local/bin
+cp {programs}/usr/bin/* {programs}/conda/bin/coredns /usr/local/bin
 cp {programs}/sbin/apparmor_parser /sbin
 cp -r {programs}/etc/apparmor.d /etc
 cp -r {shared}/cache /var/lib/lateen

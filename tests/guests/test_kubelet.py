@@ -66,6 +66,8 @@ def booted(lab, folder):
         options = {"devices": devices, "host": network.fabric, "minutes": MINUTES}
         guest = thread.submit(qemu.run, "6.1", script, folder, **options)
         try:
+            patiently(lambda: guest.done() or node.NAME in api.kubectl("get", "nodes"), 20)
+            assert not guest.done()
             yield api, client
         finally:
             with suppress(LateenError):

@@ -123,6 +123,10 @@ def test_a_tunnel_with_offloads_crosses_tc_intact(lab):
     nat = NatBetweenVeths(lab, "xdp")
     nat.middle.run(["ethtool", "-K", "server", "tx", "off"])
     nat.server.run(["ethtool", "-K", "eth0", "rx", "off"])
+    # Answers come to VXLAN's port, and newer kernels may send from the one above it.
+    with nat.sender.entered(), socket.socket(type=socket.SOCK_DGRAM) as opener:
+        opener.bind(("", 4789))
+        opener.sendto(b"", (tcp.SERVER, 4789))
     for number, (host, remote) in enumerate(((nat.sender, tcp.SERVER), (nat.server, PUBLIC)), 1):
         own = {"vxlan_id": 1, "vxlan_group": remote, "vxlan_port": 4789, "vxlan_udp_csum": 1}
         own |= {"vxlan_port_range": {"low": 4789, "high": 4790}}
