@@ -30,6 +30,13 @@ def test_benefit_nears_the_oracle_with_a_tenth_of_lrus_installs():
     assert 10 * installs <= lru_installs
 
 
+def test_benefit_follows_bursts_with_a_third_of_lrus_installs():
+    load = residency.recorded(capture("tls2.pcap"))
+    (hits, installs), lru = (residency.play(load, name) for name in ("benefit", "lru"))
+    assert hits >= 0.75 * lru[0]
+    assert 3 * installs <= lru[1]
+
+
 @pytest.mark.parametrize(("policy", "survives"), [("benefit", True), ("lru", False)])
 @pytest.mark.parametrize("packets_each", [1, 2])
 def test_a_scan_does_not_flush_the_hot_set(policy, survives, packets_each):
