@@ -18,13 +18,13 @@ mount -t securityfs - /sys/kernel/security
 mkdir -p /dev/pts /dev/shm /var/lib/containerd /var/lib/kubelet /var/log/pods /var/lib/lateen
 mount -t devpts - /dev/pts
 for folder in /run /dev/shm /var/lib/kubelet /var/log/pods; do mount -t tmpfs - $folder; done
-mount -t tmpfs -o size=4g - /var/lib/containerd
+modprobe --all virtio_blk ext4 virtio_net br_netfilter veth nf_conntrack
+mount /dev/vda /var/lib/containerd
 mount --make-rshared /
 cp {programs}/usr/bin/* {programs}/conda/bin/coredns /usr/local/bin
 cp {programs}/sbin/apparmor_parser /sbin
 cp -r {programs}/etc/apparmor.d /etc
 cp -r {shared}/cache /var/lib/lateen
-modprobe --all virtio_net br_netfilter veth nf_conntrack
 hostname {name}
 ip link set lo up
 ip link set eth0 up
@@ -57,7 +57,7 @@ _KUBELET = {
     "clusterDomain": "cluster.local",
     "resolvConf": "",
     "runtimeRequestTimeout": "10m",
-    # Its disks are memory.
+    # Its own folder is in memory.
     "localStorageCapacityIsolation": False,
     "evictionHard": {"memory.available": "10Mi"},
     "imageGCHighThresholdPercent": 100,
@@ -76,8 +76,6 @@ def main(shared, programs, plugins, base):
     subprocess.Popen(["containerd", "--log-level=warn", f"--config={own / 'containerd.toml'}"])
     while not Path("/run/containerd/containerd.sock").exists():
         time.sleep(1)
-    for archive in sorted(Path(shared).glob("*.tar")):
-        subprocess.run(["ctr", "--namespace=k8s.io", "images", "import", archive], check=True)
     account = f"--kubeconfig={shared}/admin.kubeconfig"
     subprocess.Popen(
         ["kubelet", account, f"--config={own / 'kubelet.yaml'}", f"--node-ip={ADDRESS}"]

@@ -44,7 +44,8 @@ def patiently(condition, minutes=10):
 def booted(lab, folder):
     """It gives the API server, and a client beyond the node's second NIC."""
     network, client = Network(lab), lab.host("client")
-    api, devices = apiserver.ApiServer(network.control, CONTROL, folder, OPTIONS), []
+    api = apiserver.ApiServer(network.control, CONTROL, folder, OPTIONS)
+    devices = ["-drive", f"file={images.disk_with(folder)},if=virtio,format=raw,cache=unsafe"]
     api.wait()
     own = f"--kubeconfig={api.admin}", "--leader-elect=false", "--secure-port=0"
     keys = f"--root-ca-file={api.tls.ca}", f"--service-account-private-key-file={api.tls.key}"

@@ -126,7 +126,9 @@ def test_the_manuals_lb_reaches_pods_on_every_node_and_follows_endpoints(cluster
 
     def servers(client):
         urls = [f"http://{VIP}/"] * 24
-        found = client.run([*programs.CURL, "--interface", "198.51.100.2", "-w", "\n", *urls], 60)
+        found = client.run(
+            [*programs.CURL, "--interface", "198.51.100.2", "-m5", "-w", "\n", *urls], 60
+        )
         return {line.split()[0] for line in found.splitlines()}
 
     clients = [edge_client(cluster, node) for node in cluster.network.nodes]
@@ -179,7 +181,9 @@ def test_a_watch_survives_an_expired_version(cluster, api):
         def change(uid, item):
             names[uid] = item and item["metadata"]["name"]
 
-        task = asyncio.create_task(Api(api.admin).mirror("/api/v1/pods", change, asyncio.Event()))
+        jobs = {"labelSelector": f"{objects.NAME}=job"}
+        mirror = Api(api.admin).mirror("/api/v1/pods", change, asyncio.Event(), jobs)
+        task = asyncio.create_task(mirror)
         while not names:
             await asyncio.sleep(0.05)
         api.process.kill()

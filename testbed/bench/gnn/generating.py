@@ -1,4 +1,4 @@
-"""A graph to benchmark on: communities whose members tend to share a class."""
+"""Graphs to benchmark on."""
 
 import numpy as np
 
@@ -12,7 +12,10 @@ _SIGNAL = 0.1
 
 
 def generated(nodes: int, edges: int, seed: int = 0) -> Graph:
-    """Edges go both ways, and degrees have a heavy tail. A few edges are repeats."""
+    """Communities whose members tend to share a class.
+
+    Edges go both ways, and degrees have a heavy tail. A few edges are repeats.
+    """
     chance, size = np.random.default_rng(seed), -(-nodes // _COMMUNITIES)
     popularity = np.cumsum(chance.lognormal(0, 1, nodes))
     first = popularity.searchsorted(chance.uniform(0, popularity[-1], edges // 2))
@@ -24,6 +27,23 @@ def generated(nodes: int, edges: int, seed: int = 0) -> Graph:
     y = np.where(chance.random(nodes) < _TYPICAL, usual, unusual)
     x = chance.normal(size=(nodes, _FEATURES))
     x += _SIGNAL * chance.normal(size=(_CLASSES, _FEATURES))[y]
+    tenth = chance.integers(10, size=nodes)
+    return Graph(
+        np.block([[first, second], [second, first]]), x, y, tenth == 0, tenth == 1, tenth > 1
+    )
+
+
+def scattered(nodes: int, edges: int, seed: int = 0) -> Graph:
+    """A harder one: most of a node's neighbours are remote, however it is cut, and they matter.
+
+    Each class is joined at random to two others, and to no node of its own.
+    """
+    chance, y = np.random.default_rng(seed), np.arange(nodes) % _CLASSES
+    first, steps = chance.integers(nodes, size=edges // 2), chance.choice((1, 6), edges // 2)
+    second = chance.integers(nodes // _CLASSES, size=len(first)) * _CLASSES
+    second += (first + steps) % _CLASSES
+    x = chance.normal(size=(nodes, _FEATURES))
+    x += 2 * _SIGNAL * chance.normal(size=(_CLASSES, _FEATURES))[y]
     tenth = chance.integers(10, size=nodes)
     return Graph(
         np.block([[first, second], [second, first]]), x, y, tenth == 0, tenth == 1, tenth > 1
