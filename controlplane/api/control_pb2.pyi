@@ -1154,7 +1154,7 @@ class DeployPredictorRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., spec: _Optional[_Union[PredictorSpec, _Mapping]] = ...) -> None: ...
 
 class Predictor(_message.Message):
-    __slots__ = ("name", "socket", "pid", "memory_bytes", "rounds", "received_rows", "predicted_rows", "resident", "capacity", "evictions")
+    __slots__ = ("name", "socket", "pid", "memory_bytes", "rounds", "received_rows", "predicted_rows", "resident", "capacity", "evictions", "cpu_nanoseconds")
     NAME_FIELD_NUMBER: _ClassVar[int]
     SOCKET_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
@@ -1165,6 +1165,7 @@ class Predictor(_message.Message):
     RESIDENT_FIELD_NUMBER: _ClassVar[int]
     CAPACITY_FIELD_NUMBER: _ClassVar[int]
     EVICTIONS_FIELD_NUMBER: _ClassVar[int]
+    CPU_NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
     name: str
     socket: str
     pid: int
@@ -1175,7 +1176,8 @@ class Predictor(_message.Message):
     resident: int
     capacity: int
     evictions: int
-    def __init__(self, name: _Optional[str] = ..., socket: _Optional[str] = ..., pid: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., rounds: _Optional[int] = ..., received_rows: _Optional[int] = ..., predicted_rows: _Optional[int] = ..., resident: _Optional[int] = ..., capacity: _Optional[int] = ..., evictions: _Optional[int] = ...) -> None: ...
+    cpu_nanoseconds: int
+    def __init__(self, name: _Optional[str] = ..., socket: _Optional[str] = ..., pid: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., rounds: _Optional[int] = ..., received_rows: _Optional[int] = ..., predicted_rows: _Optional[int] = ..., resident: _Optional[int] = ..., capacity: _Optional[int] = ..., evictions: _Optional[int] = ..., cpu_nanoseconds: _Optional[int] = ...) -> None: ...
 
 class ListPredictorsRequest(_message.Message):
     __slots__ = ()

@@ -16,3 +16,4 @@ class Predictor:
     resident: int
     capacity: int
     evictions: int
+    cpu_nanoseconds: int = 0

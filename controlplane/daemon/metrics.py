@@ -145,6 +145,7 @@ _OF_PREDICTORS = (
         ("source",),
     ),
     Family("predictor_entries", "Embeddings that have a history.", lambda p: [(p.resident,)]),
+    Family("predictor_cpu_seconds_total", "Its CPU time.", lambda p: [(p.cpu_nanoseconds / 1e9,)]),
 )
 
 

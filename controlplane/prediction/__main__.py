@@ -3,6 +3,7 @@
 import mmap
 import socket
 import sys
+import time
 from contextlib import suppress
 
 from controlplane.api import control_pb2 as pb
@@ -37,6 +38,7 @@ def serve(spec: pb.PredictorSpec, listener: socket.socket, shared: int) -> None:
         counters["predicted_rows"] += forecast.history.size - received
         counters["resident"] = sum(len(each.history) for each in forecasts)
         counters["evictions"] = sum(each.manager.counts.evictions for each in forecasts)
+        counters["cpu_nanoseconds"] = time.process_time_ns()
         worker.send(number)
 
 

@@ -14,7 +14,15 @@ from numpy.typing import NDArray
 from controlplane.api import control_pb2 as pb
 
 #: The memory starts with these words, which the daemon reads.
-COUNTERS = ("rounds", "received_rows", "predicted_rows", "resident", "capacity", "evictions")
+COUNTERS = (
+    "rounds",
+    "received_rows",
+    "predicted_rows",
+    "resident",
+    "capacity",
+    "evictions",
+    "cpu_nanoseconds",
+)
 _LINE = 64
 
 

@@ -29,7 +29,12 @@ class Link:
             (shared,) = socket.recv_fds(self._socket, 1, 1)[1]
         memory = mmap.mmap(shared, 0)
         os.close(shared)
+        self._counters = layout.counters_in(memory)
         self.channels = list(layout.channels_in(memory, spec))
+
+    @property
+    def cpu_seconds(self) -> float:
+        return int(self._counters["cpu_nanoseconds"]) / 1e9
 
     def hand_over(self, channel: int) -> None:
         """The channel's memory is the predictor's until `take_back` returns."""

@@ -33,6 +33,9 @@ SILENT_GAPS = 6.0
 #: Traffic is bursty while the short memory has this share of the credit for its lookups. Steady
 #: traffic gives it under a half.
 _BURSTY_SHARE = 0.55
+#: Unless lookups find residents with this multiple of the mean score, entries are taken to be
+#: alike. A challenger then needs so many standard deviations more than that mean.
+_SKEWED, _DEVIATIONS, _ENOUGH_TO_TELL = 1.2, 5, 64
 #: The most lookups of a review that are judged so.
 _JUDGED = 1024
 #: The budget is saved up to the table's capacity, or this.
@@ -70,6 +73,8 @@ class Benefit(Policy):
         self._budget = 0.0
         #: Of the lookups lately: the short memory's credit, and their count.
         self._credit = self._judged = 0.0
+        #: Over the NIC's lookups lately: the score of the entry found, and the residents' mean.
+        self._of_used = self._of_any = 0.0
 
     @property
     def is_bursty(self) -> bool:
@@ -81,9 +86,10 @@ class Benefit(Policy):
         if len(news.found) == 0:
             return Moves(NOTHING, NOTHING)
         worth, candidates = self._worth_of(news.residents, chosen), news.found
+        least = self._beyond_chance(worth, chosen) + lead
         # Some installs always fail, so an offload table that is nearly full counts as full.
         if news.room <= self.table.capacity // 100:
-            bar = terms.margin * worth.min(initial=np.inf) + lead
+            bar = max(terms.margin * worth.min(initial=np.inf) + lead, least)
             candidates = candidates[scores.take(candidates) > bar]
         is_held = self.table.holds(candidates)
         # Such an entry's packets came to the host only to stay in order.
@@ -92,7 +98,8 @@ class Benefit(Policy):
         best = candidates[lowest(-scores[candidates], news.room + int(self._budget))]
         challengers = best[news.room :][: len(worth)]
         weakest = lowest(worth, len(challengers))
-        wins = int((scores[challengers] > terms.margin * worth[weakest] + lead).sum())
+        bars = np.maximum(terms.margin * worth[weakest] + lead, least)
+        wins = int((scores[challengers] > bars).sum())
         self._budget -= wins
         losers = news.residents[weakest[:wins]]
         scores[losers] = worth[weakest[:wins]]
@@ -103,7 +110,9 @@ class Benefit(Policy):
         """Return those to go by."""
         is_active, lookups = news.used > 0, len(news.found) + int(news.used.sum())
         active, uses = news.residents[is_active], news.used[is_active].astype(np.float32)
-        self._judge(news.found, active, uses, lookups)
+        fading = math.exp(-lookups / self._long.memory)
+        self._judge(news.found, active, uses, fading)
+        self._measure_skew(news, fading)
         for scores in (self._long, self._short):
             scores.add(news, active, uses, lookups)
         self._clock += lookups
@@ -113,16 +122,30 @@ class Benefit(Policy):
         self._budget = min(self._budget + earned, max(self.table.capacity, _LEAST_SAVINGS))
         return chosen
 
-    def _judge(self, found: Slots, active: Slots, uses: NDArray[Any], lookups: int) -> None:
+    def _judge(self, found: Slots, active: Slots, uses: NDArray[Any], fading: float) -> None:
         """Each lookup's credit is split between the memories, by how well each foretold it."""
         step = 1 + (len(found) + len(active)) // _JUDGED
         slots = np.concatenate([found[::step], active[::step]])
         counts = np.concatenate([np.ones(len(found[::step])), uses[::step]]) * step
         short, long = self._short.shares(slots), self._long.shares(slots)
-        both, fading = short + long, math.exp(-lookups / self._long.memory)
+        both = short + long
         counts *= both > 0
         self._credit = fading * self._credit + float(counts @ (short / np.maximum(both, 1e-30)))
         self._judged = fading * self._judged + float(counts.sum())
+
+    def _measure_skew(self, news: News, fading: float) -> None:
+        step = 1 + len(news.residents) // _JUDGED
+        shares, uses = self._long.shares(news.residents[::step]), news.used[::step]
+        self._of_used = fading * self._of_used + float(shares @ uses)
+        self._of_any = fading * self._of_any + float(shares.sum() * uses.sum()) / max(len(uses), 1)
+
+    def _beyond_chance(self, worth: NDArray[Any], chosen: Scores) -> float:
+        """Among entries that are alike some have high scores, but moving them gains nothing."""
+        is_skewed = len(worth) < _ENOUGH_TO_TELL or self._of_used >= _SKEWED * self._of_any
+        if chosen is self._short or is_skewed:
+            return 0
+        usual = float(worth.mean())
+        return usual + _DEVIATIONS * math.sqrt(usual * chosen.weight)
 
     def _worth_of(self, residents: Slots, chosen: Scores) -> NDArray[Any]:
         scores = chosen.values.take(residents)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from html import escape
 
+from testbed.bench import curves
 from testbed.bench.rows import Row
 
 _COLOURS = {"measured": "#009e73", "predicted": "#0072b2", "emulated": "#d55e00"}
@@ -16,7 +17,9 @@ def svg_of(rows: Sequence[Row]) -> str:
     ((unit, _),) = Counter(row.unit for row in rows).most_common(1)
     rows = [row for row in rows if row.unit == unit]
     top = max(n for row in rows for n in (row.ours, row.peer, 1e-9) if math.isfinite(n))
-    if len(rows) > _MOST_BARS:
+    if all(row.details and "curve" in row.details for row in rows):
+        width, height, shapes = curves.drawn(rows)
+    elif len(rows) > _MOST_BARS:
         width, height, shapes = _SIDE + 2 * _MARGIN, _SIDE + 2 * _MARGIN, _points(rows, top)
     else:
         width, height, shapes = 2 * _LABELS + _SIDE, 3 * _BAR * len(rows) + 40, _bars(rows, top)

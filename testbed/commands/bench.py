@@ -38,7 +38,7 @@ BENCHMARKS = {
     "meter": "nids.metering:run",
     "detector": "nids.detecting:run",
     "netmon": "netmon.suite:run",
-    "gnn": "gnn.training:run",
+    "gnn": "gnn.suite:run",
     "agilio": "planning.hardware:run",
     "model": "planning.accuracy:against_the_emulator",
     "calibration": "planning.accuracy:against_this_host",

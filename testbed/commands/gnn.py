@@ -32,7 +32,10 @@ def train(
     learning_rate: Annotated[float, _option("X", "Adam's.")] = 0.01,
     weight_decay: Annotated[float, _option("X", "Adam's.")] = 5e-4,
     share: Annotated[str, _option("SHARE", "Of the boundary, what is sent in an epoch.")] = "25%",
-    staleness: Annotated[int, _option("N", "The most epochs in a row that are predicted.")] = 8,
+    staleness: Annotated[
+        int | None,
+        _option("N", "The most epochs in a row that are predicted. By default 8, or 2 / share."),
+    ] = None,
     history: Annotated[str, _option("BYTES", "Each predictor's budget.")] = "1Gi",
     audit: Annotated[bool, typer.Option("--audit", help="Measure the embeddings' error.")] = False,
     timeout: Annotated[float, _option("SECONDS", "How long a worker may be silent.")] = 300,
@@ -52,10 +55,12 @@ def train(
     from testbed.files import check_files
     from testbed.gnn.launching import torchrun_rank
 
-    given = {"exchange": exchange, "epochs": epochs, "seed": seed, "staleness": staleness}
+    given = {"exchange": exchange, "epochs": epochs, "seed": seed}
     given |= {"learning_rate": learning_rate, "weight_decay": weight_decay, "timeout": timeout}
     given |= {"share": options.share_in(share, "--share"), "history": history.strip().rstrip("Bb")}
-    given |= {"audit": audit} | ({} if workers is None else {"workers": workers})
+    given |= {"audit": audit} | {
+        k: v for k, v in (("workers", workers), ("staleness", staleness)) if v is not None
+    }
     asked = check_options(gnn.Options, given)
     built_in = check_options(gnn.BuiltIn, {"model": model, "hidden": hidden, "layers": layers})
     format_of(output or "", [".npz"])
@@ -84,6 +89,7 @@ def _text(result: dict[str, Any]) -> str:
         "test accuracy": f"{result['test_accuracy']:.3f}",
         "validation accuracy": val is not None and f"{val:.3f}",
         "sent between workers": size_text(result["bytes_sent"]),
+        "predictors' CPU": result["predictor_seconds"] and f"{result['predictor_seconds']:.1f} s",
         "embedding error": error is not None and f"{error:.2%}",
     }
     title = "{model}, with {exchange}: {epochs:,} epochs in {seconds:.1f} s (measured)".format(

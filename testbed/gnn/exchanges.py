@@ -1,6 +1,7 @@
 """The four ways of filling a halo. One object serves one layer."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -106,6 +107,8 @@ class Predict(Exchange):
     """The predictor says which rows to ask for, and has filled in the rest."""
 
     _channel: Channel | None = None
+    #: The peers' requests, while they cross.
+    _asking: tuple[list[Any], dict[int, Tensor]] | None = None
 
     def move_to(self, channel: Channel, weights: Tensor, hand_over: Callable[[], None]) -> None:
         """After the first epoch, in which all rows cross."""
@@ -132,11 +135,16 @@ class Predict(Exchange):
         asked = {
             p: torch.empty(-(-len(r) // 8), dtype=torch.uint8) for p, r in self._exports.items()
         }
-        self._wire.finish(self._wire.start(requests, asked))
+        self._asking = self._wire.start(requests, asked), asked
         self._taking = {peer: torch.from_numpy(np.flatnonzero(b)) for peer, b in wanted.items()}
-        self._giving = {
-            p: torch.from_numpy(np.flatnonzero(np.unpackbits(b.numpy()))) for p, b in asked.items()
-        }
+
+    def send(self, own: Tensor, *, counted: bool = True) -> None:
+        if self._asking:
+            (transfers, asked), self._asking = self._asking, None
+            self._wire.finish(transfers)
+            bits = {peer: np.unpackbits(packed.numpy()) for peer, packed in asked.items()}
+            self._giving = {p: torch.from_numpy(np.flatnonzero(b)) for p, b in bits.items()}
+        super().send(own, counted=counted)
 
 
 def _rows_of(whole: Tensor, rows: Tensor | slice) -> Tensor:

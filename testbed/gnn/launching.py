@@ -145,4 +145,4 @@ def _for_torchrun(options: Options) -> Options:
     count = int(os.environ["WORLD_SIZE"])
     if "workers" in options.model_fields_set and options.workers != count:
         raise LateenError(f"torchrun has started {count} workers, not {options.workers}")
-    return Options.model_validate(dict(options) | {"workers": count})
+    return Options.model_validate(options.model_dump(exclude_unset=True) | {"workers": count})

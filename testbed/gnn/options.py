@@ -7,7 +7,7 @@ from pydantic import Field
 
 from dataplane import Settings
 
-MAX_WORKERS = 64
+MAX_WORKERS, _MOST_STALE = 64, 1000
 
 
 class Options(Settings):
@@ -17,7 +17,7 @@ class Options(Settings):
     share: float = Field(default=0.25, ge=0.001, le=1)
     #: With `predict`: the most epochs in a row for which a node is guessed, and the bytes of
     #: history that each predictor may keep.
-    staleness: int = Field(default=8, ge=0, le=1000)
+    staleness: int = Field(default=8, ge=0, le=_MOST_STALE)
     history: int = Field(default=1 << 30, ge=0, le=1 << 50)
     epochs: int = Field(default=200, ge=1, le=10**6)
     learning_rate: float = Field(default=0.01, gt=0, le=10)
@@ -29,6 +29,13 @@ class Options(Settings):
     checkpoints: int | None = Field(default=None, ge=1)
     #: Seconds after which a worker that does not answer is taken for lost.
     timeout: float = Field(default=300, gt=0, le=86400)
+
+    @property
+    def most_stale(self) -> int:
+        """By default it grows as the share shrinks, or overdue nodes would exceed that."""
+        if "staleness" in self.model_fields_set:
+            return self.staleness
+        return min(max(round(2 / self.share), self.staleness), _MOST_STALE)
 
 
 @dataclass
@@ -47,3 +54,5 @@ class Result:
     weights: dict[str, Any] = field(repr=False)
     #: The seconds so far, and the weights then.
     checkpoints: list[tuple[float, dict[str, Any]]] = field(repr=False)
+    #: The CPU time of all the predictors, which a DPU would bear.
+    predictor_seconds: float = 0

@@ -76,6 +76,10 @@ class Shard:
         drawn = torch.randint(_PATTERNS, (len(self._graph.x),), generator=self._chance)
         return rows * self._patterns[kind].index_select(0, drawn[self._part.own].to(rows.device))
 
+    @property
+    def predictor_seconds(self) -> float:
+        return self._link.cpu_seconds if self._link else 0
+
     def end_epoch(self, daemon: str) -> None:
         if self._calls != len(self._layers):
             raise LateenError(_ALIKE)
@@ -88,7 +92,7 @@ class Shard:
             self._deploy_predictor(daemon)
         if self._link:
             self._link.take_back()
-        for layer in self._layers:
+        for layer in self._layers if self._epoch < self._options.epochs else ():
             layer.exchange.choose(self._epoch)
 
     def close(self) -> None:
@@ -115,7 +119,7 @@ class Shard:
     def _deploy_predictor(self, daemon: str) -> None:
         options = self._options
         spec = pb.PredictorSpec(
-            share=options.share, staleness=options.staleness, history_bytes=options.history
+            share=options.share, staleness=options.most_stale, history_bytes=options.history
         )
         for rows, width in (layer.exchange.halo.shape for layer in self._layers):
             spec.channels.add(rows=rows, width=width)

@@ -64,9 +64,10 @@ def _train(job: Job, part: Part, shard: Shard, wire: Wire) -> Result:
     seconds, shard.is_training = time.perf_counter() - began, False
     with torch.no_grad():
         is_right = model.eval()(shard.features, shard).argmax(dim=1) == labels
-    own = [*(int(is_right[mask].sum()) for mask in tested), *shard.squares, *losses]
+    own = [*(int(is_right[mask].sum()) for mask in tested), *shard.squares]
+    own += shard.predictor_seconds, *losses
     own.append(wire.bytes_sent + 8 * (len(own) + 1) * (wire.workers - 1))
-    val, test, errors, values, *losses, sent = wire.gather(own).sum(dim=0).tolist()
+    val, test, errors, values, predicting, *losses, sent = wire.gather(own).sum(dim=0).tolist()
     if not math.isfinite(losses[-1]):
         raise LateenError("the loss is no longer a number. Try a lower --learning-rate.")
     return Result(
@@ -78,6 +79,7 @@ def _train(job: Job, part: Part, shard: Shard, wire: Wire) -> Result:
         embedding_error=math.sqrt(errors / (values or 1)) if options.audit else None,
         weights=_weights_of(model),
         checkpoints=checkpoints,
+        predictor_seconds=predicting,
     )
 
 

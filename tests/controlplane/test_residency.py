@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,16 @@ def test_benefit_nears_the_oracle_with_a_tenth_of_lrus_installs():
     )
     assert hits >= 0.95 * load.oracle()
     assert 10 * installs <= lru_installs
+
+
+def test_entries_that_are_alike_are_not_moved_until_others_are_busier():
+    flows = np.random.default_rng(0).integers(20_000, size=300_000)
+    flows[200_000::2] = 20_000 + np.arange(50_000) % 100
+    moves = [
+        residency.play(residency.Load("", 1000, f, partial(residency.batches_of, f)), "benefit")[1]
+        for f in (flows[:200_000], flows)
+    ]
+    assert moves[0] < 1100 <= moves[1]
 
 
 def test_benefit_follows_bursts_with_a_third_of_lrus_installs():

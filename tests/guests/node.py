@@ -23,7 +23,8 @@ mount /dev/vda /var/lib/containerd
 mount --make-rshared /
 cp {programs}/usr/bin/* {programs}/conda/bin/coredns /usr/local/bin
 cp {programs}/sbin/apparmor_parser /sbin
-cp -r {programs}/etc/apparmor.d /etc
+cp -r {programs}/etc/apparmor {programs}/etc/apparmor.d /etc
+cp -r {programs}/usr/share/apparmor-features /usr/share
 cp -r {shared}/cache /var/lib/lateen
 hostname {name}
 ip link set lo up

@@ -1,1 +1,1 @@
-"""`bench gnn`."""
+"""Benchmarks of distributed training."""
