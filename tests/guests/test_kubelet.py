@@ -58,6 +58,7 @@ def booted(lab, folder):
         devices += "-netdev", f"tap,id={tap},ifname={tap},script=no,downscript=no"
         devices += "-device", f"virtio-net-pci,netdev={tap},romfile="
     network.fabric.add_route(f"{VIP}/32", "edge", via=node.EDGE)
+    network.fabric.add_route(node.PODS, "node", via=node.ADDRESS)
     lab.connect(network.fabric, "client", client, "eth0")
     network.fabric.add_address("client", "198.51.100.1/24")
     client.add_address("eth0", "198.51.100.2/24")

@@ -84,7 +84,7 @@ class Monitor:
             targets, checks = self._work_of(node, now)
             if is_first or (targets, checks) != (agent.targets, agent.checks):
                 agent.targets, agent.checks = targets, checks
-                return self._plan_for(agent)
+                return self._plan_for(node, agent)
         return None if report.number % _ACKNOWLEDGING else pb.Plan(received=agent.number)
 
     def review(self, now: float) -> None:
@@ -193,7 +193,7 @@ class Monitor:
                     checks[pb.Check.SERVICE, name] = inventory.probed[name]
         return {each.uid: each.addresses[0] for each in members if each.addresses}, checks
 
-    def _plan_for(self, agent: Agent) -> pb.Plan:
+    def _plan_for(self, node: str, agent: Agent) -> pb.Plan:
         plan = pb.Plan(received=agent.number, targets=pb.Targets())
         for uid, address in agent.targets.items():
             is_node = self.inventory.members[uid].kind == "node"
@@ -202,6 +202,15 @@ class Monitor:
             check = plan.targets.checks.add(kind=kind, target=target)
             if member:
                 check.addresses[:], check.port = member.addresses, member.probed_port
+            if member and kind == pb.Check.SERVICE:
+                # A Service can have a ClusterIP of a family that the pod network lacks.
+                own = self.inventory.responders.get(node)
+                families = {
+                    ":" in each for each in (own.addresses if own else member.addresses[:1])
+                }
+                check.addresses[:] = [
+                    each for each in member.addresses if (":" in each) in families
+                ]
             if kind == pb.Check.POD:
                 check.node_address = self.inventory.nodes[target].addresses[0]
         return plan

@@ -1,5 +1,6 @@
 """Recorded attacks, readdressed to a host of a benign capture and merged with it by time."""
 
+import zlib
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from dataplane.ports.columns import descriptor_array
 from nf.nids.nids import host_key
 from testbed.bench.data import frames_in
 
-_SRC, _DST = slice(26, 30), slice(30, 34)
+_ID, _SRC, _DST = slice(18, 20), slice(26, 30), slice(30, 34)
 _CIC_ATTACKER = IPv4Address("172.16.0.5").packed
 _CIC_VICTIMS = IPv4Address("192.168.50.1").packed, IPv4Address("192.168.50.4").packed
 _AMP_VICTIM = IPv4Address("10.10.10.10").packed
@@ -61,16 +62,22 @@ def benign_part(path: Path) -> list[Frame]:
     return [frame for frame in frames_in(path) if not _is_cic_attack(frame)]
 
 
-def attack_on(victim: bytes, path: Path) -> Recording:
-    """Checksums are left as they were: nothing here reads them."""
+def attack_on(victim: bytes, path: Path, host_bytes: int = 0) -> Recording:
+    """Checksums are left as they were: nothing here reads them.
+
+    With `host_bytes`, each datagram has that many of the victim's address drawn at random, and
+    the victim's answers are left out.
+    """
     is_attack: Callable[[Frame], bool] = _is_cic_attack if "cic" in path.name else _is_ipv4
     frames = []
     for frame in filter(is_attack, frames_in(path)):
-        data = bytearray(frame.data)
+        data, is_fragment = bytearray(frame.data), int.from_bytes(frame.data[20:22]) & 0x3FFF
+        drawn = zlib.crc32(data[_SRC] + data[_ID] if is_fragment else data)
         for end in (_SRC, _DST):
             if data[end] in (*_CIC_VICTIMS, _AMP_VICTIM):
-                data[end] = victim
-        frames.append(frame._replace(data=bytes(data)))
+                data[end] = victim[: 4 - host_bytes] + drawn.to_bytes(4)[:host_bytes]
+        if not host_bytes or data[_SRC] == frame.data[_SRC]:
+            frames.append(frame._replace(data=bytes(data)))
     return Recording.of(frames)
 
 

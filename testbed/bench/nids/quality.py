@@ -4,6 +4,7 @@ import gc
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 
 from nf.nids.model import METHODS, Model
@@ -32,7 +33,7 @@ LOW_VOLUME = {
     "web": "cic-web.pcap",
 }
 #: Packets a second. A flood that is slowed lasts no longer than this many seconds.
-RATES, LONGEST = (1000, 100, 10), 60
+RATES, _SPREAD_RATE, LONGEST = (1000, 100, 10), 100, 60
 #: Not at a window's edge, and after the victim has had some users.
 START = 20.37
 
@@ -58,6 +59,14 @@ def run(quick: bool) -> Iterator[Row]:
         dropped, passed = trials.mitigation(model, mixture)
         aim = "the aim" if is_flood else "no rules"
         drops.append(Row(f"{title}: dropped", dropped, 90 * is_flood, aim, "%"))
+        least_passed = min(least_passed, passed)
+    for (title, name), host_bytes in () if quick else product(FLOODS.items(), (1, 2)):
+        gc.collect()
+        attack = attack_on(victim, attacks / name, host_bytes).slowed(_SPREAD_RATE, LONGEST)
+        mixture = Mixture(background.repeated(START + attack.seconds + 10), attack, victim, START)
+        dropped, passed = trials.mitigation(model, mixture)
+        case = f"{title}, {_SPREAD_RATE} a second over a /{32 - 8 * host_bytes}: dropped"
+        drops.append(Row(case, dropped, 90, "the aim", "%"))
         least_passed = min(least_passed, passed)
     yield _score_row("every attack", _total(floods + low_volume))
     if low_volume:

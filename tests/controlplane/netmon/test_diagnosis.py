@@ -29,7 +29,7 @@ class Simulation:
             for pod in range(pods):
                 self.add(objects.pod("web", f"{node}x{pod}", f"n{node}", f"10.244.{node}.{pod}"))
             self.add(responder(node))
-        service = objects.service("default", "responder", "TCP", 9646, "10.96.0.96")
+        service = objects.service("default", "responder", "TCP", 9646, "10.96.0.96", "fd96::96")
         service["metadata"]["labels"] = {PROBE_LABEL: "true"}
         self.add(service)
         #: Whether a node's check fails, and how: a `Failure`'s further fields, or None.
@@ -211,6 +211,11 @@ def test_a_failing_check_is_put_down_to_the_lowest_layer(expected, nodes):
     cluster.fails = well
     cluster.run(8)
     assert (cluster.found(), cluster.monitor.findings.active) == ([expected], {})
+
+
+def test_a_service_is_checked_only_in_the_families_that_pods_have():
+    checks = Simulation().checks["n0"]
+    assert [c.addresses for c in checks if c.kind == pb.Check.SERVICE] == [["10.96.0.96"]]
 
 
 def test_a_node_that_is_cut_off_is_no_fault_of_the_pod_network():
