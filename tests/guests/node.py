@@ -83,6 +83,10 @@ def main(shared, programs, plugins, base):
     )
     subprocess.Popen(["kube-proxy", account, "--proxy-mode=nftables", f"--cluster-cidr={PODS}"])
     socket.create_server((ADDRESS, END_PORT)).accept()
+    pods = [*Path("/run/netns").iterdir()]
+    show = "filter", "show", "dev", "eth0", "ingress"
+    filters = [subprocess.check_output(["tc", "-netns", pod.name, *show]) for pod in pods]
+    assert filters and all(b"lateen" in each for each in filters), "the hook is not in each pod"
 
 
 if __name__ == "__main__":
