@@ -16,8 +16,8 @@ from controlplane.kubernetes.nodes import runs_agent
 from dataplane import LateenError
 
 KINDS = ("node", "pod", "service")
-#: The label of the Services, and of one pod on each node, that the agents check.
-PROBE_LABEL = "lateen.dev/probe"
+#: The label of the Services that the agents check; and the label and name of the pods.
+PROBE_LABEL, NAME, RESPONDER = "lateen.dev/probe", "app.kubernetes.io/name", "lateen-responder"
 #: A pod's last traffic is reported after it has gone.
 _GRACE, _MOST_DEPARTED = 30, 4096
 
@@ -56,7 +56,7 @@ class Inventory:
         self.nodes: dict[str, Member] = {}
         #: By the node's name, and then by uid.
         self.pods_on: defaultdict[str, dict[str, Member]] = defaultdict(dict)
-        #: What has the probe label: a running pod by its node's name, and services by component.
+        #: What agents check: running pods by their nodes' names, and services by component.
         self.responders: dict[str, Member] = {}
         self.probed: dict[str, Member] = {}
         #: It grows when a node comes or goes.
@@ -112,7 +112,7 @@ class Inventory:
             self.nodes[member.name] = member
         elif member.kind == "pod":
             self.pods_on[member.node][member.uid] = member
-            if member.is_running and member.labels.get(PROBE_LABEL) == "true":
+            if member.is_running and member.labels.get(NAME) == RESPONDER:
                 self.responders[member.node] = member
         elif member.probed_port and member.addresses:
             self.probed[member.component] = member

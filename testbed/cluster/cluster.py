@@ -13,12 +13,13 @@ from pathlib import Path
 from controlplane.api.addresses import Tls
 from controlplane.kubernetes import certificates
 from controlplane.kubernetes.api import Object
+from controlplane.kubernetes.inventory import RESPONDER
 from controlplane.netmon import COLLECTOR_PORT, WEB_PORT
 from controlplane.netmon.reading import State, state_at
 from dataplane import LateenError
 from testbed.cluster.apiserver import ApiServer, path_of
 from testbed.cluster.network import CONTROL, OVERLAY, Network, Node
-from testbed.cluster.services import RESPONDER, Services
+from testbed.cluster.services import Services
 from testbed.lab.daemon import Daemon
 from testbed.lab.namespaces import Host, Lab
 

@@ -5,6 +5,7 @@ import signal
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from controlplane.kubernetes.inventory import RESPONDER
 from controlplane.netmon.collector import failures
 from controlplane.netmon.collector.workloads import link_between
 from testbed.cluster import services
@@ -20,9 +21,7 @@ def inject(cluster: Cluster, kind: str, scope: str, chance: random.Random, mend:
     node, other = chance.sample(cluster.network.nodes, 2)
     _INJECTORS[kind](cluster, scope, node, other, mend)
     if scope == "service":
-        return cluster.services.component(
-            services.DNS if kind == failures.DNS else services.RESPONDER
-        )
+        return cluster.services.component(services.DNS if kind == failures.DNS else RESPONDER)
     return {"node": f"node/{node.name}", "link": link_between(node.name, other.name)}.get(
         scope, scope
     )
@@ -63,7 +62,7 @@ def _shrink_mtu(cluster: Cluster, scope: str, node: Node, other: Node, mend: Exi
 
 def _remove_rules(cluster: Cluster, scope: str, node: Node, other: Node, mend: ExitStack) -> None:
     """All of a node's, or one Service's on every node."""
-    lost = [*cluster.services.items] if scope == "node" else [services.RESPONDER]
+    lost = [*cluster.services.items] if scope == "node" else [RESPONDER]
     for each in [node] if scope == "node" else cluster.network.nodes:
         cluster.services.proxy(each, without=lost)
         mend.callback(cluster.services.proxy, each)

@@ -3,8 +3,7 @@
 import uuid
 
 from controlplane.kubernetes.api import Object
-
-NAME = "app.kubernetes.io/name"
+from controlplane.kubernetes.inventory import NAME
 
 
 def node(name: str, *addresses: str) -> Object:

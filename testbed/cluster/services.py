@@ -8,13 +8,13 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from controlplane.kubernetes.api import Object
-from controlplane.kubernetes.inventory import PROBE_LABEL
+from controlplane.kubernetes.inventory import NAME, PROBE_LABEL, RESPONDER
 from controlplane.netmon import RESPONDER_PORT
 from testbed.cluster import objects
 from testbed.cluster.network import Network, Node
 
 RANGES, API_ADDRESS = "10.96.0.0/16,fd96::/108", "10.96.0.1"
-RESPONDER, DNS, DNS_ADDRESS = "lateen-responder", "kube-dns", "10.96.0.10"
+DNS, DNS_ADDRESS = "kube-dns", "10.96.0.10"
 _DNSMASQ = "dnsmasq", "--no-daemon", "--no-resolv", "--no-hosts", "--conf-file="
 _RULES = """table inet proxy
 delete table inet proxy
@@ -39,7 +39,6 @@ class Services:
         self.items: dict[str, Object] = {RESPONDER: own}
         for node in network.nodes:
             pod = network.add_system_pod(node, "lateen", RESPONDER)
-            pod.item["metadata"]["labels"][PROBE_LABEL] = "true"
             pod.host.start([sys.executable, "-Pm", "controlplane.netmon.responder"])
         if shutil.which("dnsmasq"):
             self.items[DNS] = objects.service("kube-system", DNS, "UDP", 53, DNS_ADDRESS)
@@ -58,9 +57,7 @@ class Services:
 
     def _rules(self, name: str) -> Iterator[str]:
         spec, every = self.items[name]["spec"], (n.system_pods for n in self._network.nodes)
-        pods = [
-            p for own in every for p in own if p.item["metadata"]["labels"][objects.NAME] == name
-        ]
+        pods = [p for own in every for p in own if p.item["metadata"]["labels"][NAME] == name]
         protocol, port = spec["ports"][0]["protocol"].lower(), spec["ports"][0]["port"]
         for address in map(ip_address, spec["clusterIPs"]):
             family = "ip6" if (is_ipv6 := address.version == 6) else "ip"

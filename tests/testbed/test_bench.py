@@ -5,7 +5,10 @@ from xml.etree import ElementTree
 import pytest
 
 from testbed.bench.forwarding import Contender
+from testbed.bench.netmon import endpoints
+from testbed.bench.plots import svg_of
 from testbed.bench.ring import Ring
+from testbed.bench.rows import Row
 from testbed.bench.workloads import NatLbWorkload, NatWorkload
 from testbed.lab.namespaces import can_make_namespaces
 from tests.support.dpdk import need_dpdk
@@ -105,6 +108,13 @@ def test_bench_netmon():
     assert_well_formed(lateen_json("bench", "netmon", "--quick")["rows"])
 
 
+@pytest.mark.thorough
+def test_bench_of_endpoint_changes():
+    need_bpf()
+    need_program("kube-apiserver")
+    assert_well_formed([row.as_json() for row in endpoints.run(quick=True)])
+
+
 def test_bench_gnn():
     need(can_make_namespaces(), "the right to make network namespaces")
     assert_well_formed(lateen_json("bench", "gnn", "--quick")["rows"])
@@ -127,3 +137,16 @@ def test_a_plot_has_a_bar_for_each_figure(tmp_path):
     assert_well_formed(rows)
     bars = ElementTree.parse(tmp_path / "out.svg").findall("{*}path")
     assert len(bars) == 2 * sum(row["unit"] == "host cores" for row in rows) > 0
+
+
+def test_curves_are_drawn_beside_their_peer():
+    points = [("a", 1, 0.5), ("a", 100, 0.9), ("b", 10, 0.7)]
+    details = ({"panel": "<graph>", "curve": name, "bytes": place} for name, place, _ in points)
+    rows = [
+        Row("", p[2], 0.9, "exact", "share", details=d)
+        for p, d in zip(points, details, strict=True)
+    ]
+    picture = ElementTree.fromstring(svg_of(rows))
+    lines = [line.get("points") for line in picture.iterfind(".//{*}polyline")]
+    assert lines[1:] == ["0,0 110,0 220,0", "0,220 220,0", "110,110"]
+    assert "<graph>" in picture.itertext()

@@ -21,6 +21,7 @@ from tests.support.daemons import eventually, new_lab
 from tests.support.live import socket_in, transferring
 from tests.support.outside import need_program
 from tests.support.packets import echo, fragments, ip, tcp, udp
+from tests.support.thorough import IS_THOROUGH
 
 PUBLIC, PREFIX = "203.0.113.1", "2001:db8:64::"
 HOST, MAPPED = ("2001:db8:1::2", 5000), (PUBLIC, 5000)
@@ -144,5 +145,6 @@ def test_an_ipv6_only_host_reaches_an_ipv4_server_through_an_update(lab):
         near.connect((SEEN_SERVER[0], 9000))
         far = lab.cleanup.enter_context(listener.accept()[0])
     with transferring(far, near):
-        control.update("nf", {"udp_timeout": "2m"})
+        # A new timeout compiles it again, which is long.
+        control.update("nf", {"udp_timeout": "2m"} if IS_THOROUGH else {}, workers=1)
     assert far.getpeername()[0] == PUBLIC

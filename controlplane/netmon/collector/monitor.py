@@ -6,15 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from controlplane.api import netmon_pb2 as pb
-from controlplane.kubernetes.inventory import Inventory, Member
+from controlplane.kubernetes.inventory import Inventory
 from controlplane.netmon.collector import schedule
+from controlplane.netmon.collector.assignments import Assignment
 from controlplane.netmon.collector.diagnosis import Cause, Diagnosis, Group, groups_of
-from controlplane.netmon.collector.findings import (
-    SILENT,
-    Finding,
-    Findings,
-    evidence_of,
-)
+from controlplane.netmon.collector.findings import SILENT, Finding, Findings, evidence_of
 from controlplane.netmon.collector.layers import Layers
 from controlplane.netmon.collector.paths import KINDS, LOSS, Delay, Path
 from controlplane.netmon.collector.workloads import Workloads, link_between
@@ -28,8 +24,6 @@ _STALE, _IDLE = 3, 5
 MOST_RESTING = 100_000
 _TIDYING, _ACKNOWLEDGING, _CHECKING = 5, 5, 0.5
 
-Checks = dict[tuple[pb.Check.Kind, str], Member | None]
-
 
 @dataclass
 class Agent:
@@ -41,10 +35,7 @@ class Agent:
     run: int = 0
     number: int = 0
     dropped_reports: int = 0
-    #: What it was last told to probe: addresses, by the uids of their pods and nodes.
-    targets: dict[str, str] = field(default_factory=dict)
-    #: And to check: pods and services, by their kinds and targets. DNS has none.
-    checks: Checks = field(default_factory=dict)
+    assignment: Assignment = field(default_factory=lambda: Assignment({}, {}))
     #: By whether they were to a node, and whether they were lost.
     probes: Counter[tuple[bool, bool]] = field(default_factory=Counter)
 
@@ -81,10 +72,10 @@ class Monitor:
             if is_fresh:
                 self._layers.hear(node, report.failures, now)
         if is_first or report.number % 2:
-            targets, checks = self._work_of(node, now)
-            if is_first or (targets, checks) != (agent.targets, agent.checks):
-                agent.targets, agent.checks = targets, checks
-                return self._plan_for(node, agent)
+            assignment = self._assignment_of(node, now)
+            if is_first or assignment != agent.assignment:
+                agent.assignment, targets = assignment, assignment.message(self.inventory, node)
+                return pb.Plan(received=agent.number, targets=targets)
         return None if report.number % _ACKNOWLEDGING else pb.Plan(received=agent.number)
 
     def review(self, now: float) -> None:
@@ -123,7 +114,8 @@ class Monitor:
             path = self.paths.get(link_between(node, other))
             return path is not None and any(now - d.heard < _STALE for d in path.delays.values())
 
-        plans = {n: a.checks for n, a in self.agents.items() if now - a.heard < SILENCE}
+        reporting = ((n, a) for n, a in self.agents.items() if now - a.heard < SILENCE)
+        plans = {node: agent.assignment.checks for node, agent in reporting}
         lossy = {component for component, cause in causes.items() if cause.kind == LOSS}
         lossy |= {path.component for path in self.suspects if path.loss.is_bad}
         known = {component: each.kind for component, each in self.findings.active.items()}
@@ -173,47 +165,18 @@ class Monitor:
         agent = self.agents.get(node)
         return bool(agent and now - agent.heard < 1.5 and now - agent.steady_since > SILENCE)
 
-    def _work_of(self, node: str, now: float) -> tuple[dict[str, str], Checks]:
+    def _assignment_of(self, node: str, now: float) -> Assignment:
         self._follow_nodes(now)
-        inventory, checks = self.inventory, Checks()
-        members = [pod for pod in inventory.pods_on[node].values() if pod.is_running]
-        if (place := self._places.get(node)) is not None:
-            failing = {key[:2] for key in self._layers.failing.get(node, ())}
-            suspects = {n for link in self._groups[node, True] & self.suspects for n in link.nodes}
-            suspects |= {target for kind, target in failing if kind == pb.Check.POD}
-            suspects = {each for each in suspects if each != node and each in self._places}
-            for peer in schedule.peers_of(place, self._ring, now, sorted(suspects)):
-                members.append(inventory.nodes[peer])
-                if responder := inventory.responders.get(peer):
-                    checks[pb.Check.POD, peer] = responder
-            is_in_doubt = any(kind != pb.Check.POD for kind, _ in failing)
-            if is_in_doubt or schedule.checks_servers(place, len(self._ring), now):
-                checks[pb.Check.DNS, ""] = None
-                for name in sorted(inventory.probed)[: schedule.MOST_SERVICES]:
-                    checks[pb.Check.SERVICE, name] = inventory.probed[name]
-        return {each.uid: each.addresses[0] for each in members if each.addresses}, checks
-
-    def _plan_for(self, node: str, agent: Agent) -> pb.Plan:
-        plan = pb.Plan(received=agent.number, targets=pb.Targets())
-        for uid, address in agent.targets.items():
-            is_node = self.inventory.members[uid].kind == "node"
-            plan.targets.targets.add(id=uid, address=address, is_node=is_node)
-        for (kind, target), member in agent.checks.items():
-            check = plan.targets.checks.add(kind=kind, target=target)
-            if member:
-                check.addresses[:], check.port = member.addresses, member.probed_port
-            if member and kind == pb.Check.SERVICE:
-                # A Service can have a ClusterIP of a family that the pod network lacks.
-                own = self.inventory.responders.get(node)
-                families = {
-                    ":" in each for each in (own.addresses if own else member.addresses[:1])
-                }
-                check.addresses[:] = [
-                    each for each in member.addresses if (":" in each) in families
-                ]
-            if kind == pb.Check.POD:
-                check.node_address = self.inventory.nodes[target].addresses[0]
-        return plan
+        if (place := self._places.get(node)) is None:
+            return Assignment.of(self.inventory, node, (), with_servers=False)
+        failing = {key[:2] for key in self._layers.failing.get(node, ())}
+        suspects = {n for link in self._groups[node, True] & self.suspects for n in link.nodes}
+        suspects |= {target for kind, target in failing if kind == pb.Check.POD}
+        others = sorted(each for each in suspects if each != node and each in self._places)
+        is_due = schedule.checks_servers(place, len(self._ring), now)
+        is_due |= any(kind != pb.Check.POD for kind, _ in failing)
+        peers = schedule.peers_of(place, self._ring, now, others)
+        return Assignment.of(self.inventory, node, peers, with_servers=is_due)
 
     def _follow_nodes(self, now: float) -> None:
         if self._epoch != self.inventory.epoch:

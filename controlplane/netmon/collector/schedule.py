@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 #: Its successors in a ring, which it keeps; and others, which change with each turn.
 STEADY, VISITED = 4, 4
 TURN_SECONDS = 10
-#: The most nodes that check Services and DNS at a time, and the most Services.
-CHECKERS, MOST_SERVICES = 50, 32
+#: The most nodes that check Services and DNS at a time.
+CHECKERS = 50
 
 
 def peers_of(place: int, nodes: Sequence[str], now: float, suspects: Iterable[str]) -> list[str]:

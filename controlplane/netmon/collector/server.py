@@ -20,6 +20,7 @@ from controlplane.kubernetes.api import Api
 from controlplane.kubernetes.inventory import Inventory
 from controlplane.netmon import SERVICE
 from controlplane.netmon.collector import web
+from controlplane.netmon.collector.assignments import MOST_SERVICES
 from controlplane.netmon.collector.events import Events
 from controlplane.netmon.collector.findings import Finding
 from controlplane.netmon.collector.monitor import Monitor
@@ -72,8 +73,14 @@ async def serve(
         await server.start()
         log.info("Listening on %s, with a page on %s:%d.", listen, *page)
         try:
+            most = MOST_SERVICES
             while True:
                 monitor.review(time.monotonic())
+                if len(inventory.probed) > most:
+                    most = len(inventory.probed)
+                    log.warning(
+                        "Of %d Services with the label, %d are checked.", most, MOST_SERVICES
+                    )
                 await asyncio.sleep(_REVIEWS)
         finally:
             await server.stop(0)

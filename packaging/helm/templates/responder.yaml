@@ -7,7 +7,7 @@ spec:
     matchLabels: {app.kubernetes.io/name: lateen-responder}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: lateen-responder, lateen.dev/probe: "true"}
+      labels: {app.kubernetes.io/name: lateen-responder}
     spec:
       serviceAccountName: lateen-agent
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}

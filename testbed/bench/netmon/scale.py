@@ -19,7 +19,7 @@ import grpc
 
 from controlplane.api import netmon_pb2 as pb
 from controlplane.kubernetes import certificates
-from controlplane.kubernetes.inventory import PROBE_LABEL, packed
+from controlplane.kubernetes.inventory import RESPONDER, packed
 from controlplane.netmon import COLLECTOR_PORT, SERVICE
 from controlplane.netmon.reading import state_at
 from dataplane import LateenError
@@ -74,10 +74,8 @@ def _items(nodes: int) -> Iterator[dict[str, Any]]:
     for node in range(nodes):
         yield objects.node(f"node-{node}", str(IPv4Address("10.0.0.1") + node))
         for pod in range(node * PODS, (node + 1) * PODS):
-            item = objects.pod(f"app{pod % 200}", str(pod), f"node-{node}", _address_of(pod))
-            # One on each node is its responder.
-            item["metadata"]["labels"][PROBE_LABEL] = str(pod % PODS == 0).lower()
-            yield item
+            workload = f"app{pod % 200}" if pod % PODS else RESPONDER
+            yield objects.pod(workload, str(pod), f"node-{node}", _address_of(pod))
 
 
 def _address_of(pod: int) -> str:

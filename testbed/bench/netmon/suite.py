@@ -10,5 +10,6 @@ from testbed.lab import programs
 def run(quick: bool) -> Iterator[Row]:
     needing_bpf()
     programs.require("nft", "vde_plug", "wirefilter", "iperf3", "dnsmasq")
-    for part in (costs, scale, endpoints, detection):
+    # A quick run starts no API server.
+    for part in (costs, scale, detection) if quick else (costs, scale, endpoints, detection):
         yield from part.run(quick)

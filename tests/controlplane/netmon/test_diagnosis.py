@@ -6,17 +6,11 @@ from collections import Counter
 import pytest
 
 from controlplane.api import netmon_pb2 as pb
-from controlplane.kubernetes.inventory import PROBE_LABEL, Inventory, packed
+from controlplane.kubernetes.inventory import PROBE_LABEL, RESPONDER, Inventory, packed
 from controlplane.netmon.collector import metrics, schedule, workloads
 from controlplane.netmon.collector.monitor import Monitor
 from controlplane.netmon.collector.workloads import link_between
 from testbed.cluster import objects
-
-
-def responder(node):
-    pod = objects.pod("responder", str(node), f"n{node}", f"10.245.{node}.2")
-    pod["metadata"]["labels"][PROBE_LABEL] = "true"
-    return pod
 
 
 class Simulation:
@@ -28,8 +22,8 @@ class Simulation:
             self.add(objects.node(f"n{node}", f"10.0.{node}.1"))
             for pod in range(pods):
                 self.add(objects.pod("web", f"{node}x{pod}", f"n{node}", f"10.244.{node}.{pod}"))
-            self.add(responder(node))
-        service = objects.service("default", "responder", "TCP", 9646, "10.96.0.96", "fd96::96")
+            self.add(objects.pod(RESPONDER, str(node), f"n{node}", f"10.245.{node}.2"))
+        service = objects.service("default", RESPONDER, "TCP", 9646, "10.96.0.96", "fd96::96")
         service["metadata"]["labels"] = {PROBE_LABEL: "true"}
         self.add(service)
         #: Whether a node's check fails, and how: a `Failure`'s further fields, or None.
@@ -195,7 +189,7 @@ LAYER_FAULTS = {
     ("node/n2", "route"): pod_network(lambda _, to: to == "n2", interface="eth0"),
     ("node/n2", "mtu"): pod_network(lambda node, _: node == "n2", only_full_size=True),
     ("node/n2", "service"): servers([pb.Check.SERVICE, pb.Check.DNS], ["n2"]),
-    ("service/default/responder", "service"): servers([pb.Check.SERVICE]),
+    ("service/default/lateen-responder", "service"): servers([pb.Check.SERVICE]),
     ("node/n2", "dns"): servers([pb.Check.DNS], ["n2"]),
     ("cluster", "dns"): servers([pb.Check.DNS]),
 }
