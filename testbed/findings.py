@@ -90,6 +90,8 @@ def _of_function(
         "predicted_pps": round(tenant.share * prediction.pps),
         "cores": tenant.layout.cores,
         "frames": plan.frames,
+        "paths": len(code.paths) if (code := tenant.layout.code) else None,
+        "precompute": bool(plan.precompute),
         "host_share": plan.host_share,
         "nic_share": round(split.nic_share, 4),
         "placement": placement,
@@ -101,7 +103,10 @@ def _function_text(function: dict[str, Any]) -> str:
     if function["frames"]:
         facts.append(f"the NIC completes {function['nic_share']:.1%}")
         facts += [f"on {function['cores']} cores"] * bool(function["cores"])
-        facts.append(f"with code for {', '.join(function['frames'])}")
+        count = function["paths"]
+        paths = "" if count is None else f"{count} path{'s' * (count != 1)} of "
+        facts.append(f"with code for {paths}{', '.join(function['frames'])}")
+        facts += ["precomputed for each flow"] * function["precompute"]
         facts += [f"{function['host_share']:.0%} of flows go straight to the host"] * bool(
             function["host_share"]
         )
@@ -109,6 +114,7 @@ def _function_text(function: dict[str, Any]) -> str:
         {
             "state": "the rest" if name == OTHERS else name,
             "place": " behind ".join(map(_spot_text, filter(None, (place, place.get("cache"))))),
+            **({"entry": f"{place['entry_bytes']} bytes"} if "entry_bytes" in place else {}),
             "accesses a packet": f"{place.get('accesses', 0):.3g}",
             "hit ratio": " then ".join(f"{hit:.1%}" for hit in place.get("hit_ratios", ())),
             "packets on one lock": f"{place['contention']:.1%}"

@@ -15,7 +15,7 @@ from dataplane import LateenError, NetworkFunction, Settings
 from dataplane.compiler.pipeline import compile_nf
 from dataplane.loading import configuration
 from dataplane.loading.configured import ConfiguredNf, Named
-from dataplane.planner import device_files, model, search
+from dataplane.planner import device_files, model, paths, search
 from dataplane.planner import layout as layouts
 from dataplane.planner.advice import advise
 from dataplane.planner.device import DEFAULT_DEVICE, Device
@@ -100,6 +100,9 @@ class Predicted:
     host_cores: int
     host_cores_busy: float
     frames: list[str]
+    #: None if the NIC has all of the NF's code.
+    paths: int | None
+    precompute: bool
     host_share: float
     nic_share: float
     placement: dict[str, Any]
@@ -248,5 +251,7 @@ def _laid_out(tenant: Tenant, plan: Plan, device: Device, limits: Limits) -> Ten
         "host_cores": limits.host_cores or plan.host_cores,
     }
     layout = layouts.layout_of(plan.model_copy(update=cores), tenant.workload.footprint, device)
+    if plan.paths:
+        layout = paths.with_paths(layout, plan.paths, tenant.workload, device)
     frames = tuple(family for family in layout.frames if family in tenant.frames)
     return tenant._replace(layout=layout._replace(frames=frames))

@@ -1,7 +1,9 @@
 """An NF as the planner and the emulator see it: its state, and the steps that packets take."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from dataplane.compiler import ir
 from dataplane.compiler.operations import NO_WORK, Work
 from dataplane.language.state.base import State
 
@@ -10,6 +12,8 @@ FRAMES = ("ipv4", "ipv6", "other")
 #: Packets are split between islands, and between NIC and host, in so many parts.
 BUCKETS = 100
 LINE = 64
+#: An entry also has its time, and a count of its uses.
+ENTRY_OVERHEAD = 8
 #: A list that is indexed at run time becomes a register whose path begins so.
 CONSTANTS = "constants at"
 
@@ -63,8 +67,25 @@ class Item(NamedTuple):
         return -(-self.stride // LINE)
 
 
+@dataclass(frozen=True, eq=False)
+class Specialised:
+    """A NIC's code for only some paths. The host gets the packets of all others."""
+
+    #: By a path's steps: those that the NIC takes in their places.
+    paths: dict[tuple[int, ...], tuple[Step, ...]]
+    #: Whether what is the same for a flow's packets is worked out once, as its entry is installed.
+    precomputes: bool
+    #: For each family of frames that has a path.
+    code: dict[str, Work]
+    #: By item: the bytes of an entry on the NIC, which has only the fields that these paths need.
+    strides: dict[int, int]
+    #: The host's operations for each install.
+    at_install: int = 0
+
+
 class Footprint(NamedTuple):
-    name: str
+    #: With its probes.
+    program: ir.Program
     items: list[Item]
     #: A probe names its step by its place here.
     steps: list[Step]
@@ -73,3 +94,16 @@ class Footprint(NamedTuple):
     has_sharding_key: bool
     #: As `NetworkFunction.reshaped_state`.
     reshaped: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.program.name
+
+    def under(self, code: Specialised | None) -> "Footprint":
+        """As a NIC with that code has it."""
+        if code is None:
+            return self
+        items = [*self.items]
+        for number, stride in code.strides.items():
+            items[number] = items[number]._replace(stride=stride)
+        return self._replace(items=items, code=code.code)

@@ -13,6 +13,9 @@ KINDS = ("plain", "wide", "multiply", "wide_multiply", "divide", "branch", "fiel
 Work: TypeAlias = tuple[int, ...]
 NO_WORK: Work = (0,) * len(KINDS)
 
+#: Each leaf of a key is packed, hashed and compared.
+OF_A_KEYS_LEAF = 3
+
 _NEED_WHOLE_OPERANDS = (">>", "min", "max")
 _FIXED: dict[type[ir.Node], str] = {
     ir.If: "branch",
@@ -35,13 +38,17 @@ _FIXED: dict[type[ir.Node], str] = {
 def work_of(statements: Iterable[ir.Stmt]) -> Work:
     """Without the blocks that they hold, or the functions that they call."""
     nodes = {node for each in statements for node in (each, *walk.expressions(each))}
-    counts = Counter(map(_kind_of, nodes))
-    # Each leaf of a key is packed, hashed and compared.
-    counts["plain"] += sum(3 * len(node.key) for node in nodes if isinstance(node, ir.Lookup))
+    counts = Counter(map(kind_of, nodes))
+    leaves = sum(len(node.key) for node in nodes if isinstance(node, ir.Lookup))
+    counts["plain"] += OF_A_KEYS_LEAF * leaves
     return tuple(counts[kind] for kind in KINDS)
 
 
-def _kind_of(node: ir.Node) -> str | None:
+def total_of(*works: Work) -> Work:
+    return tuple(map(sum, zip(*works, strict=True)))
+
+
+def kind_of(node: ir.Node) -> str | None:
     if isinstance(node, ir.Compare):
         return _by_width(node.operand_bounds)
     if not isinstance(node, ir.Binary):

@@ -9,7 +9,7 @@ from dataplane.compiler.digest import digest_of_program
 from dataplane.compiler.footprint import FRAMES, Footprint, Item, Step
 from dataplane.compiler.increments import Increments, are_alike
 from dataplane.compiler.inlining import inline_small_functions
-from dataplane.compiler.operations import NO_WORK, Work, work_of
+from dataplane.compiler.operations import NO_WORK, Work, total_of, work_of
 from dataplane.compiler.sharding.ownership import is_pool_call
 from dataplane.compiler.sharding.plan import NoShardingKeyError, Sharding
 from dataplane.compiler.sharding.touches import Index
@@ -41,7 +41,7 @@ def add_probes(program: ir.Program, nf: NetworkFunction) -> Footprint:
     functions = walk.reachable([*runs.values()])
     items = _items(program, nf._inner_path, sharding)
     parsing = _parsing(program)
-    code = {family: _total(parsing[family], _code_of(run)) for family, run in runs.items()}
+    code = {family: total_of(parsing[family], _code_of(run)) for family, run in runs.items()}
     prober = _Prober(items, [*runs.values()])
     wrapper = type(nf).process.__code__.co_filename if nf._inner_path else None
     for function in functions:
@@ -51,7 +51,7 @@ def add_probes(program: ir.Program, nf: NetworkFunction) -> Footprint:
     program.run = program.variants.pop(FRAMES[-1])
     program.digest = digest_of_program(program)
     reshaped = reshaped_state(getattr(nf, nf._inner_path.rstrip("."), nf))
-    return Footprint(program.name, items, prober.steps, code, sharding is not None, reshaped)
+    return Footprint(program, items, prober.steps, code, sharding is not None, reshaped)
 
 
 def _items(program: ir.Program, prefix: str, sharding: Sharding | None) -> list[Item]:
@@ -101,8 +101,8 @@ def _named(program: ir.Program, prefix: str) -> dict[str, State]:
 def _stride(state: Any) -> int:
     if isinstance(state, Register):
         return max(state._layout.stride, 1)
-    # An entry also has its time, and a count of its uses.
-    return round_up(state._sides * layout_of(state._key).size + layout_of(state._value).size + 8, 8)
+    size = state._sides * layout_of(state._key).size + layout_of(state._value).size
+    return round_up(size + footprint.ENTRY_OVERHEAD, 8)
 
 
 def _parsing(program: ir.Program) -> dict[str, Work]:
@@ -112,7 +112,7 @@ def _parsing(program: ir.Program) -> dict[str, Work]:
     work = {
         kind.family: _code_of(parse) for parse, kind in reversed(program.host_shortcuts.items())
     }
-    return work | {FRAMES[-1]: _total(*[work[FRAMES[0]]] * _FULL_PARSER)}
+    return work | {FRAMES[-1]: total_of(*[work[FRAMES[0]]] * _FULL_PARSER)}
 
 
 def _code_of(root: ir.Function) -> Work:
@@ -141,10 +141,6 @@ def _needs_the_host(node: ir.Stmt) -> bool:
         if _may_leave(inner):
             break
     return False
-
-
-def _total(*works: Work) -> Work:
-    return tuple(map(sum, zip(*works, strict=True)))
 
 
 def _may_leave(node: ir.Stmt) -> bool:
@@ -186,11 +182,13 @@ class _Prober:
         return probed
 
     def _stretch(self, statements: ir.Block) -> ir.Block:
-        """Statements that all run if the first does. One probe tells their arithmetic."""
-        work, probed = work_of(statements), []
-        if any(work) and self._counts_work:
-            probe = ir.Probe(self._number(footprint.WORK, 0, work), ir.Const(0))
-            probed.append(self._statement(statements[0], probe))
+        """Statements that all run if the first does. One probe tells their arithmetic.
+
+        It is there even if they have none, so that a trace tells which way each branch went.
+        """
+        work = work_of(statements) if self._counts_work else NO_WORK
+        probe = ir.Probe(self._number(footprint.WORK, 0, work), ir.Const(0))
+        probed = [self._statement(statements[0], probe)]
         for node in statements:
             # A record's fields come in one read.
             self._seen: list[ir.ReadRegister] = []

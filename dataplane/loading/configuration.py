@@ -123,7 +123,8 @@ def missing_examples(function: type[NetworkFunction], settings: dict[str, Any]) 
     }
 
 
-def read_file(path: Path) -> dict[str, Any]:
+def read_file(path: Path, newest: int = FORMAT_VERSION) -> dict[str, Any]:
+    """`newest` is the last version of its format."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_SIZE + 1)
@@ -137,14 +138,14 @@ def read_file(path: Path) -> dict[str, Any]:
         return {}
     if not isinstance(settings, dict):
         raise LateenError(f"{path}: expected `key: value` lines, with a space after each colon")
-    if (version := settings.pop(FORMAT_KEY, FORMAT_VERSION)) not in (
-        FORMAT_VERSION,
-        str(FORMAT_VERSION),
-    ):
-        raise LateenError(
-            f"{path}: it has format {version}, and this Lateen reads {FORMAT_VERSION}"
-        )
+    check_version(settings.pop(FORMAT_KEY, FORMAT_VERSION), newest, f"{path}: it")
     return settings
+
+
+def check_version(version: object, newest: int, subject: str) -> None:
+    if str(version) not in map(str, range(1, newest + 1)):
+        known = "1" if newest == 1 else f"1 to {newest}"
+        raise LateenError(f"{subject} has format {version}, and this Lateen reads {known}")
 
 
 def parse_object(where: str, text: str) -> dict[str, Any]:

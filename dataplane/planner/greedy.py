@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from dataplane.compiler.footprint import FRAMES, Footprint, Item
+from dataplane.compiler.footprint import FRAMES, Footprint, Item, Specialised
 from dataplane.planner import layout as layouts
 from dataplane.planner.device import CostModel, Device
 from dataplane.planner.layout import Layout, Store, Stores
@@ -33,7 +33,7 @@ def frames_that_fit(
     footprint: Footprint, device: Device, wanted: Sequence[str] = FRAMES
 ) -> tuple[str, ...]:
     kept: list[str] = []
-    for family in wanted:
+    for family in (each for each in wanted if each in footprint.code):
         size = layouts.code_size(footprint, device, [*kept, family])
         if not device.flow_processors or size <= device.flow_processors.code_store:
             kept.append(family)
@@ -54,11 +54,13 @@ def greedy(
     idle: Collection[int] = (),
     memories: Sequence[str] | None = None,
     taken: Counter[str] | None = None,
+    code: Specialised | None = None,
 ) -> Layout:
     """By default the smallest first, in any memory. `taken` is what other NFs use.
 
     Items that are `idle` come last, and go to the largest memory.
     """
+    footprint = footprint.under(code)
     items, all_memories = footprint.items, layouts.memories_of(device)
     cores = (limits.cores or layouts.cores_of(device)) if layouts.cores_of(device) else 0
     islands, names = layouts.islands_of(device, cores), memories or [*all_memories]
@@ -82,5 +84,5 @@ def greedy(
                 store.entries * layouts.bytes_for_each(item, store.copies, islands)
             )
     return Layout(
-        cores, limits.host_cores or 1, 0, frames_that_fit(footprint, device), tuple(places)
+        cores, limits.host_cores or 1, 0, frames_that_fit(footprint, device), tuple(places), code
     )

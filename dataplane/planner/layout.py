@@ -6,7 +6,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from dataplane.compiler.footprint import BUCKETS, FRAMES, Footprint, Item
+from dataplane.compiler.footprint import BUCKETS, FRAMES, Footprint, Item, Specialised
 from dataplane.errors import LateenError, did_you_mean
 from dataplane.planner.device import CostModel, Device, Memory
 from dataplane.planner.plan import HOST, OTHERS, Copies, Place, Plan, Spot
@@ -39,6 +39,8 @@ class Layout(NamedTuple):
     frames: tuple[str, ...]
     #: For each of the NF's items.
     places: tuple[Stores, ...]
+    #: Without it, the NIC has all of the NF's code.
+    code: Specialised | None = None
 
     def with_place(self, item: int, stores: Stores) -> "Layout":
         return self._replace(places=(*self.places[:item], stores, *self.places[item + 1 :]))
@@ -104,16 +106,21 @@ def bytes_for_each(item: Item, copies: Copies, islands: int) -> float:
 def code_size(footprint: Footprint, device: Device, frames: Iterable[str]) -> int:
     """Most instructions take a cycle, so cycles stand for instructions."""
     cycles = device.flow_processors.cycles if device.flow_processors else []
-    return round(
-        sum(n * c for f in frames for n, c in zip(footprint.code[f], cycles, strict=False))
-    )
+    works = (footprint.code.get(family, ()) for family in frames)
+    return round(sum(n * c for work in works for n, c in zip(work, cycles, strict=False)))
+
+
+def install_ns(device: Device, layout: Layout) -> float:
+    assert device.pcie is not None
+    precomputing = layout.code.at_install if layout.code else 0
+    return device.pcie.install_ns + precomputing * device.host.operation_ns
 
 
 def usage(footprint: Footprint, device: Device, layout: Layout) -> Counter[str]:
     """In bytes, of each memory's fullest instance."""
     used: Counter[str] = Counter()
     islands = islands_of(device, layout.cores)
-    for item, stores in zip(footprint.items, layout.places, strict=True):
+    for item, stores in zip(footprint.under(layout.code).items, layout.places, strict=True):
         for memory, entries, copies in stores:
             used[memory] += int(entries * bytes_for_each(item, copies, islands))
     return used
@@ -126,7 +133,7 @@ def overflows(device: Device, tenants: Iterable[tuple[Footprint, Layout]]) -> li
     for footprint, layout in tenants:
         used += usage(footprint, device, layout)
         cores += layout.cores
-        size = code_size(footprint, device, layout.frames)
+        size = code_size(footprint.under(layout.code), device, layout.frames)
         if processors and size > processors.code_store:
             found.append(_excess("the code store", size, processors.code_store, "instructions"))
         if layout.host_cores > device.host.cores:
@@ -175,6 +182,7 @@ def _layout_of(plan: Plan, footprint: Footprint, device: Device) -> Layout:
         round(plan.host_share * BUCKETS),
         tuple(family for family in FRAMES if family in plan.frames),
         tuple(_stores_of(plan, item, device) for item in footprint.items),
+        _room_for_paths(plan, footprint, device),
     )
     if problems := overflows(device, [(footprint, layout)]):
         raise LateenError(f"the plan does not fit {device.name}: {'; '.join(problems)}")
@@ -187,22 +195,46 @@ def plan_of(
     """Only the items that are `shown`, or are not in the largest memory, are named."""
     usual = Place(memory=[HOST, *memories_of(device)][-1])
     rest = Plan(device=named, placement={OTHERS: usual})
+    code = layout.code
+    strides = code.strides if code else {}
     placement = {
-        item.name: _place_of(item, stores)
+        item.name: _place_of(item, stores, strides.get(number))
         for number, (item, stores) in enumerate(zip(footprint.items, layout.places, strict=True))
-        if number in shown or stores != _stores_of(rest, item, device)
+        if number in shown or number in strides or stores != _stores_of(rest, item, device)
     }
+    paths = {"paths": len(code.paths) or 1, "precompute": code.precomputes} if code else {}
     cores = {"cores": layout.cores or None, "host_cores": layout.host_cores}
     split = {"host_share": layout.host_buckets / BUCKETS, "frames": list(layout.frames)}
-    return rest.model_copy(update=cores | split | {"placement": placement | {OTHERS: usual}})
+    return rest.model_copy(
+        update=cores | split | paths | {"placement": placement | {OTHERS: usual}}
+    )
 
 
-def _place_of(item: Item, stores: Stores) -> Place:
+def _room_for_paths(plan: Plan, footprint: Footprint, device: Device) -> Specialised | None:
+    """It has none of them yet: `paths.with_paths` chooses them for some traffic."""
+    if not plan.paths:
+        return None
+    if device.cost_model != CostModel.FLOW_PROCESSORS:
+        raise LateenError(f"a plan's `paths` is for nfp, not {device.target}")
+    strides = {}
+    for number, item in enumerate(footprint.items):
+        place = plan.placement.get(item.name) or plan.placement[OTHERS]
+        if place.entry_bytes and item.is_filled:
+            strides[number] = place.entry_bytes
+        elif place.entry_bytes and item.name in plan.placement:
+            raise LateenError(
+                f"packets add no entries to `{item.name}`, so it has no `entry_bytes`"
+            )
+    return Specialised({}, bool(plan.precompute), {}, strides)
+
+
+def _place_of(item: Item, stores: Stores, stride: int | None) -> Place:
     spots = [
         {"memory": memory, "entries": entries if item.is_table else None, "copies": copies}
         for memory, entries, copies in stores
     ] or [{"memory": HOST}]
-    return Place.model_validate(spots[-1] | {"cache": spots[0] if spots[1:] else None})
+    cache = spots[0] if spots[1:] else None
+    return Place.model_validate(spots[-1] | {"cache": cache, "entry_bytes": stride})
 
 
 def _stores_of(plan: Plan, item: Item, device: Device) -> Stores:

@@ -8,7 +8,7 @@ import numpy as np
 from dataplane.compiler.footprint import FRAMES
 from dataplane.planner.accesses import Accesses
 from dataplane.planner.device import Device, Link
-from dataplane.planner.layout import Layout
+from dataplane.planner.layout import Layout, install_ns
 from dataplane.planner.plan import Signs
 from dataplane.planner.queueing import Network
 from dataplane.planner.split import FINDS, Split
@@ -87,9 +87,8 @@ def _host_seconds(device: Device, split: Split) -> float:
     if device.kernel:
         seconds += split.seconds(device.kernel, split.nic, split.layout.host_cores)
     if pcie := device.pcie:
-        seconds += 1e-9 * (
-            split.installs * pcie.install_ns + split.remote_accesses * pcie.access_ns
-        )
+        each = install_ns(device, split.layout)
+        seconds += 1e-9 * (split.installs * each + split.remote_accesses * pcie.access_ns)
     return seconds
 
 

@@ -23,7 +23,7 @@ def places_for(
     taken: Counter[str],
 ) -> Iterator[Stores]:
     """Everywhere that an item fits, beside the rest of the layout and what other NFs have taken."""
-    item, memories = footprint.items[number], layouts.memories_of(device)
+    item, memories = footprint.under(layout.code).items[number], layouts.memories_of(device)
     yield ()
     if layouts.must_stay_on_host(item, device):
         return

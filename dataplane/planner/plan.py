@@ -1,6 +1,6 @@
 """A plan, as it is saved and edited."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -11,6 +11,7 @@ from dataplane.planner.device import MOST_HOST_CORES
 HOST = "host"
 #: In a placement, it stands for all the state that is not named.
 OTHERS = "*"
+MOST_PATHS = 32
 
 Copies = Literal["single", "replicated", "sharded"]
 
@@ -31,6 +32,8 @@ class Spot(Settings):
 class Place(Spot):
     #: A faster memory for a table's busiest entries.
     cache: Spot | None = None
+    #: With `paths`: the room for each of a table's entries. By default, for all of its fields.
+    entry_bytes: int | None = Field(default=None, ge=16, le=1 << 14, multiple_of=8)
 
 
 class Signs(Settings):
@@ -52,5 +55,21 @@ class Plan(Settings):
     host_share: float = Field(default=0, ge=0, le=1)
     #: The kinds of frame that the NIC has code for.
     frames: list[Literal["ipv4", "ipv6", "other"]] = Field(default=["ipv4", "ipv6", "other"])
+    #: The NIC has code for only so many of the busiest paths through the NF. By default, for all.
+    paths: int | None = Field(default=None, ge=1, le=MOST_PATHS)
+    #: With `paths`: whether what a flow's packets share is worked out once, by the host.
+    precompute: bool | None = None
     placement: dict[str, Place] = Field(default={})
     expected: Signs | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        has_room = any(place.entry_bytes for place in self.placement.values())
+        if not self.paths and (self.precompute or has_room):
+            raise ValueError("`precompute` and `entry_bytes` need `paths`")
+        return self
+
+    @property
+    def version(self) -> int:
+        """The oldest format that can hold it."""
+        return 2 if self.paths or self.precompute is not None else 1

@@ -16,8 +16,8 @@ from dataplane.planner import device_files
 from dataplane.planner.device import Device
 from dataplane.planner.plan import Plan
 
-#: Of plans and of device files.
-FORMAT_VERSION = 1
+#: Of plans. Device files have only the first.
+NEWEST_FORMAT = 2
 
 
 class Planned(Settings):
@@ -35,18 +35,15 @@ class Planned(Settings):
         if not text:
             return None
         content = configuration.parse_object("plan_json", text)
-        if (version := content.pop(FORMAT_KEY, FORMAT_VERSION)) != FORMAT_VERSION:
-            raise LateenError(
-                f"the plan has format {version}, and this Lateen reads {FORMAT_VERSION}"
-            )
+        configuration.check_version(content.pop(FORMAT_KEY, 1), NEWEST_FORMAT, "the plan")
         return configuration.check_file(cls, content, "plan_json")
 
     def as_json(self) -> str:
-        return json.dumps({FORMAT_KEY: FORMAT_VERSION} | document_of(self))
+        return json.dumps({FORMAT_KEY: self.plan.version} | document_of(self))
 
 
 def read_plan(path: Path) -> Plan:
-    return configuration.check_file(Plan, configuration.read_file(path), path)
+    return configuration.check_file(Plan, configuration.read_file(path, NEWEST_FORMAT), path)
 
 
 def document_of(part: Settings) -> dict[str, Any]:
@@ -59,7 +56,8 @@ def save_plan(plan: Plan, path: Path) -> None:
         plan = plan.model_copy(
             update={"device": from_there if device_files.is_path(from_there) else f"./{from_there}"}
         )
-    save(document_of(plan), path, "A plan by `lateen plan`. Edit it, and evaluate it with --plan.")
+    heading = "A plan by `lateen plan`. Edit it, and evaluate it with --plan."
+    save(document_of(plan), path, heading, plan.version)
 
 
 def make_folder(folder: Path) -> None:
@@ -69,8 +67,8 @@ def make_folder(folder: Path) -> None:
         raise LateenError(f"cannot make the folder {folder}: {error.strerror}") from None
 
 
-def save(document: dict[str, Any], path: Path, heading: str) -> None:
-    document = {FORMAT_KEY: FORMAT_VERSION} | document
+def save(document: dict[str, Any], path: Path, heading: str, version: int = 1) -> None:
+    document = {FORMAT_KEY: version} | document
     if path.suffix.lower() == ".json":
         text = json.dumps(document, indent=2)
     else:

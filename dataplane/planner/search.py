@@ -4,9 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from dataplane.compiler.footprint import BUCKETS, FRAMES, Footprint
+from dataplane.compiler.footprint import BUCKETS, FRAMES, Footprint, Specialised
 from dataplane.errors import LateenError
 from dataplane.planner import layout as layouts
+from dataplane.planner import paths
 from dataplane.planner.device import CostModel, Device
 from dataplane.planner.greedy import Limits, frames_that_fit, greedy
 from dataplane.planner.layout import Layout
@@ -14,6 +15,7 @@ from dataplane.planner.model import Prediction, Tenant, predict
 from dataplane.planner.moves import places_for
 
 Layouts = tuple[Layout, ...]
+Codes = tuple[Specialised | None, ...]
 
 _ROUNDS = 3
 #: Between equal throughputs, less of the host's time wins, and then less of a thread's.
@@ -22,22 +24,37 @@ _FOR_THE_HOST, _FOR_THREADS = 2e-3, 1e-3
 _FOR_THE_NIC = 4
 #: A store that holds only some entries costs moves, and rests on popularity staying as it was.
 _FOR_A_TABLE = 0.02
+#: Code for only some paths rests on the traffic too.
+_FOR_SOME_PATHS = 0.02
 #: Cores are given up only while this many times fewer would still do.
 _SPARE_CORES = 1.1
 _HOST_BUCKETS = (0, 2, 5, 10, 20, 35, 50, 70, 90)
 
 
 def plan(
-    device: Device, tenants: Sequence[Tenant], limits: Limits, rate: float | None = None
+    device: Device,
+    tenants: Sequence[Tenant],
+    limits: Limits,
+    rate: float | None = None,
+    *,
+    may_specialise: bool = True,
 ) -> list[Tenant]:
     """For the highest throughput, or else for the fewest host cores at `rate` packets a second.
 
     The tenants' own layouts are ignored. If none reaches the rate, the nearest is returned.
     """
     search = _Search(device, tenants, limits, rate)
-    found = [*map(search.descend, search.starts())]
-    best = max(*found, search.bolder(found[-1]), search.host_only(found[0]), key=search.score)
-    return search.tenants_with(search.trimmed(best))
+    starts = [[*search.starts((None,) * len(tenants))]]
+    if may_specialise and device.cost_model == CostModel.FLOW_PROCESSORS:
+        options = zip(*(paths.candidates(t.workload, device) for t in tenants), strict=True)
+        specialised = [[*search.starts(codes)] for codes in options if any(codes)]
+        # Only the most promising is worth a whole search.
+        starts += sorted(specialised, key=lambda each: max(map(search.score, each)))[-1:]
+    found = [search.host_only(starts[0][0])]
+    for each in starts:
+        found += map(search.descend, each)
+        found.append(search.bolder(found[-1]))
+    return search.tenants_with(search.trimmed(max([*found[1:], found[0]], key=search.score)))
 
 
 class _Search:
@@ -63,6 +80,7 @@ class _Search:
         host = math.log(prediction.host_seconds + 1e-11)
         burden = _FOR_THREADS * math.log(prediction.thread_seconds + 1e-7)
         burden += _FOR_A_TABLE * sum(map(self._offload_tables, chosen, self._anatomies))
+        burden += _FOR_SOME_PATHS * sum(each.code is not None for each in chosen)
         if self._rate is None:
             on_nic = sum(
                 t.share * s.nic_share for t, s in zip(self._tenants, prediction.splits, strict=True)
@@ -73,7 +91,7 @@ class _Search:
         spare = math.log(prediction.pps / self._rate)
         return (1000 if spare < 0 else 0.01) * spare - host - burden
 
-    def starts(self) -> Iterator[Layouts]:
+    def starts(self, codes: Codes) -> Iterator[Layouts]:
         """The smallest state in the fastest memory; and everything in the largest, split or not."""
         memories = [*layouts.memories_of(self._device)]
         for allowed in dict.fromkeys((tuple(memories), tuple(memories[-1:]))):
@@ -84,7 +102,13 @@ class _Search:
                 footprint, taken = self._anatomies[number], self._taken(chosen)
                 idle = set(range(len(footprint.items))) - set(tenant.workload.busy)
                 layout = greedy(
-                    footprint, self._device, limits, memories=allowed, taken=taken, idle=idle
+                    footprint,
+                    self._device,
+                    limits,
+                    memories=allowed,
+                    taken=taken,
+                    idle=idle,
+                    code=codes[number],
                 )
                 chosen += (self._with_busiest_frames(layout, tenant),)
             yield chosen
@@ -148,7 +172,7 @@ class _Search:
     def _with_busiest_frames(self, layout: Layout, tenant: Tenant) -> Layout:
         """They get the code store first."""
         shares: Counter[str] = Counter()
-        footprint = tenant.workload.footprint
+        footprint = tenant.workload.footprint.under(layout.code)
         for share, path in tenant.workload.profile.paths:
             shares[FRAMES[footprint.steps[path[0]].item]] += share  # type: ignore[assignment]
         order = sorted(tenant.frames, key=lambda family: -shares[family])

@@ -34,6 +34,7 @@ class Split:
     def __init__(
         self, workload: Workload, layout: Layout, model: CostModel = CostModel.FLOW_PROCESSORS
     ) -> None:
+        workload = workload.under(layout.code)
         self.workload, self.layout = workload, layout
         items, profile = workload.footprint.items, workload.profile
         #: The share of packets that the NIC attempts, and of flows that it may hold.
@@ -60,7 +61,7 @@ class Split:
 
     @property
     def installs(self) -> float:
-        total = 0.0
+        total = self.attempted * self.workload.reinstalls
         for number, usage in enumerate(self.workload.profile.usage):
             size = self.workload.footprint.items[number].size
             for store in self.layout.places[number]:

@@ -1,13 +1,14 @@
 """A profile's paths, summed up so that any layout can be judged in a few array operations."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from dataplane.compiler import footprint as steps
 from dataplane.compiler import operations
-from dataplane.compiler.footprint import FRAMES, Footprint, Step
+from dataplane.compiler.footprint import FRAMES, Footprint, Specialised, Step
 from dataplane.planner.device import CostModel
 from dataplane.planner.popularity import Array
 from dataplane.planner.profile import Profile
@@ -38,8 +39,13 @@ class _Sums:
 class Workload:
     """Arrays have a row for each `Needs`. All counts are for one packet of the whole traffic."""
 
-    def __init__(self, footprint: Footprint, profile: Profile) -> None:
-        self.footprint, self.profile = footprint, profile
+    def __init__(
+        self, footprint: Footprint, profile: Profile, code: Specialised | None = None
+    ) -> None:
+        self.footprint, self.profile = footprint.under(code), profile
+        self._under: dict[Specialised | None, Workload] = {code: self}
+        #: The packets that update an entry on the host for lack of code. It is installed again.
+        self.reinstalls = 0.0
         items = len(footprint.items)
         self._stages: dict[Needs, _Sums] = defaultdict(lambda: _Sums(items))
         self._wholes: dict[Needs, _Sums] = defaultdict(lambda: _Sums(items))
@@ -47,7 +53,14 @@ class Workload:
         #: The work that is done while each item is locked.
         self.locked_work = np.zeros((items, len(operations.KINDS)))
         for share, path in profile.paths:
-            self._walk(share, [footprint.steps[number] for number in path])
+            general = [footprint.steps[number] for number in path]
+            own = code.paths.get(tuple(path)) if code else general
+            # A packet that leaves the NIC's paths is charged as if all the code were there.
+            needs = self._walk_on_nic(share, own or general)
+            if own is None:
+                needs = needs._replace(is_for_host=True)
+                self.reinstalls += share * self._updates_an_entry(general)
+            self._walk_on_host(share, general, needs)
         rows = list({**self._stages, **self._ends})
         #: What is done with these needs; the packets that end with them; and all that those do.
         self.work = np.array([self._stages[row].work for row in rows])
@@ -71,6 +84,14 @@ class Workload:
         self._computes = np.array([row.computes for row in rows])
         self._is_for_host = np.array([row.is_for_host for row in rows])
 
+    def under(self, code: Specialised | None) -> "Workload":
+        if code not in self._under:
+            self._under[code] = Workload(self.footprint, self.profile, code)
+        return self._under[code]
+
+    def needs_the_host(self, path: Sequence[int]) -> bool:
+        return any(self.footprint.steps[number].kind >= steps.INSERT for number in path)
+
     def reached(
         self, frames: tuple[str, ...], hits: Array, is_whole: Array, model: CostModel
     ) -> Array:
@@ -88,26 +109,21 @@ class Workload:
         )
         return np.where(stops, 0, np.where(self._found, hits, 1).min(axis=1, initial=1))
 
-    def _walk(self, share: float, path: list[Step]) -> None:
-        needs, whole = Needs(path[0].item), _Sums(len(self.locked_work))
-        last, since = None, np.zeros(len(operations.KINDS))
-        for kind, item, work in path:
+    def _walk_on_nic(self, share: float, path: Sequence[Step]) -> Needs:
+        needs, since = Needs(path[0].item), np.zeros(len(operations.KINDS))
+        for (kind, item, work), is_sequel in _with_sequels(path):
             if kind in (steps.FRAME, steps.WORK):
                 if work[_BULK]:
                     needs = needs._replace(is_bulky=True)
                 amount = share * np.array(work)
                 self._stages[needs].work += amount
-                whole.work += amount
                 since += amount
                 continue
             if kind == steps.UPDATE:
                 self.locked_work[item] += since
             since[:] = 0
-            # Updates that follow each other take one lock.
-            if kind == steps.UPDATE and last == (kind, item):
+            if is_sequel:
                 continue
-            last = kind, item
-            whole.uses[item, kind] += share
             if kind in (steps.INSERT, steps.CHANGE):
                 needs = needs._replace(is_for_host=True)
                 continue
@@ -120,6 +136,27 @@ class Workload:
                 needs = needs._replace(found=needs.found | {item})
             elif kind == steps.ABSENT:
                 needs = needs._replace(absent=needs.absent | {item})
+        return needs
+
+    def _walk_on_host(self, share: float, path: Sequence[Step], needs: Needs) -> None:
         self._ends[needs] += share
-        self._wholes[needs].work += whole.work
-        self._wholes[needs].uses += whole.uses
+        whole = self._wholes[needs]
+        for (kind, item, work), is_sequel in _with_sequels(path):
+            if kind in (steps.FRAME, steps.WORK):
+                whole.work += share * np.array(work)
+            elif not is_sequel:
+                whole.uses[item, kind] += share
+
+    def _updates_an_entry(self, path: Sequence[Step]) -> bool:
+        kinds = {
+            s.kind for s in path if s.kind > steps.WORK and self.footprint.items[s.item].is_table
+        }
+        return steps.UPDATE in kinds and steps.INSERT not in kinds
+
+
+def _with_sequels(path: Sequence[Step]) -> Iterator[tuple[Step, bool]]:
+    """Updates that follow each other take one lock."""
+    last = None
+    for step in path:
+        yield step, step.kind == steps.UPDATE and last == step
+        last = step if step.kind > steps.WORK else last

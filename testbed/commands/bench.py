@@ -44,6 +44,7 @@ BENCHMARKS = {
     "calibration": "planning.accuracy:against_this_host",
     "planner": "planning.optimality:run",
     "offload": "planning.offload:run",
+    "grid": "planning.grid:run",
 }
 
 

@@ -91,6 +91,7 @@ def test_bench_with_a_nic_tier(name):
         "startup",
         "calibration",
         "planner",
+        "grid",
     ],
 )
 def test_bench_without_a_peer_program(name):

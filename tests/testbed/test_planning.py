@@ -43,6 +43,7 @@ def test_a_replay_reaches_what_was_predicted_with_the_plan_or_without(folder):
     given = lateen_json("plan", *NF, "--traffic", "skewed.pcap", "--plan", "plan.yaml", cwd=folder)
     assert given["bottleneck"] in given["ceilings"] and given["advice"]
     assert given["placement"]["buckets"]["accesses"] > 1
+    assert given["paths"] and (folder / "plan.yaml").read_text().count("lateen: 2") == 1
     for options in (("--plan", "plan.yaml"), ("--target", "nfp", "--cores", 20)):
         result = lateen_json("replay", *NF, "skewed.pcap", *options, cwd=folder)
         assert result["emulated_pps"] == pytest.approx(given["predicted_pps"], rel=0.1)
@@ -91,15 +92,17 @@ def test_the_hosts_own_targets_are_predicted(device):
 
 
 def test_mistakes_are_named(folder):
-    (folder / "later.yaml").write_text(SAVED.replace("lateen: 1", "lateen: 2"))
+    (folder / "later.yaml").write_text(SAVED.replace("lateen: 1", "lateen: 3"))
     (folder / "tight.yaml").write_text(
         SAVED.replace("entries: 64, copies: sharded", "entries: 1000, copies: single")
     )
+    (folder / "pathless.yaml").write_text(f"{SAVED}precompute: true")
     for arguments, message in (
+        (("replay", *NF, "--plan", "pathless.yaml"), "need `paths`"),
         (("plan", *NF, "--device", "agilio"), "Did you mean `agilio-cx40`"),
         (("plan", *NF, "--cores", 60), "has 50 NIC cores"),
         (("plan", *NF, "--traffic", "skewed.pcap", "--zipf", 1), "takes the place of --traffic"),
-        (("replay", *NF, "--plan", "later.yaml"), "it has format 2"),
+        (("replay", *NF, "--plan", "later.yaml"), "it has format 3"),
         (("replay", *NF, "--plan", "tight.yaml"), "`cls` overflows by 14,464 bytes"),
         (("replay", *NF, "--plan", "plan.yaml", "--target", "soft"), "is for the nfp target"),
         (("replay", *NF, "--cores", 4), "Add --target nfp"),

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dataplane.compiler import footprint as steps
-from dataplane.compiler.footprint import BUCKETS, FRAMES, LINE, Footprint, Item, Step
+from dataplane.compiler.footprint import BUCKETS, FRAMES, LINE, Footprint, Item, Specialised, Step
 from dataplane.compiler.operations import KINDS
 from dataplane.planner.device import Device, Link, Memory
-from dataplane.planner.layout import INDEX, Layout, Store
+from dataplane.planner.layout import INDEX, Layout, Store, install_ns
 from dataplane.targets.nfp import structs
 from dataplane.targets.soft.engine import SoftEngine
 
@@ -25,6 +25,7 @@ class Card:
         self, device: Device, footprint: Footprint, layout: Layout, host: SoftEngine
     ) -> None:
         assert device.flow_processors and device.mac and device.pcie
+        footprint = footprint.under(layout.code)
         self.device, self.footprint, self.layout = device, footprint, layout
         self.processors, self._pcie = device.flow_processors, device.pcie
         #: Everything that compiled code has the address of.
@@ -41,6 +42,8 @@ class Card:
         self.locks = (structs.Lock * structs.LOCKS)()
         shared.steps, shared.items = ctypes.addressof(self._steps), ctypes.addressof(self.items)
         shared.stores, shared.locks = ctypes.addressof(self.stores), ctypes.addressof(self.locks)
+        if layout.code:
+            self._load_paths(layout.code)
         self._start_threads()
         self._describe_the_rest(device.mac, host)
 
@@ -117,6 +120,19 @@ class Card:
         cycles = sum(count * each for count, each in zip(work, self.processors.cycles, strict=True))
         return structs.Step(kind, number, self.ticks(cycles), self.ticks_in(nanoseconds * 1e-9))
 
+    def _load_paths(self, code: Specialised) -> None:
+        self._own_steps = [
+            (structs.Step * len(own))(*map(self._step, own)) for own in code.paths.values()
+        ]
+        self._paths = (structs.Path * len(code.paths))()
+        for path, numbers, own in zip(self._paths, code.paths, self._own_steps, strict=True):
+            path.length, path.steps = len(numbers), ctypes.addressof(own)
+            path.numbers = self._array(len(numbers))
+            self.arrays[path.numbers][:] = numbers
+        shared = self.shared
+        shared.is_specialised, shared.path_count = 1, len(code.paths)
+        shared.paths = ctypes.addressof(self._paths)
+
     def _start_threads(self) -> None:
         shared, cores = self.shared, self.layout.cores
         count = cores * self.processors.threads
@@ -155,7 +171,9 @@ class Card:
             queue.times, queue.depth = self._array(link.queue), link.queue
         shared.host_cores = layout.host_cores
         shared.host_packet = max(self.ticks_in(self.device.host.packet_ns * 1e-9), 1)
-        shared.host_install = self.ticks_in(self._pcie.install_ns * 1e-9 / layout.host_cores)
+        install = install_ns(self.device, layout) * 1e-9
+        shared.host_install = self.ticks_in(install / layout.host_cores)
+        shared.reinstall = self.ticks_in(install)
         shared.nic_buckets, shared.is_steered = BUCKETS - layout.host_buckets, layout.is_steered
         for bucket in range(shared.nic_buckets):
             shared.homes[bucket] = layout.island_of(bucket, shared.island_count)

@@ -1,13 +1,14 @@
-"""An emulated card that has no plan, and makes one for the traffic that it meets."""
+"""An emulated card that learns from the traffic that it meets: its whole plan, or its paths."""
 
 from collections.abc import Callable
 
 from dataplane.compiler.footprint import Footprint
-from dataplane.planner import model, search
+from dataplane.planner import model, paths, search
 from dataplane.planner.device import Device
 from dataplane.planner.drift import FEWEST_PACKETS
 from dataplane.planner.greedy import Limits, greedy
 from dataplane.planner.layout import Layout
+from dataplane.planner.plan import Plan
 from dataplane.planner.workload import Workload
 from dataplane.ports.counts import Counts
 from dataplane.targets.nfp.tier import NfpTier
@@ -17,7 +18,10 @@ from dataplane.targets.soft.profiling.profiler import Profiler
 
 
 class SelfPlanningTier(NfpTier):
-    """A deployment plans from its first packets, and again when traffic drifts."""
+    """A deployment plans from its first packets, and again when traffic drifts.
+
+    Of a plan that it was given, it chooses only which paths have code.
+    """
 
     wants_plan = True
 
@@ -28,11 +32,13 @@ class SelfPlanningTier(NfpTier):
         footprint: Footprint,
         device: Device,
         layout: Layout,
-        limits: Limits,
+        given: Limits | Plan,
     ) -> None:
         super().__init__(host, site, footprint, device, layout)
-        self._limits = limits
+        self._footprint, self._first_layout, self._given = footprint, layout, given
         self._profiler = self._begin_profile() if site.home else None
+        #: Whether traffic has drifted in a way that other paths would not mend.
+        self._has_its_paths = False
 
     def review(self, counts: Callable[[], Counts]) -> None:
         super().review(counts)
@@ -40,26 +46,40 @@ class SelfPlanningTier(NfpTier):
             with self.site.loop.held():
                 profiler.end()
             self._profiler = None
-            self.plan(Workload(self.card.footprint, profiler.profile()))
+            self.plan(Workload(self._footprint, profiler.profile()))
             self.site.loop.emit("planned", f"for the last {profiler.packets:,} packets")
-        elif self.drift.finding and not profiler:
+        elif not self.drift.finding:
+            self._has_its_paths = False
+        elif not (profiler or self._has_its_paths):
             self._profiler = self._begin_profile()
 
     def plan(self, workload: Workload) -> None:
-        device = self.card.device
-        tenant = model.Tenant(workload, greedy(workload.footprint, device, self._limits))
-        (tenant,) = search.plan(device, [tenant], self._limits)
-        self.drift.expect(model.signs_of(model.predict(device, [tenant]).splits[0]))
-        if tenant.layout != self.card.layout:
+        device, given = self.card.device, self._given
+        if isinstance(given, Plan):
+            layout = paths.with_paths(self._first_layout, given.paths or 0, workload, device)
+            self._has_its_paths = _paths_of(layout) == _paths_of(self.card.layout)
+            if self._has_its_paths:
+                return
+            self.drift.expect(given.expected)
+        else:
+            tenant = model.Tenant(workload, greedy(workload.footprint, device, given))
+            (tenant,) = search.plan(device, [tenant], given)
+            self.drift.expect(model.signs_of(model.predict(device, [tenant]).splits[0]))
+            layout = tenant.layout
+        if layout != self.card.layout:
             # Packets use the old card until the new one has begun.
             old = self.card
-            self._build(old.footprint, device, tenant.layout)
+            self._build(self._footprint, device, layout)
             with self.site.loop.held():
                 self.begin()
             self._completed_before += old.shared.completed
 
     def _begin_profile(self) -> Profiler:
-        profiler = Profiler(self.host, self.card.footprint)
+        profiler = Profiler(self.host, self._footprint)
         with self.site.loop.held():
             profiler.begin()
         return profiler
+
+
+def _paths_of(layout: Layout) -> set[tuple[int, ...]]:
+    return {*layout.code.paths} if layout.code else set()

@@ -32,6 +32,12 @@ class Step(ctypes.Structure):
     _fields_ = words("kind item ticks host_ticks")
 
 
+class Path(ctypes.Structure):
+    """One that the card has code for: its steps' numbers, and the steps that take their places."""
+
+    _fields_ = words("length numbers steps")
+
+
 class Item(ctypes.Structure):
     """Its stores lie in a row, the cache first."""
 
@@ -101,6 +107,8 @@ class Counts(ctypes.Structure):
 class Card(ctypes.Structure):
     _fields_ = (
         *words("steps items stores memories threads locks"),
+        # Unless it is specialised, the card has code for every path.
+        *words("is_specialised paths path_count reinstall"),
         # A tree of the earliest events, with a leaf for each thread.
         *words("events leaves island_count next_island now"),
         *words("firmware access post backlog remote nic_buckets is_steered"),
@@ -127,3 +135,4 @@ BYTE_PARTS = 1024
 STEP, ITEM, STORE, SERVER, QUEUE, MEMORY, THREAD, LOCKED, ISLAND, COUNTS, CARD = map(
     offsets_of, (Step, Item, Store, Server, Queue, Memory, Thread, Lock, Island, Counts, Card)
 )
+PATH = offsets_of(Path)

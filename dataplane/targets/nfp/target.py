@@ -66,7 +66,9 @@ class NfpTarget(NicTarget):
         from dataplane.targets.nfp.tier import NfpTier
 
         parts = host, site, self._footprint, self._card, self._layout
-        return NfpTier(*parts) if self.planned else SelfPlanningTier(*parts, self._limits)
+        if self.planned and not self.planned.plan.paths:
+            return NfpTier(*parts)
+        return SelfPlanningTier(*parts, self.planned.plan if self.planned else self._limits)
 
 
 def _card_of(planned: "Planned | None") -> Device:

@@ -54,19 +54,23 @@ class Load(NamedTuple):
         )
         return ", ".join(filter(None, parts))
 
-    def opening(self) -> Iterator[Batch]:
-        return self._batches(np.random.default_rng(0).permutation(self.flows), 0)
+    def opening(self, numbers: Column | None = None) -> Iterator[Batch]:
+        """A packet of each flow, or of those with these numbers."""
+        chosen = np.arange(self.flows) if numbers is None else numbers
+        return self._batches(np.random.default_rng(0).permutation(chosen), 0)
 
     def packets(self, count: int, seed: int) -> Iterator[Batch]:
         """What follows the opening. Each `seed` goes on from the one before."""
-        random, first = np.random.default_rng(seed), seed * count
+        return self._batches(self.drawn(count, seed), self.flows + seed * count)
+
+    def drawn(self, count: int, seed: int) -> Column:
+        """The numbers of those packets' flows. A newcomer's is above all the others'."""
+        random, places = np.random.default_rng(seed), seed * count + np.arange(count)
         popularity = np.cumsum(np.arange(1.0, self.flows + 1) ** -self.zipf)
         numbers = np.searchsorted(popularity, random.random(count) * popularity[-1])
-        places = first + np.arange(count)
         if self.shift:
             numbers = (numbers + places // self.shift * (self.flows // 7 + 1)) % self.flows
-        is_new = random.random(count) < self.newcomers
-        return self._batches(np.where(is_new, self.flows + places, numbers), self.flows + first)
+        return np.where(random.random(count) < self.newcomers, self.flows + places, numbers)
 
     def numbered(self, numbers: Column) -> Flows:
         traffic = Traffic(packets=0, flows=TABLE_SIZE, dst=IPv4Network(NatLbWorkload.vip))

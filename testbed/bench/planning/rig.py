@@ -42,19 +42,39 @@ class Rig:
         self._warm_up, self._timed = (_Tape(load.packets(packets, seed)) for seed in (0, 1))
         for batch in self._warm_up:
             self._engine.process(batch)
-        profiler = Profiler(self._engine, self.footprint)
+        self.footprint = self._engine.footprint
+        self.workload = Workload(self.footprint, self._profiled(self._timed).profile())
+
+    def sample(self, load: Load, packets: int) -> None:
+        """For the model alone. Of more flows than a table has room for, only those met are open."""
+        self._state[:], drawn = self._empty, load.drawn(packets, 0)
+        for batch in load.opening(np.unique(drawn[drawn < load.flows])):
+            self._engine.process(batch)
+        profile = self._profiled(load.packets(packets, 0)).profile(least_entries=load.flows)
+        size, footprint = load.flows + load.flows // 8, self._engine.footprint
+        items = [
+            item._replace(size=max(item.size, size)) if item.is_filled and usage.touches else item
+            for item, usage in zip(footprint.items, profile.usage, strict=True)
+        ]
+        self.footprint = footprint._replace(items=items)
+        self.workload = Workload(self.footprint, profile)
+
+    def _profiled(self, batches: Iterable[Batch]) -> Profiler:
+        profiler = Profiler(self._engine, self._engine.footprint)
         profiler.begin()
-        for batch in self._timed:
+        for batch in batches:
             self._engine.process(batch)
         profiler.end()
-        self.workload = Workload(self.footprint, profiler.profile())
+        return profiler
 
     def predict(self, layout: Layout) -> Prediction:
         return predict(DEVICE, [Tenant(self.workload, layout)])
 
-    def plan(self, limits: Limits, rate: float | None = None) -> Layout:
+    def plan(
+        self, limits: Limits, rate: float | None = None, *, may_specialise: bool = True
+    ) -> Layout:
         tenant = Tenant(self.workload, greedy(self.footprint, DEVICE, limits))
-        return search.plan(DEVICE, [tenant], limits, rate)[0].layout
+        return search.plan(DEVICE, [tenant], limits, rate, may_specialise=may_specialise)[0].layout
 
     def emulate(
         self, layout: Layout, policy: str = POLICIES[0], when_full: int = structs.WAIT

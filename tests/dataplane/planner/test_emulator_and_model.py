@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from dataplane import LateenError
-from dataplane.planner import model, search
+from dataplane.planner import model, paths, search
 from dataplane.planner.greedy import Limits
 from dataplane.planner.layout import layout_of, overflows
 from dataplane.planner.plan import Plan
@@ -130,6 +130,33 @@ def test_the_planner_moves_a_hot_lock_to_fast_memory():
     layout = rig.plan(Limits())
     assert layout.places[0][0].memory == "cls"
     assert rig.emulate(layout).pps > 1.15 * rig.emulate(laid_out(rig)).pps
+
+
+def test_specialised_code_spares_the_host_in_both():
+    rig = offered("natlb", Load(5000, 1.0, newcomers=0.002))
+    special, general = (rig.plan(Limits(50, 16), 53e6, may_specialise=may) for may in (True, False))
+    assert special.code.precomputes and special.host_buckets == 0 < general.host_buckets
+    reading, prediction = rig.emulate(special), rig.predict(special)
+    assert reading.pps >= 53e6
+    assert reading.host_seconds == pytest.approx(prediction.host_seconds, rel=0.1)
+    assert reading.host_seconds < 0.2 * rig.emulate(general).host_seconds
+
+
+def test_a_card_leaves_the_host_the_paths_that_it_has_no_code_for():
+    rig = offered("sketch", Load(20_000, 1.0))
+    room = laid_out(rig, paths=1)
+    layout = paths.with_paths(room, 1, rig.workload, DEVICE)
+    share = rig.workload.profile.paths[0][0]
+    assert rig.emulate(room).signs.nic_share == 0 and share < 0.9
+    assert rig.emulate(layout).signs.nic_share == pytest.approx(share, abs=0.01)
+    assert rig.predict(layout).splits[0].nic_share == pytest.approx(share, abs=0.01)
+
+
+def test_entries_that_are_too_small_for_a_path_are_told(caplog):
+    rig = offered("limiter", Load(1000))
+    room = laid_out(rig, {"memory": "emem", "entry_bytes": 32}, paths=1)
+    assert not paths.with_paths(room, 1, rig.workload, DEVICE).code.paths
+    assert "needs `entry_bytes: 40` for `buckets`" in caplog.text
 
 
 def test_the_planner_finds_the_fewest_host_cores_for_a_rate():

@@ -19,6 +19,7 @@ from dataplane.targets.nfp.structs import (
     LOCK,
     MEMORY,
     MOST_OPERATIONS,
+    PATH,
     POST,
     READ,
     SEND,
@@ -49,6 +50,7 @@ def write_script(c: int, trace: int) -> tuple[int, int]:
         load64(trace, TRACE.bucket) < load64(c, CARD.nic_buckets),
     )
     is_on_nic, on_host, is_newcomer, last = is_attempted, load64(c, CARD.host_packet), 0, 0
+    own, updates_an_entry = _own_steps(c, trace), False
     store64(c, CARD.length, 0)
     store64(c, CARD.pending, load64(c, CARD.firmware))
     for place in range(count):
@@ -57,9 +59,10 @@ def write_script(c: int, trace: int) -> tuple[int, int]:
         kind = load64(step, STEP.kind)
         if kind == _FRAME:
             is_on_nic = is_on_nic and load64(c, CARD.has_code + 8 * load64(step, STEP.item)) != 0
-        if kind <= _WORK:
+        on_card = own + STEP.size * place if own else step
+        if kind <= _WORK or load64(on_card, STEP.kind) == _WORK:
             on_host += load64(step, STEP.host_ticks)
-            add(c, CARD.pending, load64(step, STEP.ticks) if is_on_nic else 0)
+            add(c, CARD.pending, load64(on_card, STEP.ticks) if is_on_nic else 0)
             continue
         item = load64(c, CARD.items) + ITEM.size * load64(step, STEP.item)
         # Updates that follow each other take one lock.
@@ -67,6 +70,8 @@ def write_script(c: int, trace: int) -> tuple[int, int]:
         last = item + operand if kind == _UPDATE else 0
         if not is_sequel:
             on_host += load64(step, STEP.host_ticks)
+        if kind == _UPDATE and load64(item, ITEM.header):
+            updates_an_entry = True
         if kind == _INSERT:
             is_newcomer = 1
             add(c + CARD.counts, COUNTS.inserts, 1)
@@ -81,8 +86,30 @@ def write_script(c: int, trace: int) -> tuple[int, int]:
         elif is_on_nic:
             _use(c, item, operand, kind)
     is_on_nic = is_on_nic and count < MOST_STEPS
+    if load64(c, CARD.is_specialised) and not own:
+        # It has been charged as if all the code were there, which is more than its guards cost.
+        is_on_nic = False
+        if is_attempted and updates_an_entry and not is_newcomer:
+            on_host += load64(c, CARD.reinstall)
     _append(c, SEND if is_on_nic else HAND_OVER)
     return 0 if is_on_nic else on_host, is_newcomer
+
+
+@inline
+def _own_steps(c: int, trace: int) -> int:
+    """Those of the card's specialised code for this packet's path, or 0."""
+    count = load64(trace, TRACE.count)
+    for number in range(load64(c, CARD.path_count)):
+        path, place = load64(c, CARD.paths) + PATH.size * number, 0
+        if load64(path, PATH.length) == count:
+            numbers = load64(path, PATH.numbers)
+            while place < count and (
+                load64(trace, TRACE.steps + 8 * place) & STEP_MASK == load64(numbers, 8 * place)
+            ):
+                place += 1
+            if place == count:
+                return load64(path, PATH.steps)
+    return 0
 
 
 @inline

@@ -57,14 +57,15 @@ class Profiler:
     def is_full(self) -> bool:
         return self.packets == structs.MOST_PACKETS
 
-    def profile(self) -> Profile:
-        """Of at least one packet."""
+    def profile(self, least_entries: int = 0) -> Profile:
+        """Of at least one packet. A table that packets fill is taken to have so many entries."""
         record, packets = self._record, self.packets
         whole = np.array(record.for_host[: packets // structs.INTERVAL] or [0]) / structs.INTERVAL
         intervals = [
             part.mean() for part in np.array_split(whole, min(len(whole), _MOST_INTERVALS))
         ]
-        usage = [*map(self._usage, self._footprint.items, self._watched, self._logs)]
+        each = zip(self._footprint.items, self._watched, self._logs, strict=True)
+        usage = [self._usage(*parts, least_entries) for parts in each]
         buckets = np.array(record.buckets) / packets
         return Profile(packets, self._sizes(), self._paths(), usage, buckets, np.array(intervals))
 
@@ -89,7 +90,7 @@ class Profiler:
             if count
         ]
 
-    def _usage(self, item: Item, watched: structs.Watched, log: Array) -> Usage:
+    def _usage(self, item: Item, watched: structs.Watched, log: Array, least: int) -> Usage:
         log = log[: watched.logged]
         is_update, is_insert = (log & flag != 0 for flag in (structs.IS_UPDATE, structs.IS_INSERT))
         lines = log[~is_update & ~is_insert] >> structs.LINE_SHIFT
@@ -101,7 +102,7 @@ class Profiler:
             population = min(population, int(seen / max(1 - unseen, 1e-3)) + 1)
         firsts = np.isin(log[is_insert] >> structs.LINE_SHIFT, lines).sum() / max(len(lines), 1)
         return Usage(
-            Popularity.of(lines, population),
+            Popularity.of(lines, max(population, least * item.is_filled)),
             watched.touches / self.packets,
             watched.inserts / self.packets,
             firsts,
