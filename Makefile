@@ -10,17 +10,19 @@ PEERS := tshark tcpreplay libdpdk-dev dpdk-dev openvswitch-switch-dpdk pkg-confi
 CONDA_PEERS := grpcurl kubernetes-server kubernetes-client kubernetes-helm
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-# Debian's packages are installed while Python's are.
+# Debian's packages are installed while Python's are, and mypy runs while tests wait.
 MAKEFLAGS += --jobs=2 --output-sync=none
 
-.PHONY: demo test test-all lint peers api manifests clean
+.PHONY: demo test suite test-all lint peers api manifests clean
 
 demo: .venv/installed
 	$(BIN)/lateen generate -o sample.pcap --packets 1M --flows 10k --replies 0.4 \
 		--dst 203.0.113.80/32 --protocol tcp
 	$(BIN)/lateen replay natlb sample.pcap -c examples/natlb.yaml --two-way -o out.pcap
 
-test: lint peers
+test: lint suite
+
+suite: .venv/installed-dev peers
 	$(BIN)/pytest -n auto --dist loadfile
 
 test-all:
@@ -29,8 +31,8 @@ test-all:
 lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+	nice $(BIN)/mypy
+	nice $(BIN)/lint-imports
 
 peers: build/tools/bin/helm build/p4runtime-shell/installed
 	@if ! command -v apt-get >/dev/null; then \

@@ -64,7 +64,9 @@ def text(found: dict[str, Any]) -> str:
     ]
     parts += [f"Memories\n{display.table(rows)}"] * bool(rows)
     rows = [(f"  {each['change']}", _rate(each["predicted_pps"])) for each in found["advice"]]
-    parts.append(f"What would help most\n{display.table(rows, right=[1]) or '  no single change'}")
+    parts.append(
+        f"What would help most\n{display.table(rows, right=[1]) or '  nothing that was tried'}"
+    )
     return "\n\n".join(parts)
 
 
@@ -114,7 +116,7 @@ def _function_text(function: dict[str, Any]) -> str:
         {
             "state": "the rest" if name == OTHERS else name,
             "place": " behind ".join(map(_spot_text, filter(None, (place, place.get("cache"))))),
-            **({"entry": f"{place['entry_bytes']} bytes"} if "entry_bytes" in place else {}),
+            **({"entry, bytes": str(place.get("entry_bytes", ""))} if function["paths"] else {}),
             "accesses a packet": f"{place.get('accesses', 0):.3g}",
             "hit ratio": " then ".join(f"{hit:.1%}" for hit in place.get("hit_ratios", ())),
             "packets on one lock": f"{place['contention']:.1%}"

@@ -235,7 +235,7 @@ def work_out(
         log.warning("%s packets a second is out of reach. This is the nearest.", f"{rate:,.0f}")
     plans = [
         layouts.plan_of(
-            tenant.layout, tenant.workload.footprint, device, named, tenant.workload.busy
+            tenant.layout, tenant.workload.footprint, device, named, split.workload.on_nic
         ).model_copy(update={"expected": model.signs_of(split)})
         for tenant, split in zip(tenants, prediction.splits, strict=True)
     ]

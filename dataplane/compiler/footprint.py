@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dataplane.compiler import ir
-from dataplane.compiler.operations import NO_WORK, Work
+from dataplane.compiler.operations import NO_WORK, Work, total_of
 from dataplane.language.state.base import State
 
 #: The families of the parser's shortcuts, and all other frames.
@@ -81,6 +81,15 @@ class Specialised:
     strides: dict[int, int]
     #: The host's operations for each install.
     at_install: int = 0
+
+    def off_path(self, step: Step) -> Step:
+        """What a packet of another path is charged: its flow's lookup, and a whole path's work."""
+        if step.kind == FRAME:
+            own = (path for path in self.paths.values() if path[0].item == step.item)
+            works = [total_of(*(each.work for each in path)) for path in own]
+            return step._replace(work=max([step.work, *works], key=sum))
+        is_kept = step.kind in (FOUND, REFRESHED, ABSENT) and step.item in self.strides
+        return step if is_kept else Step(WORK)
 
 
 class Footprint(NamedTuple):

@@ -21,18 +21,28 @@ class Advice(NamedTuple):
 
 
 def advise(device: Device, tenants: Sequence[Tenant], limits: Limits) -> list[Advice]:
-    """Single changes to the plan or the device, the best first."""
+    """Changes to the plan or the device, the best first. Where two limits tie, it takes two."""
     now = predict(device, tenants).pps
+    found = _single(device, tenants, limits, now) or [
+        Advice(f"{first}, and {second.change}", second.pps)
+        for first, other, changed in _of_the_links(device, tenants)
+        for second in _single(other, changed, limits, now)
+    ]
+    return sorted(found, key=lambda advice: -advice.pps)[:3]
+
+
+def _single(device: Device, tenants: Sequence[Tenant], limits: Limits, now: float) -> list[Advice]:
     best: dict[str, Advice] = {}
     for change, other, changed in (
         *_of_the_plan(device, tenants, limits),
-        *_of_the_device(device, tenants),
+        *_of_the_links(device, tenants),
+        *_of_the_processors(device, tenants),
     ):
         # Of the places for one piece of state, only the best is worth saying.
         subject, pps = change.partition(":")[0], predict(other, changed).pps
         if pps > (best[subject].pps if subject in best else _WORTH_SAYING * now):
             best[subject] = Advice(change, pps)
-    return sorted(best.values(), key=lambda advice: -advice.pps)[:3]
+    return [*best.values()]
 
 
 def _of_the_plan(device: Device, tenants: Sequence[Tenant], limits: Limits) -> Iterator[Change]:
@@ -43,7 +53,7 @@ def _of_the_plan(device: Device, tenants: Sequence[Tenant], limits: Limits) -> I
         owner = f" of {tenant.name}" * (len(tenants) > 1)
         taken = sum(usages[:number] + usages[number + 1 :], type(usages[0])())
         changes = [(f"{spare} more NIC cores{owner}", layout._replace(cores=layout.cores + spare))]
-        for item in tenant.workload.busy:
+        for item in tenant.workload.under(layout.code).on_nic:
             for stores in places_for(item, footprint, device, layout, limits, taken):
                 size = " ({:,})" * footprint.items[item].is_table
                 where = " behind ".join(s.memory + size.format(s.entries) for s in stores[::-1])
@@ -64,11 +74,14 @@ def _of_the_plan(device: Device, tenants: Sequence[Tenant], limits: Limits) -> I
         yield "one more host core", device, more
 
 
-def _of_the_device(device: Device, tenants: Sequence[Tenant]) -> Iterator[Change]:
+def _of_the_links(device: Device, tenants: Sequence[Tenant]) -> Iterator[Change]:
     for name, part in (("ports", "mac"), ("PCIe", "pcie")):
         if link := getattr(device, part):
             faster = _with(link, packets=2 * link.packets, bits=2 * link.bits)
             yield f"a card with {name} twice as fast", _with(device, **{part: faster}), tenants
+
+
+def _of_the_processors(device: Device, tenants: Sequence[Tenant]) -> Iterator[Change]:
     if processors := device.flow_processors:
         more = [t._replace(layout=t.layout._replace(cores=2 * t.layout.cores)) for t in tenants]
         if sum(tenant.layout.cores for tenant in tenants) == processors.cores:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate
 
 from dataplane.compiler.footprint import Specialised
@@ -45,10 +46,8 @@ def with_paths(layout: Layout, most: int, workload: Workload, device: Device) ->
     for code in _fitting(workload, device, paths, room.precomputes):
         short = [n for n, stride in code.strides.items() if stride > items[n].stride]
         if not short:
-            kept = Specialised(
-                code.paths, code.precomputes, code.code, room.strides, code.at_install
-            )
-            return layout._replace(code=kept)
+            strides = {number: items[number].stride for number in (*code.strides, *room.strides)}
+            return layout._replace(code=replace(code, strides=strides))
         if len(code.paths) == 1:
             log.warning(
                 "The NIC has no code: the busiest path needs `entry_bytes: %s` for `%s`.",

@@ -100,7 +100,9 @@ class _Search:
                 cores = len(range(number, self._cores, len(self._tenants)))
                 limits = Limits(cores, self._host_cores, self._limits.entries)
                 footprint, taken = self._anatomies[number], self._taken(chosen)
-                idle = set(range(len(footprint.items))) - set(tenant.workload.busy)
+                idle = set(range(len(footprint.items))) - set(
+                    tenant.workload.under(codes[number]).on_nic
+                )
                 layout = greedy(
                     footprint,
                     self._device,
@@ -121,7 +123,7 @@ class _Search:
         for _ in range(_ROUNDS):
             before = self.score(chosen)
             for number, tenant in enumerate(self._tenants):
-                for item in tenant.workload.busy:
+                for item in tenant.workload.under(chosen[number].code).on_nic:
                     chosen = self._best(chosen, number, self._placings(chosen, number, item))
                 chosen = self._split(chosen, number)
             chosen = self._share_cores(chosen)

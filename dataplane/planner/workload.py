@@ -55,11 +55,12 @@ class Workload:
         for share, path in profile.paths:
             general = [footprint.steps[number] for number in path]
             own = code.paths.get(tuple(path)) if code else general
-            # A packet that leaves the NIC's paths is charged as if all the code were there.
-            needs = self._walk_on_nic(share, own or general)
-            if own is None:
+            if code and not own:
+                needs = self._walk_on_nic(share, [*map(code.off_path, general)])
                 needs = needs._replace(is_for_host=True)
                 self.reinstalls += share * self._updates_an_entry(general)
+            else:
+                needs = self._walk_on_nic(share, own or general)
             self._walk_on_host(share, general, needs)
         rows = list({**self._stages, **self._ends})
         #: What is done with these needs; the packets that end with them; and all that those do.
@@ -73,6 +74,8 @@ class Workload:
         rates = self.totals.sum(axis=1)
         #: The items that packets use, the busiest first.
         self.busy = sorted((n for n in range(items) if rates[n]), key=lambda n: -rates[n])
+        #: Those of them that the NIC's code uses.
+        self.on_nic = [n for n in self.busy if self.uses[:, n].any()]
         self._frames = np.array([row.frame for row in rows])
         self._used, self._found, self._absent = (
             np.array(

@@ -19,6 +19,7 @@ from tests.support.daemons import (
 )
 from tests.support.outside import need
 from tests.support.packets import udp
+from tests.support.thorough import thorough
 
 REQUEST = udp(("10.0.0.1", 5000), ("198.18.0.1", 53))
 REPLY = udp(("198.18.0.1", 53), (PUBLIC, 5000))
@@ -95,7 +96,7 @@ def test_the_memory_limit_counts_both_versions_of_an_update():
         assert daemon.client.deployment("edge").revision == 1
 
 
-@pytest.mark.parametrize("is_restart", [False, True])
+@pytest.mark.parametrize("is_restart", [True, *thorough(False)])
 def test_an_nf_that_hangs_as_it_starts_can_be_seen_and_repaired(tmp_path, is_restart):
     (tmp_path / "f.py").write_text(HANGS.format(flag=str(flag := tmp_path / "hang")))
     with ThreadPoolExecutor(1) as background, running_daemon() as daemon:

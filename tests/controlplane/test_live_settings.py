@@ -100,7 +100,7 @@ def service(backends, **more):
     return {"vip": VIP, "port": 80, "backends": backends} | more
 
 
-@pytest.mark.parametrize("target", ["soft", "xdp", "nfp", "doca"])
+@pytest.mark.parametrize("target", ["soft", "xdp", "doca", *thorough("nfp")])
 def test_a_rule_takes_effect_and_the_others_keep_their_counts(deploy, target):
     if target == "xdp":
         need_bpf()

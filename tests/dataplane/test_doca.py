@@ -133,6 +133,7 @@ def test_the_doctor_says_how_to_prepare_a_card(tmp_path):
     assert list(unmet()) == ["the DOCA SDK"]
 
 
+@pytest.mark.thorough
 def test_the_sanitizers_find_nothing():
     need_program("gcc")
     runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()

@@ -139,6 +139,7 @@ def test_a_flood_loses_no_packet_and_leaves_room_for_other_hosts():
     assert sorted(flow["Total Fwd Packet"] for flow in flows) == [1] * 200 + [3]
 
 
+@pytest.mark.thorough
 def test_flows_needs_no_setting_for_more_flows_than_a_deployment_holds(tmp_path):
     path, load = tmp_path / "in.pcap", "--packets 700k --flows 330k --protocol udp --rate 1M"
     lateen("generate", "-o", path, *load.split())

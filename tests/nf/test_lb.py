@@ -27,6 +27,7 @@ from tests.support.packets import (
     too_big,
     udp,
 )
+from tests.support.thorough import thorough
 
 VERSIONS = {
     4: {"client": "198.51.100.7", "vip": "203.0.113.80", "router": "192.0.2.254"},
@@ -326,7 +327,7 @@ def test_flows_spread_over_a_prefix_of_outer_sources_and_segments_are_clamped(ta
     assert_becomes(lb, tcp(vip, client, "SA", **large), tcp(vip, client, "SA", **clamped))
 
 
-@pytest.mark.parametrize("nf", ["lb", "natlb"])
+@pytest.mark.parametrize("nf", ["natlb", *thorough("lb")])
 def test_there_can_be_65536_backends(nf):
     first = ip_address("10.0.0.0")
     services = [

@@ -30,6 +30,9 @@ def redirector(helper, index):
 def counted(lab, bundle, kind, *, inside):
     """What the agent sees of a pod's SYN to a client beyond its node, and of the reset."""
     node, pod, client = map(lab.host, ("node", "pod", "client"))
+    for host in (node, pod, client):
+        # Router solicitations would be counted too.
+        host.sysctl("ipv6/conf/default/disable_ipv6", 1)
     lab.connect(node, "uplink", client, "eth0")
     node.add_route("0.0.0.0/0", "uplink")
     if kind == "veth":

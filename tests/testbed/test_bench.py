@@ -43,12 +43,13 @@ def assert_well_formed(rows):
         assert row["ratio"] == pytest.approx(1 / faster if is_cost else faster, rel=0.05)
 
 
-@pytest.mark.parametrize("name", ["nat", "scale", *thorough("natlb")])
+@pytest.mark.parametrize("name", ["nat", *thorough("scale", "natlb")])
 def test_bench_beside_dpdk(name):
     need_dpdk()
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "name", ["wire", pytest.param("workers", marks=pytest.mark.alone), "logs", "failover"]
 )
@@ -63,14 +64,14 @@ def test_bench_file():
     assert_well_formed(lateen_json("bench", "file", "--quick")["rows"])
 
 
-@pytest.mark.parametrize("name", ["live", "control"])
+@pytest.mark.parametrize("name", ["live", *thorough("control")])
 def test_bench_beside_nftables(name):
     need_program("nft")
     need(can_make_namespaces(), "the right to make network namespaces")
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 
-@pytest.mark.parametrize("name", ["residency", "xdp", "overload", "tcp"])
+@pytest.mark.parametrize("name", ["residency", "xdp", *thorough("overload", "tcp")])
 def test_bench_with_a_nic_tier(name):
     need_bpf()
     need_program("clang")
@@ -82,28 +83,25 @@ def test_bench_with_a_nic_tier(name):
     [
         "model",
         "pressure",
-        "changes",
         "gtpu",
-        "language",
         "p4",
-        "churn",
-        "firewall",
-        "startup",
         "calibration",
         "planner",
         "grid",
+        *thorough("changes", "language", "churn", "firewall", "startup"),
     ],
 )
 def test_bench_without_a_peer_program(name):
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 
-@pytest.mark.parametrize("name", ["nids", "detector", "meter"])
+@pytest.mark.parametrize("name", ["nids", "detector", *thorough("meter")])
 def test_bench_of_the_defence(name):
     need((SHARED / "ddos").exists() or name != "nids", SHARED / "ddos")
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 
+@pytest.mark.thorough
 def test_bench_netmon():
     need_bpf()
     assert_well_formed(lateen_json("bench", "netmon", "--quick")["rows"])

@@ -315,6 +315,7 @@ def test_the_lab_shows_a_rate_and_accounts_for_every_packet(lab):
     assert 0 <= result["lossless_mpps"] < result["mpps"]
 
 
+@pytest.mark.thorough
 def test_split_state_is_logged_and_followed_by_a_standby(daemon, tmp_path):
     hosts = [(f"10.0.0.{1 + n % 200}", 5000 + n) for n in range(900)]
     queues = [[udp(host, SERVER) for host in hosts[first::3]] for first in range(3)]

@@ -55,7 +55,7 @@ def test_updates_lose_no_packet(nat):
     assert sum(port.sent for port in edge.ports) > 3000
 
 
-@pytest.mark.parametrize("target", ["soft", "xdp"])
+@pytest.mark.parametrize("target", ["soft", *thorough("xdp")])
 def test_workers_share_the_flows_and_come_and_go_without_loss(nat, target):
     need_bpf()
     daemon, ends = nat
@@ -89,6 +89,7 @@ def _switches(pid):
     return {each[1]: int(each[2]) for each in found if each}
 
 
+@pytest.mark.thorough
 def test_a_transfer_completes_across_kills_at_random_moments(nat):
     (daemon, ends), randomness = nat, random.Random(2)
     near, far = connected(*ends)

@@ -114,6 +114,7 @@ def test_its_packets_are_taygas(tayga):
         assert comparable(result.data) == comparable(tayga(datagram)), shown
 
 
+@pytest.mark.thorough
 def test_an_ipv6_only_host_reaches_an_ipv4_server_through_an_update(lab):
     need_program("curl")
     need_program("ping")

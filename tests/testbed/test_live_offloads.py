@@ -14,6 +14,7 @@ from tests.support.daemons import PUBLIC, eventually, new_lab
 from tests.support.live import Tap, connected, offload_note, socket_in, transferring
 from tests.support.outside import need_bpf, need_program
 from tests.support.packets import ether, ip
+from tests.support.thorough import thorough
 
 PAYLOAD, TCP_V4 = bytes(range(250)) * 40, 1
 CHOOSY = """
@@ -87,7 +88,7 @@ def test_an_nf_sees_each_segment_and_those_that_leave_alike_stay_whole(lab, tmp_
     assert far.receive(9) == expected
 
 
-@pytest.mark.parametrize("is_finished", [False, True])
+@pytest.mark.parametrize("is_finished", [False, *thorough(True)])
 def test_tc_completes_bulk_tcp_and_udp_whose_checksums_are_left_to_offload(lab, is_finished):
     """A veth's receiver trusts a checksum that is left, so in one case the kernel finishes them."""
     need_bpf()

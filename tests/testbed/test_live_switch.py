@@ -15,6 +15,7 @@ from tests.support.daemons import eventually, new_lab, refused
 from tests.support.dpdk import need_dpdk, pcap_ports
 from tests.support.live import Tap, connected, transferring
 from tests.support.outside import need_bpf, need_program
+from tests.support.thorough import thorough
 
 HOSTS = ["a", "b", "c"]
 MACS = [f"02:00:00:00:00:{n:02x}" for n in range(1, 9)]
@@ -69,7 +70,7 @@ def assert_balanced(client):
     return counters
 
 
-@pytest.mark.parametrize("target", ["soft", "xdp"])
+@pytest.mark.parametrize("target", ["xdp", *thorough("soft")])
 def test_three_hosts_reach_each_other(lab, target):
     need_program("ping"), need_bpf()
     network = topologies.star(lab, HOSTS, quiet=True)
@@ -91,6 +92,7 @@ def test_three_hosts_reach_each_other(lab, target):
     assert counters.dropped_copies.keys() == {"link down"} and counters.drops == {}
 
 
+@pytest.mark.thorough
 def test_it_takes_64_ports(lab):
     middle, far = lab.host("the middle"), lab.host("far")
     for host in (middle, far):

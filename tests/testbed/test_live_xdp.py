@@ -223,7 +223,7 @@ def test_the_nic_routes_as_the_host_does(lab, mode):
     assert counters.on_nic - before <= 1
 
 
-@pytest.mark.parametrize("mode", ["", "generic"])
+@pytest.mark.parametrize("mode", ["", *thorough("generic")])
 def test_a_bump_keeps_tags_and_follows_an_interface_that_comes_back(lab, mode):
     network = topologies.star(lab, ["inside", "outside"], quiet=True)
     daemon = Daemon(lab.cleanup, network.middle)

@@ -40,6 +40,7 @@ def test_faults_of_an_overlay_are_named():
     assert ("by overlay" in overlay, "IPv4 and IPv6" in overlay, "by eth0" in route) == (True,) * 3
 
 
+@pytest.mark.thorough
 def test_faults_of_a_routed_network_are_named_and_a_small_mtu_with_icmp_is_none():
     with new_cluster((0, 0, 0), with_api_server=False, kind=ROUTED) as cluster:
         assert "1,500 bytes" in assert_found(cluster, *QUICK[ROUTED][0])

@@ -139,6 +139,7 @@ def test_an_injection_has_ports_too(captures):
         assert (counters.packets, counters.forwarded, counters.copies) == (5, 4, 5)
 
 
+@pytest.mark.thorough
 def test_a_switch_forgets_what_an_update_has_taken_out_of_its_vlan():
     with running_daemon() as daemon:
         client = daemon.client

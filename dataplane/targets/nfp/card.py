@@ -129,8 +129,9 @@ class Card:
             path.length, path.steps = len(numbers), ctypes.addressof(own)
             path.numbers = self._array(len(numbers))
             self.arrays[path.numbers][:] = numbers
-        shared = self.shared
-        shared.is_specialised, shared.path_count = 1, len(code.paths)
+        shared, others = self.shared, map(code.off_path, self.footprint.steps)
+        self._off_path = (structs.Step * len(self._steps))(*map(self._step, others))
+        shared.off_path, shared.path_count = ctypes.addressof(self._off_path), len(code.paths)
         shared.paths = ctypes.addressof(self._paths)
 
     def _start_threads(self) -> None:

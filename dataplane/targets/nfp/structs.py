@@ -107,8 +107,8 @@ class Counts(ctypes.Structure):
 class Card(ctypes.Structure):
     _fields_ = (
         *words("steps items stores memories threads locks"),
-        # Unless it is specialised, the card has code for every path.
-        *words("is_specialised paths path_count reinstall"),
+        # If it is specialised: its paths, and what takes each step's place in all others.
+        *words("paths path_count off_path reinstall"),
         # A tree of the earliest events, with a leaf for each thread.
         *words("events leaves island_count next_island now"),
         *words("firmware access post backlog remote nic_buckets is_steered"),

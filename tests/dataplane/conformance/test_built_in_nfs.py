@@ -107,6 +107,7 @@ def test_nids_and_its_meter():
     assert {"attack source", "attack signature", "over the limit on new flows"} <= set(fates)
 
 
+@pytest.mark.thorough
 def test_nat_two_way(monkeypatch):
     monkeypatch.setattr("testbed.two_way.MAX_FLOWS", 100)
     config = Nat.Config(public="203.0.113.1", sessions=1000)

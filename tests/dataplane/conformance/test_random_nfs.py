@@ -7,7 +7,7 @@ from tests.support.conformance import assert_conforms
 from tests.support.thorough import IS_THOROUGH
 
 # For a longer search: LATEEN_SEEDS=100-400
-FIRST, LAST = map(int, os.environ.get("LATEEN_SEEDS", "1-6" if IS_THOROUGH else "1-3").split("-"))
+FIRST, LAST = map(int, os.environ.get("LATEEN_SEEDS", "1-6" if IS_THOROUGH else "1-2").split("-"))
 # Each NF has a part that any NIC can do, so every NIC must complete some packets.
 IS_SEARCH = "LATEEN_SEEDS" in os.environ
 ON_NIC, IN_SWITCH = (1, 1) if IS_SEARCH else (10, 5)

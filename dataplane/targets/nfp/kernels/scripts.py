@@ -50,7 +50,7 @@ def write_script(c: int, trace: int) -> tuple[int, int]:
         load64(trace, TRACE.bucket) < load64(c, CARD.nic_buckets),
     )
     is_on_nic, on_host, is_newcomer, last = is_attempted, load64(c, CARD.host_packet), 0, 0
-    own, updates_an_entry = _own_steps(c, trace), False
+    own, others, updates_an_entry = _own_steps(c, trace), load64(c, CARD.off_path), False
     store64(c, CARD.length, 0)
     store64(c, CARD.pending, load64(c, CARD.firmware))
     for place in range(count):
@@ -59,8 +59,9 @@ def write_script(c: int, trace: int) -> tuple[int, int]:
         kind = load64(step, STEP.kind)
         if kind == _FRAME:
             is_on_nic = is_on_nic and load64(c, CARD.has_code + 8 * load64(step, STEP.item)) != 0
-        on_card = own + STEP.size * place if own else step
-        if kind <= _WORK or load64(on_card, STEP.kind) == _WORK:
+        on_card = others + STEP.size * (word & STEP_MASK) if others else step
+        on_card = own + STEP.size * place if own else on_card
+        if kind <= _WORK:
             on_host += load64(step, STEP.host_ticks)
             add(c, CARD.pending, load64(on_card, STEP.ticks) if is_on_nic else 0)
             continue
@@ -75,6 +76,8 @@ def write_script(c: int, trace: int) -> tuple[int, int]:
         if kind == _INSERT:
             is_newcomer = 1
             add(c + CARD.counts, COUNTS.inserts, 1)
+        if load64(on_card, STEP.kind) == _WORK:
+            continue
         if kind >= _INSERT or load64(item, ITEM.stores) == 0 or load64(c, CARD.length) > _ROOM:
             is_on_nic = False
         if kind in (_FOUND, _REFRESHED) and is_attempted:
@@ -86,8 +89,7 @@ def write_script(c: int, trace: int) -> tuple[int, int]:
         elif is_on_nic:
             _use(c, item, operand, kind)
     is_on_nic = is_on_nic and count < MOST_STEPS
-    if load64(c, CARD.is_specialised) and not own:
-        # It has been charged as if all the code were there, which is more than its guards cost.
+    if others and not own:
         is_on_nic = False
         if is_attempted and updates_an_entry and not is_newcomer:
             on_host += load64(c, CARD.reinstall)
