@@ -148,3 +148,5 @@ def test_the_chart_monitors_and_forwards_on_a_real_node(tmp_path):
         assert f"Reporting to {node.ADDRESS}:9643" in log
         assert not any(text in log for text in ("Probing only", "outside alone", "not counted"))
         assert not any(each["restartCount"] for each in containers(api).values())
+        # The guest looks into each pod at its end, so none may be ending then.
+        patiently(lambda: "kube-dns" not in api.kubectl("get", "pods", "-nkube-system"))
