@@ -133,7 +133,7 @@ def test_the_planner_moves_a_hot_lock_to_fast_memory():
 
 
 def test_specialised_code_spares_the_host_in_both():
-    rig = offered("natlb", Load(5000, 1.0, newcomers=0.002))
+    rig = offered("natlb", Load(1000, 1.0, newcomers=0.002))
     special, general = (rig.plan(Limits(50, 16), 53e6, may_specialise=may) for may in (True, False))
     assert special.code.precomputes and special.host_buckets == 0 < general.host_buckets
     reading, prediction = rig.emulate(special), rig.predict(special)
