@@ -11,6 +11,8 @@ Array = NDArray[Any]
 _INTERVALS = (1, 4, 16)
 _FEWEST_IN_AN_INTERVAL = 4096
 _GROWTH = 1.3
+#: The residency policy's budget.
+LOOKUPS_FOR_A_MOVE = 100
 #: Not one that a traffic generator is likely to have, or the held-out half would follow the flows.
 _SEED = 0x6A09E667F3BC
 
@@ -29,6 +31,8 @@ class Popularity(NamedTuple):
     #: From 0 to all that there are, and the share of accesses that so many of the busiest have.
     ranks: Array
     shares: Array
+    #: The same, for the busiest as a residency policy can follow them within its budget.
+    followed: Array
 
     @classmethod
     def of(cls, accesses: Array, population: int) -> Self:
@@ -40,7 +44,7 @@ class Popularity(NamedTuple):
         steps = _GROWTH ** np.arange(np.log(population) / np.log(_GROWTH))
         ranks = np.unique(np.r_[0, steps.astype(int), population])
         if len(accesses) < 2 or population == 1:
-            return cls(ranks, ranks / population)
+            return cls(ranks, ranks / population, ranks / population)
         is_held_out = np.random.default_rng(_SEED).random(len(accesses)) < 0.5
         curves = [
             _curve(
@@ -49,10 +53,15 @@ class Popularity(NamedTuple):
             for intervals in _INTERVALS
             if intervals == 1 or len(accesses) >= intervals * _FEWEST_IN_AN_INTERVAL
         ]
-        return cls(ranks, np.max(curves, axis=0))
+        # It follows the favourites of an interval that gives it the moves to replace them all.
+        followed = [
+            curve * (count == 1 or ranks * count * LOOKUPS_FOR_A_MOVE <= len(accesses))
+            for count, curve in zip(_INTERVALS, curves, strict=False)
+        ]
+        return cls(ranks, np.max(curves, axis=0), np.maximum.accumulate(np.max(followed, axis=0)))
 
-    def share_of(self, busiest: float) -> float:
-        return float(np.interp(busiest, self.ranks, self.shares))
+    def held_by(self, entries: float) -> float:
+        return float(np.interp(entries, self.ranks, self.followed))
 
     def between(self, first: float, end: float) -> Classes:
         """Rates are shares of all the accesses."""

@@ -20,6 +20,17 @@ class Usage(NamedTuple):
     hottest: list[list[tuple[float, int]]]
 
 
+class Remote(NamedTuple):
+    """Whose packets use a register that has one copy. From the host, each use crosses PCIe."""
+
+    #: The share of its uses in each bucket.
+    buckets: Array
+    #: The busiest flow table. For each of its ranks: the share of the register's uses that so many
+    #: of the busiest flows have, less their share of the packets.
+    table: int | None
+    excess: Array
+
+
 class Profile(NamedTuple):
     packets: int
     #: Each frame length that occurs, and its share.
@@ -31,6 +42,8 @@ class Profile(NamedTuple):
     buckets: Array
     #: The share of packets that only the host can complete, in equal intervals.
     intervals: Array
+    #: By item.
+    remote: dict[int, Remote]
 
     @property
     def entropy(self) -> float:

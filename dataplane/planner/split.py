@@ -9,7 +9,7 @@ from dataplane.compiler import operations
 from dataplane.compiler.footprint import BUCKETS, LINE, Item
 from dataplane.planner.device import CostModel, Costs
 from dataplane.planner.layout import INDEX, Layout, Store
-from dataplane.planner.popularity import Array, Classes, miss_ratios
+from dataplane.planner.popularity import LOOKUPS_FOR_A_MOVE, Array, Classes, miss_ratios
 from dataplane.planner.profile import Usage
 from dataplane.planner.workload import Workload
 
@@ -17,8 +17,6 @@ FINDS = [steps.FOUND, steps.REFRESHED]
 LOOKUPS = [*FINDS, steps.ABSENT]
 _OF_REGISTERS = [steps.READ, steps.ADD, steps.FETCH_ADD, steps.STORE, steps.UPDATE]
 _MULTIPLIES = [operations.KINDS.index(kind) for kind in ("multiply", "wide_multiply", "divide")]
-#: The residency policy's budget.
-_MOVES_FOR_A_LOOKUP = 0.01
 
 
 class Load(NamedTuple):
@@ -67,19 +65,35 @@ class Split:
             for store in self.layout.places[number]:
                 share = min(store.entries / usage.popularity.ranks[-1], 1)
                 lookups = self.workload.totals[number, FINDS].sum()
-                moved = usage.firsts if share == 1 else min(usage.firsts, _MOVES_FOR_A_LOOKUP)
+                moved = usage.firsts if share == 1 else min(usage.firsts, 1 / LOOKUPS_FOR_A_MOVE)
                 total += usage.inserts if store.entries >= size else lookups * moved * share
         return total
 
     @property
     def remote_accesses(self) -> float:
         """The host's, to registers whose only copy is on the NIC."""
-        placed = zip(self.workload.footprint.items, self.layout.places, self.host.uses, strict=True)
+        placed = zip(self.workload.footprint.items, self.layout.places, strict=True)
         return sum(
-            float(uses.sum())
-            for item, stores, uses in placed
+            self._host_uses(number)
+            for number, (item, stores) in enumerate(placed)
             if stores and not (item.is_table or item.can_replicate)
         )
+
+    def _host_uses(self, number: int) -> float:
+        """The flows that the host has may use a register more than others do, or less."""
+        profile, uses = self.workload.profile, float(self.host.uses[number].sum())
+        if (remote := profile.remote.get(number)) is None:
+            return uses
+        held, excess = 1.0, 0.0
+        if remote.table is not None and (stores := self.layout.places[remote.table]):
+            ranks = profile.usage[remote.table].popularity.ranks
+            held = max(self.hits[remote.table])
+            excess = float(np.interp(stores[-1].entries / self.flows, ranks, remote.excess))
+            excess *= not self.is_whole[remote.table]
+        attempted = remote.buckets[: BUCKETS - self.layout.host_buckets].sum()
+        total = float(self.workload.totals[number].sum())
+        more = attempted * (held + excess) / max(self.attempted * held, 1e-9)
+        return min(max(total - (total - uses) * more, 0), total)
 
     def seconds(self, costs: Costs, load: Load, workers: int = 1) -> float:
         """A CPU's time for a load. Workers each have their own part of every table."""
@@ -129,7 +143,7 @@ class Split:
         busiest = store.entries / self.flows
         # An entry moves to the NIC only after the host has found it.
         learning = usage.firsts * min(busiest / usage.popularity.ranks[-1], 1)
-        return max(usage.popularity.share_of(busiest) - learning, 0)
+        return max(usage.popularity.held_by(busiest) - learning, 0)
 
 
 def spread_over(entries: Classes, lines: float) -> Classes:

@@ -176,7 +176,7 @@ def test_nfs_that_share_a_card_get_cores_by_their_need():
 
 def test_popularity_finds_no_favourites_in_uniform_traffic():
     accesses = np.random.default_rng(0).integers(50_000, size=100_000)
-    assert Popularity.of(accesses, 50_000).share_of(5000) == pytest.approx(0.1, abs=0.01)
+    assert Popularity.of(accesses, 50_000).held_by(5000) == pytest.approx(0.1, abs=0.01)
 
 
 def test_a_cache_of_a_quarter_of_uniform_lines_misses_three_quarters():

@@ -13,6 +13,7 @@ from dataplane.targets.soft.profiling.structs import (
     LOG_SIZE,
     LONGEST_FRAME,
     MOST_PACKETS,
+    PACKET_SHIFT,
     PATH,
     PATH_STEPS,
     PATHS,
@@ -43,7 +44,7 @@ def record(r: int, trace: int) -> int:
             line = (word >> STEP_BITS) * load64(item, WATCHED.stride) // LINE
             _touch(item, packet + 1, line, bucket)
             if kind == UPDATE:
-                _log(item, line << LINE_SHIFT | IS_UPDATE | bucket)
+                _log(item, packet + 1 << PACKET_SHIFT | line << LINE_SHIFT | IS_UPDATE | bucket)
     _count_path(r, trace, digest | 1)
     add(r, RECORD.buckets + 8 * bucket, 1)
     add(r, RECORD.sizes + 8 * smaller(load64(trace, TRACE.wire), LONGEST_FRAME), 1)
@@ -58,7 +59,7 @@ def _touch(item: int, packet: int, line: int, bucket: int) -> None:
         store64(item, WATCHED.last_packet, packet)
         store64(item, WATCHED.last_line, line)
         add(item, WATCHED.touches, 1)
-        _log(item, line << LINE_SHIFT | bucket)
+        _log(item, packet << PACKET_SHIFT | line << LINE_SHIFT | bucket)
 
 
 @inline

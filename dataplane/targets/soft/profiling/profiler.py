@@ -5,10 +5,10 @@ import functools
 
 import numpy as np
 
-from dataplane.compiler.footprint import LINE, Footprint, Item
+from dataplane.compiler.footprint import BUCKETS, LINE, Footprint, Item
 from dataplane.native.library import Library
 from dataplane.planner.popularity import Array, Popularity
-from dataplane.planner.profile import Profile, Usage
+from dataplane.planner.profile import Profile, Remote, Usage
 from dataplane.state.trace import PROFILER
 from dataplane.targets.soft.engine import SoftEngine
 from dataplane.targets.soft.profiling import structs
@@ -67,7 +67,15 @@ class Profiler:
         each = zip(self._footprint.items, self._watched, self._logs, strict=True)
         usage = [self._usage(*parts, least_entries) for parts in each]
         buckets = np.array(record.buckets) / packets
-        return Profile(packets, self._sizes(), self._paths(), usage, buckets, np.array(intervals))
+        return Profile(
+            packets,
+            self._sizes(),
+            self._paths(),
+            usage,
+            buckets,
+            np.array(intervals),
+            self._remote(usage),
+        )
 
     def _sizes(self) -> dict[int, float]:
         """As quantiles, each with its mean."""
@@ -90,8 +98,40 @@ class Profiler:
             if count
         ]
 
+    def _remote(self, usage: list[Usage]) -> dict[int, Remote]:
+        items = self._footprint.items
+        shared = [n for n, i in enumerate(items) if not (i.is_table or i.can_replicate)]
+        logs = {n: log for n in shared if len(log := self._logs[n][: self._watched[n].logged])}
+        tables = [n for n, item in enumerate(items) if item.is_filled and usage[n].touches]
+        table = max(tables, key=lambda n: usage[n].touches, default=None)
+        ranks = self._ranks_by_packet(table) if logs else np.zeros(0)
+        edges = np.zeros(1) if table is None else usage[table].popularity.ranks
+
+        def shares(of: Array) -> Array:
+            return np.searchsorted(np.sort(of), edges) / len(of)
+
+        return {
+            number: Remote(
+                np.bincount(log & structs.IS_UPDATE - 1, minlength=BUCKETS) / len(log),
+                table,
+                shares(ranks[log >> structs.PACKET_SHIFT]) - shares(ranks[1:]),
+            )
+            for number, log in logs.items()
+        }
+
+    def _ranks_by_packet(self, table: int | None) -> Array:
+        """Of each one's entry, from 0 for the busiest. Packets are numbered from 1."""
+        ranks = np.full(self.packets + 1, np.inf)
+        if table is not None:
+            log = self._logs[table][: self._watched[table].logged]
+            log = log[log & (structs.IS_UPDATE | structs.IS_INSERT) == 0]
+            slots = (log & (1 << structs.PACKET_SHIFT) - 1) >> structs.LINE_SHIFT
+            _, places, counts = np.unique(slots, return_inverse=True, return_counts=True)
+            ranks[log >> structs.PACKET_SHIFT] = np.argsort(np.argsort(-counts))[places]
+        return ranks
+
     def _usage(self, item: Item, watched: structs.Watched, log: Array, least: int) -> Usage:
-        log = log[: watched.logged]
+        log = log[: watched.logged] & (1 << structs.PACKET_SHIFT) - 1
         is_update, is_insert = (log & flag != 0 for flag in (structs.IS_UPDATE, structs.IS_INSERT))
         lines = log[~is_update & ~is_insert] >> structs.LINE_SHIFT
         population = len(item.state) if item.is_table else _extent(item)  # type: ignore[arg-type]

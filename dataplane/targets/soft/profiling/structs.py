@@ -14,6 +14,8 @@ INTERVAL = 1024
 LONGEST_FRAME = 1 << 14
 #: A logged access has its entry or line above these bits, which hold these flags and the bucket.
 LINE_SHIFT, IS_UPDATE, IS_INSERT = 9, 1 << 7, 1 << 8
+#: Above that is its packet's number.
+PACKET_SHIFT = 41
 
 
 class Watched(ctypes.Structure):
