@@ -35,6 +35,8 @@ def _panel(title: str, axis: str, curves: dict[str, list[tuple[float, Row]]]) ->
     points = [point for curve in curves.values() for point in curve]
     values = [n for _, row in points for n in (row.ours, row.peer) if math.isfinite(n)]
     (left, right), (low, high) = ((min(n), max(n)) for n in ([p for p, _ in points], values))
+    # A cost is drawn from zero, so that heights compare.
+    low *= not points[0][1].lower_is_better
 
     def at(place: float, value: float) -> tuple[int, int]:
         across = math.log(place / left) / (math.log(right / left) or 1)
@@ -58,11 +60,12 @@ def _panel(title: str, axis: str, curves: dict[str, list[tuple[float, Row]]]) ->
         yield text(-4, at(left, value)[1] + 4, f"{value:.3g}", anchor="end")
     peer = points[0][1].peer_name
     yield line(sorted(at(place, row.peer) for place, row in points), _PEER, 'stroke-dasharray="4"')
-    yield text(_SIDE, _SIDE - 6, peer, _PEER, "end")
+    step = _SIDE // len(curves)
+    yield text(0, _SIDE + 45, peer, _PEER)
     for number, (name, curve) in enumerate(curves.items()):
         places, colour = (
             sorted(at(p, row.ours) for p, row in curve),
             _COLOURS[number % len(_COLOURS)],
         )
-        yield line(places, colour) + text(_SIDE, _SIDE - 19 - 13 * number, name, colour, "end")
+        yield line(places, colour) + text(step * (number + 1), _SIDE + 45, name, colour)
         yield from (f'<circle cx="{x}" cy="{y}" r="3" fill="{colour}"/>' for x, y in places)

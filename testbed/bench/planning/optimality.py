@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from dataplane.compiler.footprint import BUCKETS
+from dataplane.compiler.footprint import BUCKETS, Specialised
 from dataplane.planner.greedy import Limits, greedy
 from dataplane.planner.layout import Layout
 from dataplane.planner.moves import places_for
@@ -35,7 +35,10 @@ def run(quick: bool) -> Iterator[Row]:
         rig.offer(load, _PACKETS // (10 if quick else 1))
         started = time.perf_counter()
         chosen = rig.plan(limits)
-        seconds, candidates = time.perf_counter() - started, [*_candidates(rig, limits)]
+        seconds, candidates = (
+            time.perf_counter() - started,
+            [*_candidates(rig, limits, chosen.code)],
+        )
         candidates = candidates[:: 50 if quick else 1]
         log.info("Emulating %s layouts of %s.", len(candidates), name)
         best = max(rig.emulate(layout).pps for layout in candidates)
@@ -44,13 +47,14 @@ def run(quick: bool) -> Iterator[Row]:
         yield Row(f"{name}: time to plan", seconds, 1, "the limit", "s", lower_is_better=True)
 
 
-def _candidates(rig: Rig, limits: Limits) -> Iterator[Layout]:
-    items = rig.footprint.items
-    large = [n for n in rig.workload.busy if items[n].size * items[n].stride > 4096]
+def _candidates(rig: Rig, limits: Limits, code: Specialised | None) -> Iterator[Layout]:
+    """They have the chosen plan's code."""
+    items, used = rig.footprint.items, rig.workload.under(code).on_nic
+    large = [n for n in used if items[n].size * items[n].stride > 4096]
     varied = sorted(large, key=lambda n: -rig.workload.totals[n].sum())[:_VARIED]
     varied = varied[:1] if any(items[n].is_table for n in varied[:1]) else varied
-    idle = [n for n in range(len(items)) if n in varied or n not in rig.workload.busy]
-    layouts = [greedy(rig.footprint, DEVICE, limits, idle=idle)]
+    idle = [n for n in range(len(items)) if n in varied or n not in used]
+    layouts = [greedy(rig.footprint, DEVICE, limits, idle=idle, code=code)]
     for item in varied:
         layouts = [
             layout.with_place(item, stores)
