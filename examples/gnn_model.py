@@ -19,5 +19,5 @@ class Gin(nn.Module):
 
 
 if __name__ == "__main__":
-    result = gnn.train(sys.argv[1], Gin, gnn.Options(epochs=50))
+    result = gnn.train(sys.argv[1], Gin, gnn.Options(epochs=50, exchange="predict"))
     print(f"accuracy {result.test_accuracy:.3f}, {result.bytes_sent} bytes")

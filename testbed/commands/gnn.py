@@ -24,7 +24,9 @@ def _option(metavar: str, text: str) -> Any:
 def train(
     graph: Annotated[Path, typer.Argument(metavar="GRAPH", help="An .npz file.")],
     workers: Annotated[int | None, _option("N", "By default 2, or torchrun's.")] = None,
-    exchange: Annotated[str, _option("MODE", "exact, sample, stale or predict.")] = "predict",
+    exchange: Annotated[
+        str | None, _option("MODE", "exact, sample, stale (the default) or predict.")
+    ] = None,
     model: Annotated[str, _option("NAME", "gcn or sage.")] = "gcn",
     hidden: Annotated[int, _option("N", "An embedding's width.")] = 64,
     layers: Annotated[int, _option("N", "Each but the first has an exchange.")] = 2,
@@ -36,7 +38,9 @@ def train(
         int | None,
         _option("N", "The most epochs in a row that are predicted. By default 8, or 2 / share."),
     ] = None,
-    history: Annotated[str, _option("BYTES", "Each predictor's budget.")] = "1Gi",
+    history: Annotated[
+        str | None, _option("BYTES", "Each predictor's budget. By default 1Gi.")
+    ] = None,
     audit: Annotated[bool, typer.Option("--audit", help="Measure the embeddings' error.")] = False,
     timeout: Annotated[float, _option("SECONDS", "How long a worker may be silent.")] = 300,
     seed: options.Seed = 0,
@@ -55,13 +59,16 @@ def train(
     from testbed.files import check_files
     from testbed.gnn.launching import torchrun_rank
 
-    given = {"exchange": exchange, "epochs": epochs, "seed": seed}
-    given |= {"learning_rate": learning_rate, "weight_decay": weight_decay, "timeout": timeout}
-    given |= {"share": options.share_in(share, "--share"), "history": history.strip().rstrip("Bb")}
-    given |= {"audit": audit} | {
-        k: v for k, v in (("workers", workers), ("staleness", staleness)) if v is not None
+    given: dict[str, Any] = {
+        "exchange": exchange,
+        "epochs": epochs,
+        "seed": seed,
+        "workers": workers,
     }
-    asked = check_options(gnn.Options, given)
+    given |= {"learning_rate": learning_rate, "weight_decay": weight_decay, "timeout": timeout}
+    given |= {"share": options.share_in(share, "--share"), "audit": audit}
+    given |= {"staleness": staleness, "history": history and history.strip().rstrip("Bb")}
+    asked = check_options(gnn.Options, {k: v for k, v in given.items() if v is not None})
     built_in = check_options(gnn.BuiltIn, {"model": model, "hidden": hidden, "layers": layers})
     format_of(output or "", [".npz"])
     check_files([], [output] if output else [], [graph])

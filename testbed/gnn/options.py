@@ -1,9 +1,9 @@
 """What a run is asked for, and what it gives."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from dataplane import Settings
 
@@ -12,7 +12,7 @@ MAX_WORKERS, _MOST_STALE = 64, 1000
 
 class Options(Settings):
     workers: int = Field(default=2, ge=1, le=MAX_WORKERS)
-    exchange: Literal["exact", "sample", "stale", "predict"] = "predict"
+    exchange: Literal["exact", "sample", "stale", "predict"] = "stale"
     #: Of the boundary nodes, those that are really sent in an epoch, on average.
     share: float = Field(default=0.25, ge=0.001, le=1)
     #: With `predict`: the most epochs in a row for which a node is guessed, and the bytes of
@@ -29,6 +29,13 @@ class Options(Settings):
     checkpoints: int | None = Field(default=None, ge=1)
     #: Seconds after which a worker that does not answer is taken for lost.
     timeout: float = Field(default=300, gt=0, le=86400)
+
+    @model_validator(mode="after")
+    def _follow_the_predictors_options(self) -> Self:
+        given = self.model_fields_set
+        if "exchange" not in given and given & {"staleness", "history"}:
+            object.__setattr__(self, "exchange", "predict")
+        return self
 
     @property
     def most_stale(self) -> int:

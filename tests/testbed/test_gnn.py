@@ -85,7 +85,7 @@ def test_with_the_whole_share_every_exchange_is_exact(exchange):
 
 
 def test_predict_errs_less_than_stale_with_no_more_bytes():
-    predicted = train(epochs=60, audit=True)
+    predicted = train(epochs=60, audit=True, exchange="predict")
     stale = train(epochs=60, audit=True, exchange="stale", share=0.28)
     assert predicted.bytes_sent <= stale.bytes_sent
     assert 0 < predicted.embedding_error < 0.7 * stale.embedding_error
@@ -94,8 +94,13 @@ def test_predict_errs_less_than_stale_with_no_more_bytes():
 def test_workers_may_have_no_boundary_and_nothing_to_train_on():
     everyone, first = np.ones(4, bool), np.arange(4) == 0
     graph = gnn.Graph(np.zeros((2, 0)), np.eye(4), np.arange(4), first, ~everyone, first)
-    result = train(graph=graph, workers=3, epochs=40)
+    result = train(graph=graph, workers=3, epochs=40, exchange="predict")
     assert (result.test_accuracy, result.val_accuracy) == (1, None)
+
+
+def test_the_predictors_options_choose_it():
+    given = {}, {"history": 1 << 20}, {"staleness": 4, "exchange": "exact"}
+    assert [gnn.Options(**each).exchange for each in given] == ["stale", "predict", "exact"]
 
 
 def test_a_lost_worker_ends_the_run():

@@ -103,13 +103,13 @@ def _stride(table: object, residuals: list[Residual]) -> int:
     own = [each for each in residuals if each.lookup and each.lookup[1].detail[0] is table]
     # An entry's two keys give the same computation two results.
     stored = [(value, each.lookup) for each in own for value in each.stored]
-    for value, lookup in (*((value, None) for value in used), *stored):
+    for value, found in (*((value, None) for value in used), *stored):
         if value.op == values.KEY and value.detail[0] is table and (value.detail[1], 0) in keys:
             continue
         if value.op in _OF_AN_ENTRY and value.detail[0] is table:
             parts[value.detail] = value.detail[-1].width
-        elif lookup:
-            parts[value, lookup[1]] = value.bits
+        elif found:
+            parts[value, found[1]] = value.bits
     sizes = [*parts.values(), *map(_bits_for_any, keys.values()), len(own)]
     return round_up(sum(-(-bits // 8) for bits in sizes) + ENTRY_OVERHEAD, 8) if keys else 0
 
