@@ -100,9 +100,8 @@ class _Search:
                 cores = len(range(number, self._cores, len(self._tenants)))
                 limits = Limits(cores, self._host_cores, self._limits.entries)
                 footprint, taken = self._anatomies[number], self._taken(chosen)
-                idle = set(range(len(footprint.items))) - set(
-                    tenant.workload.under(codes[number]).on_nic
-                )
+                used = tenant.workload.under(codes[number]).on_nic
+                idle = set(range(len(footprint.items))) - set(used)
                 layout = greedy(
                     footprint,
                     self._device,

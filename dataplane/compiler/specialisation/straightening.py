@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
 from dataplane.compiler import footprint as steps
@@ -56,6 +57,8 @@ def straighten(footprint: Footprint, trace: Sequence[int], made: Values) -> Stra
 class _Walker:
     def __init__(self, footprint: Footprint, path: Straight, made: Values) -> None:
         self._steps, self.path, self._made = footprint.steps, path, made
+        #: A wrapper's are not among them, so no probe tells what it finds.
+        self._states = {item.state for item in footprint.items}
         self._next = self._place = 0
         self._is_parsing = False
         self._cells = {
@@ -110,7 +113,7 @@ class _Walker:
             case ir.Return() | ir.Break() | ir.Continue():
                 self._results = operands
                 return node
-            case ir.Lookup():
+            case ir.Lookup() if node.state in self._states:
                 variables[node.targets[0]] = self._look_up(node, operands)
             case _:
                 self._change(node, operands)
@@ -201,14 +204,14 @@ class _Walker:
         return self._known.get(value, value)
 
     def _evaluate(self, node: Any, variables: _Variables) -> Value:
-        if isinstance(node, ir.Select | ir.Logical):
-            # The other side may have a variable that this path never set, or divide by zero.
-            first = self._value(next(walk.children(node)), variables)
-            if isinstance(node, ir.Select) and first.number is not None:
-                return self._value(node.if_true if first.number else node.if_false, variables)
-            if isinstance(node, ir.Logical) and first.number == (node.op == "or"):
-                return first
-        operands = [self._value(each, variables) for each in walk.children(node)]
+        children = walk.children(node)
+        operands = [self._value(each, variables) for each in islice(children, 1)]
+        # The other side may have a variable that this path never set, or divide by zero.
+        if isinstance(node, ir.Select) and operands[0].number is not None:
+            return self._value(node.if_true if operands[0].number else node.if_false, variables)
+        if isinstance(node, ir.Logical) and operands[0].number == (node.op == "or"):
+            return operands[0]
+        operands += (self._value(each, variables) for each in children)
         match node:
             case ir.Const():
                 return self._made.constant(node.value)
@@ -287,8 +290,10 @@ class _Walker:
 
 
 def _probe_in(node: ir.Stmt) -> ir.Probe | None:
-    is_probe = isinstance(node, ir.Assign) and not node.targets and node.values
-    return node.values[0] if is_probe else None  # type: ignore[attr-defined]
+    match node:
+        case ir.Assign(targets=[], values=[ir.Probe() as probe]):
+            return probe
+    return None
 
 
 def _declines(block: ir.Block) -> bool:
