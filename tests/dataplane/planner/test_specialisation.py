@@ -18,6 +18,7 @@ from dataplane import (
     u8,
     u16,
 )
+from dataplane.compiler.footprint import ADD, UPDATE
 from dataplane.compiler.pipeline import compile_nf
 from dataplane.compiler.specialisation import values
 from dataplane.compiler.specialisation.binding_times import BindingTimes
@@ -26,13 +27,18 @@ from dataplane.compiler.specialisation.straightening import straighten
 from dataplane.compiler.specialisation.values import Values
 from dataplane.language.layout import layout_of
 from dataplane.language.packets.numbers import Link
+from dataplane.planner import paths
 from dataplane.planner.workload import Workload
 from dataplane.ports.batch import Batch, Frame
 from dataplane.targets.soft.profiling.engine import ProbedEngine
 from dataplane.targets.soft.profiling.profiler import Profiler
 from testbed import frames
 from testbed.bench.planning.loads import FUNCTIONS, Load
+from testbed.bench.planning.rig import DEVICE
+from testbed.profiling import workload_of
 from testbed.traffic import START
+from tests.support import random_nfs, random_packets, sources
+from tests.support.thorough import thorough
 
 FLOWS = 12
 
@@ -212,3 +218,17 @@ def test_an_entry_on_the_nic_has_only_what_its_paths_need():
     engine, _, traces = opened("limiter")
     code = specialise(engine.footprint, Nic(engine.footprint, traces).paths, precomputes=False)
     assert (engine.footprint.items[0].stride, code.strides) == (64, {0: 40})
+
+
+@pytest.mark.parametrize("seed", [1, *thorough(2, 3, 4, 5)])
+def test_a_random_nfs_paths_keep_their_writes_and_cost_no_more(seed, tmp_path):
+    function = sources.load(tmp_path, random_nfs.source(seed))
+    packets = Batch.of(random_packets.frames(seed, 700))
+    workload = workload_of(function(function.Config()), [[packets]])
+    code = paths.candidates(workload, DEVICE)[2]
+    for trace, own in code.paths.items():
+        general = [workload.footprint.steps[number] for number in trace]
+        assert sum(sum(step.work) for step in own) <= sum(sum(step.work) for step in general)
+        assert [step for step in own if ADD <= step.kind <= UPDATE] == [
+            step for step in general if ADD <= step.kind <= UPDATE
+        ]
