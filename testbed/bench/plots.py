@@ -9,7 +9,7 @@ from testbed.bench import curves
 from testbed.bench.rows import Row
 
 _COLOURS = {"measured": "#009e73", "predicted": "#0072b2", "emulated": "#d55e00"}
-_PEER, _MOST_BARS = "#999", 30
+_PEER, _MOST_BARS = "#999", 50
 _SIDE, _MARGIN, _LABELS, _BAR = 320, 50, 280, 8
 
 
