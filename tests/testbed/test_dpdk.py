@@ -99,6 +99,7 @@ def test_updates_keep_the_link_and_every_frame_and_a_crash_keeps_the_flows(lab, 
 
 
 @pytest.mark.alone
+@pytest.mark.thorough
 def test_a_flood_is_shed_and_established_flows_go_on(lab, daemon):
     client, link = daemon.client, on_vhost(lab, daemon, "firewall", overload.FIREWALL)
     flows = NatWorkload(40_500).flows()
