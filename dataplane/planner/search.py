@@ -50,11 +50,12 @@ def plan(
         specialised = [[*search.starts(codes)] for codes in options if any(codes)]
         # Only the most promising is worth a whole search.
         starts += sorted(specialised, key=lambda each: max(map(search.score, each)))[-1:]
-    found = [search.host_only(starts[0][0])]
+    found: list[Layouts] = []
     for each in starts:
         found += map(search.descend, each)
         found.append(search.bolder(found[-1]))
-    return search.tenants_with(search.trimmed(max([*found[1:], found[0]], key=search.score)))
+    best = max(*found, search.host_only(starts[0][0]), key=search.score)
+    return search.tenants_with(search.trimmed(best))
 
 
 class _Search:

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple, Protocol, Self
 
 from controlplane.netmon import PROBE_PORT
-from controlplane.netmon.agent.sockets import TcpProbes, family_of
+from controlplane.netmon.agent.sockets import TcpProbes
+from dataplane.ports.kernel.rtnetlink import family_of
 
 #: By family: the option that gives a path's MTU, of linux/in.h or linux/in6.h.
 _MTU = {socket.AF_INET: (socket.IPPROTO_IP, 14), socket.AF_INET6: (socket.IPPROTO_IPV6, 24)}

@@ -8,8 +8,7 @@ from controlplane.api import netmon_pb2 as pb
 from controlplane.netmon.agent import check_probes
 from controlplane.netmon.agent.check_probes import Probe, Resolver
 from controlplane.netmon.agent.probing import TICKS_A_SECOND, Prober
-from controlplane.netmon.agent.sockets import family_of
-from dataplane.ports.kernel.rtnetlink import interface_to
+from dataplane.ports.kernel.rtnetlink import family_of, interface_to
 
 #: In ticks: between probes, and between those of a check that is in doubt.
 _USUAL, _HURRIED = TICKS_A_SECOND, 2

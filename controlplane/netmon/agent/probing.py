@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from controlplane.api import netmon_pb2 as pb
-from controlplane.netmon.agent.sockets import TcpProbes, UdpProbes, families, family_of
+from controlplane.netmon.agent.sockets import TcpProbes, UdpProbes, families
+from dataplane.ports.kernel.rtnetlink import family_of
 
 TICKS_A_SECOND = 10
 #: Probes in a tick: to one target, and to all. A suspicion of loss adds as many again at most.

@@ -106,10 +106,6 @@ class UdpProbes:
                         self._socket.sendto(_UDP.pack(_ANSWERS, number, held, self._run), sender)
 
 
-def family_of(address: str) -> socket.AddressFamily:
-    return socket.AF_INET6 if ":" in address else socket.AF_INET
-
-
 def families() -> list[int]:
     try:
         socket.socket(socket.AF_INET6).close()

@@ -109,7 +109,7 @@ def _stride(table: object, residuals: list[Residual]) -> int:
         if value.op in _OF_AN_ENTRY and value.detail[0] is table:
             parts[value.detail] = value.detail[-1].width
         elif found:
-            parts[value, found[1]] = value.bits
+            parts[value, found[1]] = _bits_for_any([value])
     sizes = [*parts.values(), *map(_bits_for_any, keys.values()), len(own)]
     return round_up(sum(-(-bits // 8) for bits in sizes) + ENTRY_OVERHEAD, 8) if keys else 0
 

@@ -48,11 +48,6 @@ class Value:
     def number(self) -> int | None:
         return self.detail if self.op == CONSTANT else None
 
-    @property
-    def bits(self) -> int:
-        """Those that it takes to store it."""
-        return min((self.bounds.high - self.bounds.low).bit_length(), 64) if self.bounds else 64
-
 
 class Values:
     """Paths that share it share what they both compute."""

@@ -37,9 +37,13 @@ def ask(kind: int, body: bytes, flags: int = 0) -> bytes:
     return answer[_HEADER.size : size]
 
 
+def family_of(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
 def interface_to(address: str) -> str:
     """The one that the routes name; or nothing, if there is no route."""
-    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    family = family_of(address)
     packed = socket.inet_pton(family, address)
     request = struct.pack("BB10x", family, 8 * len(packed)) + attribute(_RTA_DST, packed)
     try:
