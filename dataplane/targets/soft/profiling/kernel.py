@@ -18,6 +18,8 @@ from dataplane.targets.soft.profiling.structs import (
     PATH_STEPS,
     PATHS,
     RECORD,
+    SAMPLE,
+    SAMPLES,
     WATCHED,
 )
 
@@ -71,7 +73,6 @@ def _log(item: int, access: int) -> None:
 
 @inline
 def _count_path(r: int, trace: int, digest: int) -> None:
-    """A path that finds no room is left out of the profile."""
     length, used = load64(trace, TRACE.count), load64(r, RECORD.steps_used)
     for attempt in range(_TRIES):
         path = r + RECORD.paths + PATH.size * (shift_right(digest, 40) + attempt & PATHS - 1)
@@ -79,10 +80,27 @@ def _count_path(r: int, trace: int, digest: int) -> None:
             store64(path, PATH.digest, digest)
             store64(path, PATH.first, used)
             store64(path, PATH.length, length)
-            for place in range(length):
-                step = load64(trace, TRACE.steps + 8 * place) & STEP_MASK
-                store64(load64(r, RECORD.path_steps), 8 * (used + place), step)
+            _copy_steps(trace, load64(r, RECORD.path_steps) + 8 * used)
             store64(r, RECORD.steps_used, used + length)
         if load64(path, PATH.digest) == digest:
             add(path, PATH.packets, 1)
             return
+    _sample(r, trace)
+
+
+@inline
+def _sample(r: int, trace: int) -> None:
+    """Reservoir sampling, so that late packets count as much as early ones."""
+    seen = load64(r, RECORD.without_room)
+    store64(r, RECORD.without_room, seen + 1)
+    place = seen if seen < SAMPLES else shift_right(stir(seen), 32) % (seen + 1)
+    if place < SAMPLES:
+        sample = r + RECORD.samples + SAMPLE.size * place
+        store64(sample, SAMPLE.length, load64(trace, TRACE.count))
+        _copy_steps(trace, sample + SAMPLE.steps)
+
+
+@inline
+def _copy_steps(trace: int, to: int) -> None:
+    for place in range(load64(trace, TRACE.count)):
+        store64(to, 8 * place, load64(trace, TRACE.steps + 8 * place) & STEP_MASK)

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+from collections import defaultdict
 
 import numpy as np
 
@@ -87,16 +88,18 @@ class Profiler:
         return shares
 
     def _paths(self) -> list[tuple[float, list[int]]]:
-        paths = sorted((p for p in self._record.paths if p.packets), key=lambda p: -p.packets)
-        counts = np.array([path.packets for path in paths], float)
+        record, packets = self._record, defaultdict[tuple[int, ...], float](float)
+        for path in (path for path in record.paths if path.packets):
+            packets[*self._path_steps[path.first :][: path.length].tolist()] += path.packets
+        for sample in (samples := record.samples[: record.without_room]):
+            packets[*sample.steps[: sample.length]] += record.without_room / len(samples)
+        paths = sorted(packets, key=lambda path: -packets[path])
+        counts = np.array([packets[path] for path in paths])
         if len(paths) > _MOST_PATHS:
             ends, step = np.cumsum(counts), counts.sum() / _MOST_PATHS
             counts = np.diff(np.floor(ends / step + 0.5), prepend=0)
-        return [
-            (count / counts.sum(), self._path_steps[path.first :][: path.length].tolist())
-            for count, path in zip(counts, paths, strict=True)
-            if count
-        ]
+        shares = counts / counts.sum()
+        return [(share, [*path]) for share, path in zip(shares, paths, strict=True) if share]
 
     def _remote(self, usage: list[Usage]) -> dict[int, Remote]:
         items = self._footprint.items

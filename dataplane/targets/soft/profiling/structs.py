@@ -4,12 +4,15 @@ import ctypes
 
 from dataplane.compiler.footprint import BUCKETS
 from dataplane.native.structures import WORD, offsets_of, words
+from dataplane.state.trace import MOST_STEPS
 
 MOST_PACKETS = 1 << 21
 #: Of each item, the first so many accesses are logged.
 LOG_SIZE = 1 << 21
 #: Room for different paths, and for all their steps.
 PATHS, PATH_STEPS = 1 << 12, 1 << 20
+#: The packets whose paths find no room are stood for by so many of them.
+SAMPLES = 64
 INTERVAL = 1024
 LONGEST_FRAME = 1 << 14
 #: A logged access has its entry or line above these bits, which hold these flags and the bucket.
@@ -28,15 +31,20 @@ class Path(ctypes.Structure):
     _fields_ = words("digest packets first length")
 
 
+class Sample(ctypes.Structure):
+    _fields_ = (*words("length"), ("steps", WORD * MOST_STEPS))
+
+
 class Record(ctypes.Structure):
     _fields_ = (
         # For each step, its kind and then its item.
-        *words("steps items packets path_steps steps_used"),
+        *words("steps items packets path_steps steps_used without_room"),
         ("paths", Path * PATHS),
+        ("samples", Sample * SAMPLES),
         ("buckets", WORD * BUCKETS),
         ("sizes", WORD * (LONGEST_FRAME + 1)),
         ("for_host", WORD * (MOST_PACKETS // INTERVAL)),
     )
 
 
-WATCHED, PATH, RECORD = map(offsets_of, (Watched, Path, Record))
+WATCHED, PATH, SAMPLE, RECORD = map(offsets_of, (Watched, Path, Sample, Record))
