@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from controlplane.residency.policies import NOTHING, Moves, News, Policy, distinct, lowest
+from dataplane.planner.popularity import LOOKUPS_FOR_A_MOVE
 from dataplane.targets.tier import OffloadTable, Slots
 
 
@@ -27,7 +28,7 @@ class Terms(NamedTuple):
     lookups_for_a_move: int
 
 
-STEADY, BURSTY = Terms(200, 1.1, 2.0, 100), Terms(4, 1.3, 1.0, 5)
+STEADY, BURSTY = Terms(200, 1.1, 2.0, LOOKUPS_FOR_A_MOVE), Terms(4, 1.3, 1.0, 5)
 #: A holder's score fades fast once it has been silent for this many of its usual gaps.
 SILENT_GAPS = 6.0
 #: Traffic is bursty while the short memory has this share of the credit for its lookups. Steady

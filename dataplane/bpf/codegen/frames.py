@@ -121,23 +121,30 @@ class XdpFrame:
         return self._asm.get(f"icmp ugt ptr {reach}, {self._end}")
 
 
-class FragsFrame(XdpFrame):
-    """At XDP, a long frame lies in several buffers. Only the first can be reached."""
+class PartialFrame(XdpFrame):
+    """Only its first bytes can be reached. A packet that needs the others goes elsewhere."""
+
+    #: Of all its parts.
+    _size: Value
+
+    def _if_out_of_reach(self, offset: Value, size: int, past_the_end: str) -> str:
+        asm = self._asm
+        asm.leave_if(asm.test("ugt", offset, asm.op("sub", self._size, size)), past_the_end)
+        return self._elsewhere
+
+
+class FragsFrame(PartialFrame):
+    """At XDP, a long frame lies in several buffers."""
 
     def __init__(self, asm: Assembly, time: Callable[[], Value]) -> None:
         size = asm.helper(Helper.XDP_GET_BUFF_LEN, f"ptr {asm.CONTEXT}")
         super().__init__(asm, time)
         self.has_frags = asm.test("ne", size, self.captured_length)
-        self.length = self.captured_length = size
+        self.length = self.captured_length = self._size = size
 
     def require(self, shortcut: Shortcut, otherwise: str) -> None:
         self._elsewhere = otherwise
         super().require(shortcut, otherwise)
-
-    def _if_out_of_reach(self, offset: Value, size: int, past_the_end: str) -> str:
-        asm = self._asm
-        asm.leave_if(asm.test("ugt", offset, asm.op("sub", self.length, size)), past_the_end)
-        return self._elsewhere
 
 
 class CopiedFrame:

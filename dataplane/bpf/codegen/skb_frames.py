@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from dataplane.bpf import skb
 from dataplane.bpf.assembly import Assembly, Helper, Value
-from dataplane.bpf.codegen.frames import XdpFrame, context_pointer
+from dataplane.bpf.codegen.frames import PartialFrame, context_pointer
 from dataplane.language.packets.common_frames import Shortcut
 from dataplane.language.packets.numbers import EtherType, Protocol
 
@@ -12,7 +12,7 @@ _HEADERS = 128
 _TAG_START, _TAG_END, _UNTAGGED = 12, 16, 14
 
 
-class SkbFrame(XdpFrame):
+class SkbFrame(PartialFrame):
     _POINTERS = skb.DATA, skb.DATA_END
 
     def __init__(self, asm: Assembly, time: Callable[[], Value]) -> None:
@@ -59,11 +59,6 @@ class SkbFrame(XdpFrame):
     def _in_data(self, offset: Value) -> Value:
         asm = self._asm
         return asm.op("sub", offset, asm.choose(asm.test("uge", offset, _TAG_END), self._tag, 0))
-
-    def _if_out_of_reach(self, offset: Value, size: int, past_the_end: str) -> str:
-        asm = self._asm
-        asm.leave_if(asm.test("ugt", offset, asm.op("sub", self._size, size)), past_the_end)
-        return self._elsewhere
 
 
 def prepare(asm: Assembly, to_host: str) -> Value:

@@ -81,7 +81,7 @@ class Values:
             if operands[1] is operands[2]:
                 return operands[1]
             return None if numbers[0] is None else operands[1 if numbers[0] else 2]
-        if None not in numbers and _is_defined(op, operands[-1].detail):
+        if None not in numbers and is_defined(op, operands[-1].detail):
             return self.constant(int(PURE[op](*numbers)))
         for one, other in (operands, operands[::-1]) if len(operands) == 2 else ():
             if (op, one.number) in _DECIDE:
@@ -91,7 +91,7 @@ class Values:
         return operands[0] if (op, numbers[-1]) in _KEEP_THE_LEFT else None
 
 
-def _is_defined(op: str, right: int) -> bool:
+def is_defined(op: str, right: int) -> bool:
     """The side of a choice that a packet does not take may have any operands."""
     return right != 0 if op in ("//", "%") else op not in ("<<", ">>") or 0 <= right <= 256
 

@@ -1,18 +1,15 @@
 """What is known of a value before any packet has come."""
 
-import operator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dataplane.compiler import ir
-from dataplane.compiler.frontend.arithmetic import COMPARISONS, OPERATORS
-from dataplane.language.packets.checksums import swapped
+from dataplane.compiler.frontend.arithmetic import COMPARISONS
+from dataplane.compiler.specialisation.values import PURE, is_defined
 
 ALL = -1
 #: No frame that the switch takes is longer.
 LONGEST = 0xFFFF
-
-_FOLDS = OPERATORS | {"swap": swapped, "mask": operator.mul}
 
 
 class Length(NamedTuple):
@@ -71,10 +68,9 @@ def binary(op: str, left: Known, right: Known) -> Known:
     bits = _varying_bits(op, left, right) if left.varying or right.varying else 0
     if bits is None:
         return varying(left.source or right.source)
-    is_known = left.constant is not None and right.constant is not None
-    can_fold = is_known and not (op in ("//", "%") and right.constant == 0)
-    can_fold = can_fold and not (op in ("<<", ">>") and not 0 <= (right.constant or 0) <= 256)
-    constant = _FOLDS[op](left.constant, right.constant) if can_fold else None
+    constant = None
+    if left.constant is not None and right.constant is not None and is_defined(op, right.constant):
+        constant = PURE[op](left.constant, right.constant)
     return Known(constant and constant & ~bits, bits, (left.source or right.source) * bool(bits))
 
 
@@ -123,7 +119,7 @@ def _varying_bits(op: str, left: Known, right: Known) -> int | None:
     if op == "|":
         return left.varying & ~(right.constant or 0) | right.varying & ~(left.constant or 0)
     if op in ("<<", ">>", "swap") and right.fixed is not None and right.fixed >= 0:
-        return _FOLDS[op](left.varying, min(right.fixed, 256))
+        return PURE[op](left.varying, min(right.fixed, 256))
     return None
 
 
