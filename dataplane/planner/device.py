@@ -15,6 +15,8 @@ from dataplane.loading import catalog
 
 FOLDER = Path(__file__).with_name("devices")
 DEFAULT_DEVICE = "agilio-cx40"
+#: Of devices, and of plans.
+NEWEST_FORMAT = 2
 MOST_THREADS = 4096
 MOST_HOST_CORES = 256
 
@@ -56,6 +58,16 @@ class Costs(Settings):
 
 class Host(Costs):
     cores: int = Field(ge=1, le=MOST_HOST_CORES)
+
+
+class Ports(Settings):
+    """The host's time to receive and send a packet, in a deployment."""
+
+    packet_ns: Nanoseconds
+    byte_ns: float = Field(default=0, ge=0, le=1000)
+
+    def seconds_for(self, size: float) -> float:
+        return 1e-9 * (self.packet_ns + size * self.byte_ns)
 
 
 class Link(Settings):
@@ -154,12 +166,18 @@ class Device(Settings):
     name: str = Field(max_length=80)
     target: str
     host: Host
+    ports: Ports | None = None
     mac: Link | None = None
     pcie: Pcie | None = None
     flow_processors: FlowProcessors | None = None
     switch: Switch | None = None
     #: A packet's time in XDP, on the host's own cores.
     kernel: Costs | None = None
+
+    @property
+    def version(self) -> int:
+        """The oldest format that can hold it."""
+        return 2 if self.ports else 1
 
     @cached_property
     def cost_model(self) -> CostModel:

@@ -8,7 +8,7 @@ from dataplane import LateenError
 from dataplane.errors import did_you_mean
 from dataplane.language.settings import key_spelling
 from dataplane.loading import catalog, configuration
-from dataplane.planner.device import FOLDER, Device
+from dataplane.planner.device import FOLDER, NEWEST_FORMAT, Device
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _BASE, _MOST_BASES = "based_on", 8
@@ -60,7 +60,7 @@ def locate(given: str, beside: Path = Path()) -> Path:
 
 
 def _content(path: Path, bases_left: int) -> dict[str, Any]:
-    content = _merged({}, configuration.read_file(path))
+    content = _merged({}, configuration.read_file(path, NEWEST_FORMAT))
     if (base := content.pop(_BASE, None)) is None:
         return content
     if not bases_left:

@@ -84,6 +84,8 @@ def signs_of(split: Split) -> Signs:
 
 def _host_seconds(device: Device, split: Split) -> float:
     seconds = split.seconds(device.host, split.host, split.layout.host_cores)
+    if device.ports:
+        seconds += split.host.packets * device.ports.seconds_for(split.workload.profile.mean_size)
     if device.kernel:
         seconds += split.seconds(device.kernel, split.nic, split.layout.host_cores)
     if pcie := device.pcie:

@@ -13,11 +13,8 @@ from dataplane.loading import configuration
 from dataplane.loading.configuration import FORMAT_KEY
 from dataplane.output import whole_file
 from dataplane.planner import device_files
-from dataplane.planner.device import Device
+from dataplane.planner.device import NEWEST_FORMAT, Device
 from dataplane.planner.plan import Plan
-
-#: Of plans. Device files have only the first.
-NEWEST_FORMAT = 2
 
 
 class Planned(Settings):
@@ -39,7 +36,8 @@ class Planned(Settings):
         return configuration.check_file(cls, content, "plan_json")
 
     def as_json(self) -> str:
-        return json.dumps({FORMAT_KEY: self.plan.version} | document_of(self))
+        version = max(self.plan.version, self.device.version)
+        return json.dumps({FORMAT_KEY: version} | document_of(self))
 
 
 def read_plan(path: Path) -> Plan:

@@ -17,6 +17,8 @@ FINDS = [steps.FOUND, steps.REFRESHED]
 LOOKUPS = [*FINDS, steps.ABSENT]
 _OF_REGISTERS = [steps.READ, steps.ADD, steps.FETCH_ADD, steps.STORE, steps.UPDATE]
 _MULTIPLIES = [operations.KINDS.index(kind) for kind in ("multiply", "wide_multiply", "divide")]
+#: There, an entry also has a version and its slot on the host.
+_XDP_PADDING = 16
 
 
 class Load(NamedTuple):
@@ -26,6 +28,10 @@ class Load(NamedTuple):
     work: Array
     #: By item and kind of step.
     uses: Array
+    #: By item: those of them that are `Workload.late_uses`.
+    late_uses: Array
+    #: The bytes that this tier adds to each entry.
+    padding: int = 0
 
 
 class Split:
@@ -51,10 +57,13 @@ class Split:
         reached = workload.reached(layout.frames, found, self.is_whole, model)
         reached = self.attempted * reached
         self.nic_share = min(float(reached @ workload.ends), 1)
-        self.nic = Load(self.attempted, reached @ workload.work, _sum(reached, workload.uses))
-        left = 1 - reached
+        left, late = 1 - reached, workload.late_uses
+        padding = _XDP_PADDING * (model == CostModel.KERNEL)
+        self.nic = Load(
+            self.attempted, reached @ workload.work, _sum(reached, workload.uses), 0 * late, padding
+        )
         self.host = Load(
-            1 - self.nic_share, left @ workload.whole_work, _sum(left, workload.whole_uses)
+            1 - self.nic_share, left @ workload.whole_work, _sum(left, workload.whole_uses), late
         )
 
     @property
@@ -123,16 +132,23 @@ class Split:
         overlaps: list[float] = []
         for number in self.workload.busy:
             item, usage = self.workload.footprint.items[number], self.workload.profile.usage[number]
-            rate = usage.touches * load.uses[number].sum() / self.workload.totals[number].sum()
+            early = self.workload.totals[number].sum() - self.workload.late_uses[number]
+            lines_of_a_use = usage.touches / early if usage.touches and early > 1e-9 else 1
+            late = lines_of_a_use * load.late_uses[number]
+            rate = max(lines_of_a_use * load.uses[number].sum() - late, 0)
             lines = usage.popularity.between(0, np.inf)
             if item.is_table:
                 index = spread_over(lines, item.size * INDEX / LINE)
-                tables += lines.scaled(item.lines, rate), index.scaled(1, rate)
+                entry = item._replace(stride=item.stride + load.padding)
+                tables += lines.scaled(entry.lines, rate), index.scaled(1, rate)
             else:
-                registers.append(lines.scaled(1, rate))
+                # A new flow may use any line.
+                extent = max(item.size * item.stride / LINE, 1)
+                anywhere = Classes(np.array([extent]), np.array([late / extent]))
+                registers += lines.scaled(1, rate), anywhere
                 # No answer decides where the next addition goes, so their misses overlap.
                 is_read = load.uses[number, [steps.READ, steps.UPDATE]].any()
-                overlaps.append(1 if is_read else max(usage.touches, 1) ** 0.5)
+                overlaps += 2 * [1 if is_read else max(rate + late, 1) ** 0.5]
         ratios = miss_ratios(streams := tables + registers, size / LINE)
         counts = [ratio * float(n @ r) for ratio, (n, r) in zip(ratios, streams, strict=True)]
         return sum(counts[: len(tables)]), float(np.sum(np.divide(counts[len(tables) :], overlaps)))

@@ -52,6 +52,8 @@ class Workload:
         self._ends: dict[Needs, float] = defaultdict(float)
         #: The work that is done while each item is locked.
         self.locked_work = np.zeros((items, len(operations.KINDS)))
+        #: By item: the uses by packets that have already needed the host. A profile lacks them.
+        self.late_uses = np.zeros(items)
         for share, path in profile.paths:
             general = [footprint.steps[number] for number in path]
             own = code.paths.get(tuple(path)) if code else general
@@ -143,12 +145,14 @@ class Workload:
 
     def _walk_on_host(self, share: float, path: Sequence[Step], needs: Needs) -> None:
         self._ends[needs] += share
-        whole = self._wholes[needs]
+        whole, is_late = self._wholes[needs], False
         for (kind, item, work), is_sequel in _with_sequels(path):
             if kind in (steps.FRAME, steps.WORK):
                 whole.work += share * np.array(work)
             elif not is_sequel:
                 whole.uses[item, kind] += share
+                is_late |= kind >= steps.INSERT
+                self.late_uses[item] += share * is_late
 
     def _updates_an_entry(self, path: Sequence[Step]) -> bool:
         kinds = {

@@ -15,7 +15,7 @@ from testbed.bench.forwarding import FLOW_COUNTS, TRACE_LENGTH, Contender
 from testbed.bench.framing import Framing, Imix
 from testbed.bench.rows import Row, UnavailableError
 from testbed.bench.wire_peers import Devices, running
-from testbed.bench.workloads import NatWorkload
+from testbed.bench.workloads import NatWorkload, Workload
 from testbed.frames import Column
 from testbed.lab import namespaces
 from testbed.lab.generator import Generator, Link, Outcome
@@ -32,7 +32,7 @@ _STEPS, _TRIAL = 6, 0.5
 class Rig:
     """The generator on one core, and the devices under test in turn on another."""
 
-    def __init__(self, lab: Lab, workload: NatWorkload, length: int = TRACE_LENGTH) -> None:
+    def __init__(self, lab: Lab, workload: Workload, length: int = TRACE_LENGTH) -> None:
         if (
             not namespaces.can_make_namespaces()
             or len(cores := sorted(os.sched_getaffinity(0))) < 2

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from testbed.bench.forwarding import USUAL_LOAD
 from testbed.bench.rows import UnavailableError
-from testbed.bench.workloads import NatWorkload
+from testbed.bench.workloads import NatWorkload, Workload
 from testbed.lab import programs
 from testbed.lab.daemon import Daemon
 from testbed.lab.generator import ROLES, vhost_ports
@@ -26,9 +26,9 @@ _SIDE_BY_SIDE = "--mp-alloc=anon", "--no-iova-contig", "--no-mlockall"
 class Devices:
     """They share one core, in a namespace with no way out. Each method returns a process's id."""
 
-    def __init__(self, lab: Lab, folder: Path, core: int, workload: NatWorkload) -> None:
+    def __init__(self, lab: Lab, folder: Path, core: int, workload: Workload) -> None:
         self._lab, self._folder, self._core, self._workload = lab, folder, core, workload
-        self._capacity, self._host = round(workload.count / USUAL_LOAD), lab.host("the middle")
+        self.capacity, self._host = round(workload.count / USUAL_LOAD), lab.host("the middle")
         self._environment = os.environ | dict.fromkeys(
             ("RUNTIME_DIRECTORY", "OVS_RUNDIR", "OVS_LOGDIR", "OVS_DBDIR"), str(folder)
         )
@@ -38,11 +38,11 @@ class Devices:
         environment = {"LATEEN_DPDK_CORES": str(self._core)}
         self.client = Daemon(self._lab.cleanup, host or self._host, environment=environment).client
         ports = {role: f"dpdk:{device}" for role, device in vhost_ports(self._folder, name).items()}
-        settings = {"public": [*map(str, self._workload.public)], "sessions": self._capacity}
-        return self.client.deploy("nat", name, settings | more, ports=ports).deployment.pid
+        settings = self._workload.settings(self.capacity) | more
+        return self.client.deploy(self._workload.name, name, settings, ports=ports).deployment.pid
 
     def dpdk_c(self, name: str) -> int:
-        setup = self._workload.name, self._capacity, self._workload.constants()
+        setup = self._workload.name, self.capacity, self._workload.constants()
         wiring = self._core, [*vhost_ports(self._folder, name).values()]
         words = sys.executable, "-P", "-m", "testbed.bench.dpdk", *map(json.dumps, (setup, wiring))
         return self._start(*words)
@@ -77,6 +77,7 @@ class Devices:
         for number, port in enumerate((f"{name}-{role}" for role in ROLES), 1):
             kind = "type=dpdkvhostuser", f"ofport_request={number}"
             self._run("ovs-vsctl", "add-port", "nat", port, "--", "set", "Interface", port, *kind)
+        assert isinstance(self._workload, NatWorkload)
         public = self._workload.public
         outbound = f"in_port=1,ip,actions=ct(commit,nat(src={public[0]}-{public[-1]})),2"
         for rule in (outbound, "in_port=2,ip,actions=ct(nat),1"):

@@ -6,8 +6,7 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address
 import numpy as np
 
 from dataplane import NetworkFunction
-from nf.nat import Nat
-from nf.natlb import NatLb
+from dataplane.loading.configured import ConfiguredNf
 from testbed.bench.framing import IPV6_PREFIX, Framing, Ipv6
 from testbed.frames import Column, Flows
 from testbed.traffic import Traffic
@@ -16,7 +15,7 @@ from testbed.traffic import Traffic
 class Workload(ABC):
     """`count` flows, half TCP and half UDP."""
 
-    #: Also the name of its peer's source file.
+    #: Of the NF, and of its peer's source file.
     name: str
     servers = Traffic.model_fields["dst"].default
 
@@ -28,8 +27,11 @@ class Workload(ABC):
         traffic = Traffic(packets=self.count, flows=self.count, dst=self.servers)
         return traffic.numbered_flows(np.random.default_rng(1).permutation(self.count))
 
+    def make(self, capacity: int, **settings: object) -> NetworkFunction:
+        return ConfiguredNf(self.name, self.settings(capacity) | settings).build()
+
     @abstractmethod
-    def make(self, capacity: int, **settings: object) -> NetworkFunction: ...
+    def settings(self, capacity: int) -> dict[str, object]: ...
 
     @abstractmethod
     def constants(self) -> dict[str, int]:
@@ -47,9 +49,8 @@ class NatWorkload(Workload):
     def public(self) -> IPv4Network:
         return IPv4Network("203.0.113.0/27" if self.count < 2 << 20 else "203.0.113.0/24")
 
-    def make(self, capacity: int, **settings: object) -> NetworkFunction:
-        settings |= {"public": list(self.public), "sessions": capacity}
-        return Nat(Nat.Config.model_validate(settings))
+    def settings(self, capacity: int) -> dict[str, object]:
+        return {"public": [*map(str, self.public)], "sessions": capacity}
 
     def constants(self) -> dict[str, int]:
         return {"PUBLIC_FIRST": int(self.public[0]), "PUBLIC_COUNT": self.public.num_addresses}
@@ -74,7 +75,7 @@ class NatLbWorkload(Workload):
     servers = IPv4Network(vip)
     backends, sources = IPv4Network("172.16.0.16/28"), IPv4Network("172.16.1.8/29")
 
-    def make(self, capacity: int, **settings: object) -> NetworkFunction:
+    def settings(self, capacity: int) -> dict[str, object]:
         backends = [
             {"address": self._host(host), "port": self.backend_port} for host in self.backends
         ]
@@ -83,8 +84,7 @@ class NatLbWorkload(Workload):
             {"vip": vip, "port": self.port, "protocol": protocol, "backends": backends}
             for protocol in ("tcp", "udp")
         ]
-        settings |= {"services": services, "source": sources, "connections": capacity}
-        return NatLb(NatLb.Config.model_validate(settings))
+        return {"services": services, "source": sources, "connections": capacity}
 
     def constants(self) -> dict[str, int]:
         return {
@@ -110,8 +110,9 @@ class NatLbWorkload(Workload):
         ):
             raise AssertionError("the connections are not distinct, and spread over the backends")
 
-    def _host(self, host: IPv4Address) -> IPv4Address | IPv6Address:
-        return IPv6Address(IPV6_PREFIX + host.packed) if isinstance(self.framing, Ipv6) else host
+    def _host(self, host: IPv4Address) -> str:
+        is_ipv6 = isinstance(self.framing, Ipv6)
+        return str(IPv6Address(IPV6_PREFIX + host.packed) if is_ipv6 else host)
 
 
 def _distinct(values: Column) -> Column:

@@ -1,1 +1,1 @@
-"""Measuring this machine, to make the device files of the soft and xdp targets."""
+"""Measuring this machine, to make the device files `soft`, `xdp` and `dpdk`."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dataplane.planner.device import Costs, Level
+from dataplane.planner.device import Costs, Level, Ports
 from dataplane.planner.split import Load, Split
 from testbed.frames import Column
 
@@ -23,8 +23,8 @@ _PLAIN = (
 _SWEEPS, _LEAST_FOR_A_PACKET, _RAREST = 5000, 0.1, 0.1
 #: Where the kernel does not say.
 _USUAL_CACHE = 1 << 20
-#: Beyond the core's own cache, so that the cost can grow with the state.
-_MULTIPLES = (1 / 2, 4, 16)
+#: Of the core's second cache: its first, and sizes beyond, since others share the last.
+_MULTIPLES = (1 / 32, 1 / 2, 2, 8, 32)
 
 
 class Timing(NamedTuple):
@@ -64,6 +64,14 @@ def with_own_costs(costs: Costs, timings: Sequence[Timing]) -> Costs:
         left.setdefault(split.workload.footprint.name, []).append(unexplained)
     own = {name: round(float(np.mean(each)), 1) for name, each in left.items()}
     return costs.model_copy(update={"own_ns": own})
+
+
+def fit_ports(costs: Costs, timings: Sequence[Timing]) -> Ports:
+    """From what deployments take beyond their NFs, with frames of different sizes."""
+    left = [ns - 1e9 * split.seconds(costs, load) for split, load, ns in timings]
+    rows = np.array([[1, split.workload.profile.mean_size] for split, _, _ in timings])
+    packet, byte = _non_negative(rows / np.maximum(left, _LEAST_FOR_A_PACKET)[:, None])
+    return Ports(packet_ns=round(packet, 1), byte_ns=round(byte, 4))
 
 
 def _non_negative(rows: Column) -> Column:

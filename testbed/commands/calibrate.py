@@ -18,10 +18,11 @@ def calibrate(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Measure this machine, so that `plan` predicts the soft and xdp targets on it."""
+    """Measure this machine, so that `plan` predicts for it: soft, xdp and DPDK ports."""
+    from dataplane.errors import UnsupportedError
     from dataplane.planner import device_files, plan_files
     from dataplane.planner.device import Device
-    from testbed.bench.rows import UnavailableError, needing_bpf
+    from testbed.bench.rows import UnavailableError
     from testbed.calibration import calibrating
 
     saved = {}
@@ -33,15 +34,16 @@ def calibrate(
             {k: v for k, v in document.items() if k != "name"},
             path,
             "Measured by `lateen calibrate`.",
+            device.version,
         )
         saved[device.name] = {"file": str(path), **document}
 
     plan_files.make_folder(output or device_files.own_folder())
     save(soft := calibrating.soft_device())
-    try:
-        needing_bpf()
-        save(calibrating.xdp_device(soft))
-    except UnavailableError as error:
-        log.warning("xdp is left out: %s", error)
+    for name, measure in (("xdp", calibrating.xdp_device), ("dpdk", calibrating.dpdk_device)):
+        try:
+            save(measure(soft))
+        except (UnavailableError, UnsupportedError) as error:
+            log.warning("%s is left out: %s", name, error)
     lines = (f"Wrote {each['file']}" for each in saved.values())
     display.print_result({"devices": saved} if as_json else "\n".join(lines))

@@ -29,6 +29,7 @@ FUNCTIONS: dict[str, Callable[[], NetworkFunction]] = {
     "limiter": lambda: ConfiguredNf("limiter", {"per": "flow", "rate": "1G"}).build(),
     "sketch": lambda: ConfiguredNf("sketch", {"width": 1 << 18}).build(),
     "lb": lambda: ConfiguredNf("lb", {"services": _SERVICES}).build(),
+    "passthrough": lambda: ConfiguredNf("passthrough", {}).build(),
     "nat": lambda: NatWorkload(0).make(TABLE_SIZE),
 }
 

@@ -139,10 +139,7 @@ class Profiler:
         lines = log[~is_update & ~is_insert] >> structs.LINE_SHIFT
         population = len(item.state) if item.is_table else _extent(item)  # type: ignore[arg-type]
         if not item.is_table and len(lines):
-            # A register's lines that many accesses have not met are taken to be out of use.
-            counts = np.bincount(lines)
-            seen, unseen = np.count_nonzero(counts), np.count_nonzero(counts == 1) / len(lines)
-            population = min(population, int(seen / max(1 - unseen, 1e-3)) + 1)
+            population = min(population, _lines_in_use(lines))
         firsts = np.isin(log[is_insert] >> structs.LINE_SHIFT, lines).sum() / max(len(lines), 1)
         return Usage(
             Popularity.of(lines, max(population, least * item.is_filled)),
@@ -156,6 +153,13 @@ class Profiler:
 def _extent(item: Item) -> int:
     """A table's entries, or a register's lines."""
     return item.size if item.is_table else -(-item.size * item.stride // LINE)
+
+
+def _lines_in_use(accesses: Array) -> int:
+    """Chao's estimate, which tells from the rarest lines how many have not been met yet."""
+    counts = np.bincount(accesses)
+    once, twice = (np.count_nonzero(counts == times) for times in (1, 2))
+    return int(np.count_nonzero(counts) + once * (once - 1) // (2 * twice + 2))
 
 
 def _hottest(updates: Array) -> list[list[tuple[float, int]]]:
