@@ -103,6 +103,8 @@ class Footprint(NamedTuple):
     has_sharding_key: bool
     #: As `NetworkFunction.reshaped_state`.
     reshaped: tuple[str, ...] = ()
+    #: The steps that read the packet's time.
+    timed: frozenset[int] = frozenset()
 
     @property
     def name(self) -> str:

@@ -42,7 +42,7 @@ def add_probes(program: ir.Program, nf: NetworkFunction) -> Footprint:
     items = _items(program, nf._inner_path, sharding)
     parsing = _parsing(program)
     code = {family: total_of(parsing[family], _code_of(run)) for family, run in runs.items()}
-    prober = _Prober(items, [*runs.values()])
+    prober = _Prober(items, [*runs.values()], program.inputs.time)
     wrapper = type(nf).process.__code__.co_filename if nf._inner_path else None
     for function in functions:
         prober.probe(function, counts_work=function.at.file not in (wrapper, eviction.__file__))
@@ -51,7 +51,8 @@ def add_probes(program: ir.Program, nf: NetworkFunction) -> Footprint:
     program.run = program.variants.pop(FRAMES[-1])
     program.digest = digest_of_program(program)
     reshaped = reshaped_state(getattr(nf, nf._inner_path.rstrip("."), nf))
-    return Footprint(program, items, prober.steps, code, sharding is not None, reshaped)
+    has_key, timed = sharding is not None, frozenset(prober.timed)
+    return Footprint(program, items, prober.steps, code, has_key, reshaped, timed)
 
 
 def _items(program: ir.Program, prefix: str, sharding: Sharding | None) -> list[Item]:
@@ -148,8 +149,9 @@ def _may_leave(node: ir.Stmt) -> bool:
 
 
 class _Prober:
-    def __init__(self, items: list[Item], roots: list[ir.Function]) -> None:
-        self._items = items
+    def __init__(self, items: list[Item], roots: list[ir.Function], time: ir.Cell) -> None:
+        self._items, self._time = items, time
+        self.timed: set[int] = set()
         self._numbers = {item.state: number for number, item in enumerate(items)}
         #: A frame of an unknown link takes the first step alone.
         self.steps = [Step(footprint.FRAME, len(FRAMES) - 1)]
@@ -188,6 +190,9 @@ class _Prober:
         """
         work = work_of(statements) if self._counts_work else NO_WORK
         probe = ir.Probe(self._number(footprint.WORK, 0, work), ir.Const(0))
+        parts = (part for node in statements for part in walk.expressions(node))
+        if any(isinstance(part, ir.ReadCell) and part.cell is self._time for part in parts):
+            self.timed.add(probe.step)
         probed = [self._statement(statements[0], probe)]
         for node in statements:
             # A record's fields come in one read.

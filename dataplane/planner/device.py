@@ -51,6 +51,8 @@ class Costs(Settings):
     insert_ns: Nanoseconds = 0
     #: For each bit of doubt about which path a packet takes: its branches are mispredicted.
     doubt_ns: Nanoseconds = 0
+    #: For a packet whose NF reads the time.
+    clock_ns: Nanoseconds | None = None
     #: What a packet of each NF, by its class's name, was measured to take beyond all that.
     own_ns: dict[str, Annotated[float, Field(ge=-1000, le=10**6)]] = Field(default={})
     caches: list[Level] = Field(default=[], max_length=8)
@@ -177,7 +179,8 @@ class Device(Settings):
     @property
     def version(self) -> int:
         """The oldest format that can hold it."""
-        return 2 if self.ports else 1
+        has_clock = any(costs and costs.clock_ns is not None for costs in (self.host, self.kernel))
+        return 2 if self.ports or has_clock else 1
 
     @cached_property
     def cost_model(self) -> CostModel:

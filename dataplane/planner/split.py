@@ -17,8 +17,6 @@ FINDS = [steps.FOUND, steps.REFRESHED]
 LOOKUPS = [*FINDS, steps.ABSENT]
 _OF_REGISTERS = [steps.READ, steps.ADD, steps.FETCH_ADD, steps.STORE, steps.UPDATE]
 _MULTIPLIES = [operations.KINDS.index(kind) for kind in ("multiply", "wide_multiply", "divide")]
-#: There, an entry also has a version and its slot on the host.
-_XDP_PADDING = 16
 
 
 class Load(NamedTuple):
@@ -30,8 +28,6 @@ class Load(NamedTuple):
     uses: Array
     #: By item: those of them that are `Workload.late_uses`.
     late_uses: Array
-    #: The bytes that this tier adds to each entry.
-    padding: int = 0
 
 
 class Split:
@@ -58,9 +54,8 @@ class Split:
         reached = self.attempted * reached
         self.nic_share = min(float(reached @ workload.ends), 1)
         left, late = 1 - reached, workload.late_uses
-        padding = _XDP_PADDING * (model == CostModel.KERNEL)
         self.nic = Load(
-            self.attempted, reached @ workload.work, _sum(reached, workload.uses), 0 * late, padding
+            self.attempted, reached @ workload.work, _sum(reached, workload.uses), 0 * late
         )
         self.host = Load(
             1 - self.nic_share, left @ workload.whole_work, _sum(left, workload.whole_uses), late
@@ -112,6 +107,7 @@ class Split:
         )
         total = (
             load.packets * (costs.packet_ns + self.workload.profile.entropy * costs.doubt_ns)
+            + load.packets * self.workload.clock_reads * (costs.clock_ns or 0)
             + load.work.sum() * costs.operation_ns
             + load.work[_MULTIPLIES].sum() * costs.multiply_ns
             + load.uses[:, _OF_REGISTERS].sum() * costs.access_ns
@@ -139,8 +135,7 @@ class Split:
             lines = usage.popularity.between(0, np.inf)
             if item.is_table:
                 index = spread_over(lines, item.size * INDEX / LINE)
-                entry = item._replace(stride=item.stride + load.padding)
-                tables += lines.scaled(entry.lines, rate), index.scaled(1, rate)
+                tables += lines.scaled(item.lines, rate), index.scaled(1, rate)
             else:
                 # A new flow may use any line.
                 extent = max(item.size * item.stride / LINE, 1)

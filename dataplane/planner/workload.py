@@ -64,6 +64,8 @@ class Workload:
             else:
                 needs = self._walk_on_nic(share, own or general)
             self._walk_on_host(share, general, needs)
+        #: The share of packets for which the NF reads the time.
+        self.clock_reads = sum(s for s, path in profile.paths if footprint.timed.intersection(path))
         rows = list({**self._stages, **self._ends})
         #: What is done with these needs; the packets that end with them; and all that those do.
         self.work = np.array([self._stages[row].work for row in rows])

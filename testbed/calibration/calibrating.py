@@ -8,7 +8,7 @@ from itertools import product
 from dataplane import NetworkFunction
 from dataplane.planner.device import MOST_HOST_CORES, Costs, Device, Host, Ports
 from testbed.bench.framing import Imix
-from testbed.bench.planning.chance import Mixture
+from testbed.bench.planning.chance import Mixture, XdpMixture
 from testbed.bench.planning.loads import FUNCTIONS, Load
 from testbed.bench.workloads import NatWorkload
 from testbed.calibration import samples
@@ -19,22 +19,19 @@ ROUNDS, DPDK_ROUNDS = 9, 41
 _KERNEL_PORTS = Ports(packet_ns=3300)
 
 
-def mixtures(seeds: Iterable[int]) -> dict[str, Callable[[], NetworkFunction]]:
-    return {f"mixture {seed}": partial(Mixture, seed) for seed in seeds}
+def mixtures(
+    seeds: Iterable[int], kind: type[Mixture] = Mixture
+) -> dict[str, Callable[[], NetworkFunction]]:
+    return {f"mixture {seed}": partial(kind, seed) for seed in seeds}
 
 
-def completed_in_xdp(names: Iterable[str], makers: samples.Makers) -> list[str]:
-    """Of the others, XDP leaves some or all packets to the host."""
-    return [n for n in names if n != "sketch" and not getattr(makers[n](), "updates", False)]
-
-
-_GENERAL = {name: FUNCTIONS[name] for name in ("passthrough", "lb")} | mixtures(range(1, 11))
-_GENERAL_LOADS = Load(1000), Load(30_000), Load(500_000), Load(1000, newcomers=0.5)
 #: They have no part in the general costs. On `soft`, each has a cost of its own.
 LIBRARY = "natlb", "firewall", "limiter", "sketch", "nat"
-NFS = FUNCTIONS | _GENERAL
+SOFT_NFS, XDP_NFS = (FUNCTIONS | mixtures(range(1, 11), kind) for kind in (Mixture, XdpMixture))
+_GENERAL = [name for name in SOFT_NFS if name not in LIBRARY]
+_GENERAL_LOADS = Load(1000), Load(30_000), Load(500_000), Load(1000, newcomers=0.5)
 SOFT_CASES = [*product(_GENERAL, _GENERAL_LOADS), *product(LIBRARY, (Load(1000), Load(500_000)))]
-XDP_CASES = [*product(completed_in_xdp(_GENERAL, NFS), (Load(1000), Load(6000), Load(30_000)))]
+XDP_CASES = [*product(_GENERAL, (Load(1000), Load(8000), Load(30_000)))]
 DPDK_CASES = NatWorkload(1000), NatWorkload(1000, Imix())
 
 
@@ -46,13 +43,13 @@ def soft_costs(timings: Mapping[samples.Case, Timing]) -> Costs:
 
 
 def soft_device() -> Device:
-    costs = soft_costs(samples.on_soft(SOFT_CASES, NFS, ROUNDS))
+    costs = soft_costs(samples.on_soft(SOFT_CASES, SOFT_NFS, ROUNDS))
     cores = min(len(os.sched_getaffinity(0)), MOST_HOST_CORES)
     return Device(name="soft", target="soft", host=Host(**dict(costs), cores=cores))
 
 
 def xdp_device(soft: Device) -> Device:
-    kernel = fit([*samples.on_xdp(XDP_CASES, NFS, ROUNDS).values()])
+    kernel = fit([*samples.on_xdp(XDP_CASES, XDP_NFS, ROUNDS).values()])
     return Device(name="xdp", target="xdp", host=soft.host, ports=_KERNEL_PORTS, kernel=kernel)
 
 

@@ -19,12 +19,13 @@ _PLAIN = (
     "word_ns",
     "insert_ns",
     "doubt_ns",
+    "clock_ns",
 )
-_SWEEPS, _LEAST_FOR_A_PACKET, _RAREST = 5000, 0.1, 0.1
+_SWEEPS, _REWEIGHTINGS, _LEAST_FOR_A_PACKET, _RAREST = 5000, 5, 0.1, 0.1
 #: Where the kernel does not say.
 _USUAL_CACHE = 1 << 20
 #: Of the core's second cache: its first, and sizes beyond, since others share the last.
-_MULTIPLES = (1 / 32, 1 / 2, 2, 8, 32)
+_MULTIPLES = (1 / 32, 1 / 4, 1, 4, 16)
 
 
 class Timing(NamedTuple):
@@ -45,7 +46,11 @@ def fit(timings: Sequence[Timing]) -> Costs:
     ]
     # What hardly occurs would be given any cost at all.
     counts = np.array(rows) * (np.max(rows, axis=0) >= _RAREST)
-    costs = _non_negative(counts / [[timing.nanoseconds] for timing in timings])
+    expected = measured = np.array([timing.nanoseconds for timing in timings])
+    # Errors relative to the measured times would favour predictions that are too quick.
+    for _ in range(_REWEIGHTINGS):
+        costs = _non_negative(counts / expected[:, None], measured / expected)
+        expected = counts @ costs
     figures = [round(float(f"{cost:.3g}"), 4) for cost in costs]
     figures[0] = max(figures[0], _LEAST_FOR_A_PACKET)
     misses = figures[len(_PLAIN) :]
@@ -70,13 +75,13 @@ def fit_ports(costs: Costs, timings: Sequence[Timing]) -> Ports:
     """From what deployments take beyond their NFs, with frames of different sizes."""
     left = [ns - 1e9 * split.seconds(costs, load) for split, load, ns in timings]
     rows = np.array([[1, split.workload.profile.mean_size] for split, _, _ in timings])
-    packet, byte = _non_negative(rows / np.maximum(left, _LEAST_FOR_A_PACKET)[:, None])
+    packet, byte = _non_negative(rows, np.array(left))
     return Ports(packet_ns=round(packet, 1), byte_ns=round(byte, 4))
 
 
-def _non_negative(rows: Column) -> Column:
-    """The weights that bring each row's sum nearest to 1, by coordinate descent."""
-    products, sums, weights = rows.T @ rows, rows.sum(axis=0), np.zeros(rows.shape[1])
+def _non_negative(rows: Column, wanted: Column) -> Column:
+    """The weights that bring the rows' sums nearest to those wanted, by coordinate descent."""
+    products, sums, weights = rows.T @ rows, wanted @ rows, np.zeros(rows.shape[1])
     for _ in range(_SWEEPS):
         for place in np.flatnonzero(products.diagonal()):
             step = (sums[place] - products[place] @ weights) / products[place, place]

@@ -10,6 +10,7 @@ from itertools import product
 from dataplane.errors import UnsupportedError
 from dataplane.planner.device import Costs, Ports
 from testbed.bench.framing import Framing, Imix
+from testbed.bench.planning.chance import XdpMixture
 from testbed.bench.planning.loads import Load
 from testbed.bench.rows import Row, UnavailableError, error_rows
 from testbed.bench.workloads import NatLbWorkload, NatWorkload
@@ -21,8 +22,9 @@ log = logging.getLogger("lateen")
 
 Timings = Mapping[samples.Case, Timing]
 
-_RANDOM = calibrating.mixtures(range(21, 27))
-_NFS, _UNTIMED = calibrating.NFS | _RANDOM, (*LIBRARY, *_RANDOM)
+_SEEDS = range(21, 27)
+_RANDOM = calibrating.mixtures(_SEEDS)
+_UNTIMED = *LIBRARY, *_RANDOM
 _SOFT_LOADS = Load(2000), Load(100_000), Load(400_000, zipf=0.9)
 _XDP_LOADS = Load(2000), Load(10_000), Load(25_000)
 _QUICK = [("mixture 2", Load(1000))], [("limiter", Load(2000))]
@@ -31,7 +33,8 @@ _LIMIT = 15
 
 def run(quick: bool) -> Iterator[Row]:
     known, new = _QUICK if quick else (calibrating.SOFT_CASES, [*product(_UNTIMED, _SOFT_LOADS)])
-    timings = samples.on_soft(sorted(known + new), _NFS, 1 if quick else ROUNDS)
+    makers = calibrating.SOFT_NFS | _RANDOM
+    timings = samples.on_soft(sorted(known + new), makers, 1 if quick else ROUNDS)
     costs = calibrating.soft_costs({case: timings[case] for case in known})
     timed = {case: timings[case] for case in new if case[0] in LIBRARY}
     yield from error_rows("soft, new loads of timed NFs", _rows("soft", timed, costs), _LIMIT)
@@ -45,9 +48,11 @@ def run(quick: bool) -> Iterator[Row]:
 
 
 def _on_xdp(quick: bool) -> Iterator[Row]:
-    untimed = calibrating.completed_in_xdp(_UNTIMED, _NFS)
+    # XDP leaves all of the sketch's packets to the host.
+    untimed = [name for name in _UNTIMED if name != "sketch"]
+    makers = calibrating.XDP_NFS | calibrating.mixtures(_SEEDS, XdpMixture)
     known, new = _QUICK if quick else (calibrating.XDP_CASES, [*product(untimed, _XDP_LOADS)])
-    timings = samples.on_xdp(sorted(known + new), _NFS, 1 if quick else ROUNDS)
+    timings = samples.on_xdp(sorted(known + new), makers, 1 if quick else ROUNDS)
     costs = fit([timings[case] for case in known])
     yield from _of_untimed("xdp", {case: timings[case] for case in new}, costs)
 

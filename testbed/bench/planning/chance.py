@@ -42,7 +42,7 @@ class Mixture(NetworkFunction):
         self.has_flows, self.updates_flow, self.counts, self.updates = (
             random.random() < chance for chance in (0.8, 0.5, 0.6, 0.4)
         )
-        self.hash = Hash(u32)
+        self.reads_time, self.hash = False, Hash(u32)
         self.is_wide = seed % 3 == 2
         self.flows = Table(Flow if self.is_wide else Flow4, Tally, size=TABLE_SIZE, idle=60)
         self.constants, self.peaks = (Register(u32, 1 << random.choice((6, 13, 21))) for _ in "ab")
@@ -66,8 +66,16 @@ class Mixture(NetworkFunction):
         if self.updates and value & 1:
             place = (value >> 1) % len(self.peaks)
             self.peaks[place] = max(self.peaks[place], flow.dst_port)
-        packet.ipv4.id = value
+        packet.ipv4.id = value ^ packet.time if self.reads_time else value
         return forward()
+
+
+class XdpMixture(Mixture):
+    """XDP leaves none of its packets to the host. There, reading the time is a cost of its own."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__(seed)
+        self.updates, self.reads_time = False, seed % 4 == 0
 
 
 def load(random: Random) -> Load:
