@@ -58,7 +58,8 @@ class Popularity(NamedTuple):
             curve * (count == 1 or ranks * count * LOOKUPS_FOR_A_MOVE <= len(accesses))
             for count, curve in zip(_INTERVALS, curves, strict=False)
         ]
-        return cls(ranks, np.max(curves, axis=0), np.maximum.accumulate(np.max(followed, axis=0)))
+        held = _less_the_stale(np.max(followed, axis=0), accesses, ranks)
+        return cls(ranks, np.max(curves, axis=0), np.maximum.accumulate(held))
 
     def held_by(self, entries: float) -> float:
         return float(np.interp(entries, self.ranks, self.followed))
@@ -69,6 +70,29 @@ class Popularity(NamedTuple):
         counts, shares = np.diff(edges), np.diff(np.interp(edges, self.ranks, self.shares))
         kept = counts > 0
         return Classes(counts[kept], shares[kept] / counts[kept])
+
+
+def _less_the_stale(shares: Array, accesses: Array, ranks: Array) -> Array:
+    """Places beyond the budget of moves hold the favourites of some time ago.
+
+    What that loses shows in ranking by the first quarter and testing with the last, beside a
+    random split of the same accesses.
+    """
+    quarter, moves = len(accesses) // 4, len(accesses) / LOOKUPS_FOR_A_MOVE
+    if quarter < _FEWEST_IN_AN_INTERVAL or moves >= ranks[-1]:
+        return shares
+    ends, is_last = (
+        np.r_[accesses[:quarter], accesses[-quarter:]],
+        np.arange(2 * quarter) >= quarter,
+    )
+
+    def of_the_rest(is_held_out: Array) -> Array:
+        curve = _curve([ends], [is_held_out], ranks)
+        within = np.interp(moves, ranks, curve)
+        return np.asarray((curve - within).clip(0) / max(1 - within, 1e-9))
+
+    lost = of_the_rest(np.random.default_rng(_SEED).permutation(is_last)) - of_the_rest(is_last)
+    return np.asarray(shares - (1 - np.interp(moves, ranks, shares)) * lost.clip(0))
 
 
 def _curve(intervals: list[Array], held_out: list[Array], ranks: Array) -> Array:
