@@ -17,6 +17,7 @@ from dataplane.ports.batch import Batch
 from testbed import frames
 from testbed.bench import wire, xdp
 from testbed.bench.feeder import Feeder
+from testbed.bench.forwarding import TRACE_LENGTH
 from testbed.bench.framing import trace_of
 from testbed.bench.planning.loads import Load
 from testbed.bench.planning.rig import Rig
@@ -51,13 +52,15 @@ def on_xdp(cases: Sequence[Case], makers: Makers, rounds: int) -> dict[Case, Tim
     return {case: Timing(split, split.nic, times[case]) for case, split in splits.items()}
 
 
-def on_dpdk(workloads: Sequence[Workload], rounds: int) -> dict[Case, Timing]:
+def on_dpdk(
+    workloads: Sequence[Workload], rounds: int, length: int = TRACE_LENGTH
+) -> dict[Case, Timing]:
     """Deployed, on the ports of `bench wire`."""
     splits, rigs = dict[Case, Split](), []
     with ExitStack() as labs:
         for each in workloads:
             log.info("Deploying %s on DPDK ports, with %s.", each.name, each.case)
-            rigs.append(rig := wire.Rig(labs.enter_context(Lab()), each))
+            rigs.append(rig := wire.Rig(labs.enter_context(Lab()), each, length))
             rig.add("lateen")
             case = each.name, Load(each.count, size=round(each.framing.sizes.mean()))
             makers = {each.name: partial(each.make, rig.devices.capacity)}

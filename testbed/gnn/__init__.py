@@ -8,8 +8,6 @@ try:
     from testbed.gnn.launching import train
     from testbed.gnn.options import Options, Result
 except ModuleNotFoundError as error:
-    raise LateenError(
-        f"this needs {error.name}. In Lateen's folder, run: pip install '.[gnn]'"
-    ) from None
+    raise LateenError(f"this needs {error.name}. Run: pip install 'lateen[gnn]'") from None
 
 __all__ = ["BuiltIn", "Graph", "Options", "Result", "train"]

@@ -59,6 +59,14 @@ def test_bench_on_dpdk_ports(name, every_core):
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 
+def test_bench_calibration_predicts_each_device(every_core):
+    need_dpdk()
+    need_bpf()
+    assert_well_formed(rows := lateen_json("bench", "calibration", "--quick")["rows"])
+    devices = {row["case"].partition(":")[0] for row in rows if row["unit"] == "Mpps"}
+    assert devices == {"soft", "xdp", "dpdk"}
+
+
 def test_bench_file():
     need_program("tcprewrite")
     assert_well_formed(lateen_json("bench", "file", "--quick")["rows"])
@@ -85,7 +93,6 @@ def test_bench_with_a_nic_tier(name):
         "pressure",
         "gtpu",
         "p4",
-        "calibration",
         "planner",
         "grid",
         *thorough("changes", "language", "churn", "firewall", "startup"),

@@ -1,5 +1,7 @@
 """Planning as a user does it: from a capture to a plan, a replay and a deployment."""
 
+import json
+
 import pytest
 
 from dataplane.planner.plan_files import Planned
@@ -89,6 +91,23 @@ def test_a_users_device_and_nfs_that_share_it(tmp_path):
 def test_the_hosts_own_targets_are_predicted(device):
     few, many = (lateen_json("plan", *NF, "--device", device, "--flows", n) for n in (100, "200k"))
     assert few["predicted_pps"] > 1.2 * many["predicted_pps"]
+
+
+def test_ports_and_the_clock_take_their_time(tmp_path):
+    (tmp_path / "nic.yaml").write_text(
+        "lateen: 2\nbased_on: dpdk\nhost: {clock_ns: 100}\nports: {packet_ns: 200, byte_ns: 0.5}"
+    )
+    bare, deployed = (
+        lateen_json(
+            "plan", *NF, "--device", device, "--size", 1000, "-o", "plan.yaml", cwd=tmp_path
+        )
+        for device in ("soft", "nic.yaml")
+    )
+    added = 1e9 / deployed["predicted_pps"] - 1e9 / bare["predicted_pps"]
+    assert added == pytest.approx(800, rel=0.02)
+    stored = Planned.read(tmp_path / "plan.yaml")
+    assert json.loads(stored.as_json())["lateen"] == 2
+    assert Planned.of_json(stored.as_json()) == stored
 
 
 def test_mistakes_are_named(folder):

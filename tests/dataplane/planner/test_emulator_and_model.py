@@ -7,8 +7,19 @@ from random import Random
 import numpy as np
 import pytest
 
-from dataplane import LateenError
+from dataplane import (
+    Counter,
+    Flow4,
+    Hash,
+    LateenError,
+    NetworkFunction,
+    Register,
+    Table,
+    forward,
+    u64,
+)
 from dataplane.planner import model, paths, search
+from dataplane.planner.device import Costs, Ports
 from dataplane.planner.greedy import Limits
 from dataplane.planner.layout import layout_of, overflows
 from dataplane.planner.plan import Plan
@@ -17,6 +28,7 @@ from dataplane.targets.nfp import structs
 from testbed.bench.planning import chance, hardware
 from testbed.bench.planning.loads import FUNCTIONS, Load
 from testbed.bench.planning.rig import DEVICE, Rig
+from testbed.calibration.fitting import Timing, fit, fit_ports
 from tests.support.outside import SHARED, need
 
 PACKETS = 60_000
@@ -177,6 +189,54 @@ def test_nfs_that_share_a_card_get_cores_by_their_need():
 def test_popularity_finds_no_favourites_in_uniform_traffic():
     accesses = np.random.default_rng(0).integers(50_000, size=100_000)
     assert Popularity.of(accesses, 50_000).held_by(5000) == pytest.approx(0.1, abs=0.01)
+
+
+def test_only_moving_favourites_leave_places_stale():
+    steady, moving = (Load(40_000, 0.8, shift).drawn(250_000, 0) for shift in (0, 100_000))
+    for accesses, lost in ((steady, 0), (moving, 0.04)):
+        popularity = Popularity.of(accesses, 40_000)
+        whole = Popularity.of(np.random.default_rng(0).permutation(accesses), 40_000)
+        assert whole.held_by(20_000) - popularity.held_by(20_000) == pytest.approx(lost, abs=0.01)
+
+
+class ManyPaths(NetworkFunction):
+    """Fourteen bits of a port choose its path. Each flow's first packet also reads any line."""
+
+    def __init__(self):
+        self.flows, self.words = Table(Flow4, size=1 << 20, idle=60), Register(u64, 1 << 20)
+        self.counts, self.hash = Counter(14), Hash(u64)
+
+    def process(self, packet):
+        flow = packet.flow4
+        for bit in range(14):
+            if flow.src_port >> bit & 1:
+                self.counts.count(packet, bit)
+        if self.flows.lookup(flow) is None and self.flows.insert(flow) is not None:
+            packet.ipv4.id = self.words[self.hash(flow.src << 16 | flow.src_port) % len(self.words)]
+        return forward()
+
+
+def test_new_flows_count_in_full_though_their_paths_are_too_many_to_keep():
+    rig = Rig(ManyPaths())
+    rig.offer(Load(10, newcomers=0.5), PACKETS)
+    assert rig.predict(laid_out(rig)).splits[0].nic_share == pytest.approx(0.5, abs=0.03)
+    split = rig.predict(laid_out(rig, host_share=1)).splits[0]
+    _, of_registers = split.misses(split.host, 1 << 17)
+    assert of_registers == pytest.approx(0.5, abs=0.03)
+
+
+def test_fitting_finds_the_costs_that_made_the_timings():
+    true = Costs(packet_ns=3, operation_ns=0, lookup_ns=0, insert_ns=40)
+    ports, bare, deployed = Ports(packet_ns=50, byte_ns=0.25), [], []
+    for load in (Load(100), Load(100, newcomers=0.5, size=512)):
+        rig = offered("limiter", load)
+        split = rig.predict(laid_out(rig, host_share=1)).splits[0]
+        seconds = split.seconds(true, split.host)
+        bare.append(Timing(split, split.host, 1e9 * seconds))
+        deployed.append(Timing(split, split.host, 1e9 * (seconds + ports.seconds_for(load.size))))
+    for split, load, nanoseconds in bare:
+        assert 1e9 * split.seconds(fit(bare), load) == pytest.approx(nanoseconds, rel=0.05)
+    assert fit_ports(true, deployed) == ports
 
 
 def test_a_cache_of_a_quarter_of_uniform_lines_misses_three_quarters():
