@@ -14,20 +14,25 @@ from testbed.calibration.calibrating import LIBRARY
 log = logging.getLogger("lateen")
 
 _SEEDS = range(11, 18)
+#: The model has terms that were added for the first draw's worst cases.
+_DRAWS = ("known", ""), ("blind", " afresh")
 _LOADS, _LAYOUTS, _PACKETS = 4, 5, 250_000
 
 
 def run(quick: bool) -> Iterator[Row]:
+    for title, salt in _DRAWS[:1] if quick else _DRAWS:
+        yield from (rows := [*_draw(salt, quick)])
+        yield from error_rows(f"{len(rows)} {title} cases", rows, mean=5, worst=25)
+
+
+def _draw(salt: str, quick: bool) -> Iterator[Row]:
     makers = {name: FUNCTIONS[name] for name in LIBRARY} | calibrating.mixtures(_SEEDS)
-    rows = []
     for name in ("limiter",) if quick else makers:
         log.info("Emulating random layouts of %s.", name)
-        rig, random = Rig(makers[name]()), Random(name)
+        rig, random = Rig(makers[name]()), Random(name + salt)
         for _ in range(1 if quick else _LOADS):
             rig.offer(load := chance.load(random), _PACKETS // (5 if quick else 1))
             for _ in range(_LAYOUTS):
                 layout = chance.layout(random, rig.footprint)
                 rates = rig.predict(layout).pps / 1e6, rig.emulate(layout).pps / 1e6
-                rows.append(Row(f"{name}, {load}", *rates, "emulator", "Mpps", kind="predicted"))
-    yield from rows
-    yield from error_rows(f"{len(rows)} cases", rows, mean=5)
+                yield Row(f"{name}, {load}", *rates, "emulator", "Mpps", kind="predicted")
