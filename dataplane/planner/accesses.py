@@ -128,12 +128,13 @@ class Accesses:
         cores = np.bincount(np.arange(layout.cores) % islands) / layout.cores
         if not layout.is_steered or not self.split.attempted:
             return 1, cores[0]
-        buckets = self.split.workload.profile.buckets[: BUCKETS - layout.host_buckets]
-        homes = layout.island_of(np.arange(len(buckets)), islands)  # type: ignore[arg-type]
-        steered = np.bincount(homes, buckets, islands) / buckets.sum()
+        # The busiest island may be another in each interval.
+        buckets, count = self.split.workload.profile.buckets, BUCKETS - layout.host_buckets
+        homes = layout.island_of(np.arange(count), islands)  # type: ignore[arg-type]
+        steered = buckets[:, :count] @ np.eye(islands)[homes]
         # What goes straight to the host passes through any core.
-        shares = steered * self.split.attempted + cores * (1 - self.split.attempted)
-        return float(np.max(shares / cores)), float(steered.max())
+        imbalance = (steered / cores).max(axis=1).sum() + 1 - self.split.attempted
+        return float(imbalance), float(steered.max(axis=1).sum() / self.split.attempted)
 
 
 def _with_rate(lines: Classes, total: float) -> Classes:

@@ -38,7 +38,7 @@ class Profile(NamedTuple):
     #: The share of packets that take each sequence of steps.
     paths: list[tuple[float, list[int]]]
     usage: list[Usage]
-    #: The share of packets in each bucket.
+    #: The share of all packets that each interval has in each bucket.
     buckets: Array
     #: The share of packets that only the host can complete, in equal intervals.
     intervals: Array

@@ -38,7 +38,7 @@ class Split:
         self.workload, self.layout = workload, layout
         items, profile = workload.footprint.items, workload.profile
         #: The share of packets that the NIC attempts, and of flows that it may hold.
-        self.attempted = float(profile.buckets[: BUCKETS - layout.host_buckets].sum())
+        self.attempted = float(profile.buckets[:, : BUCKETS - layout.host_buckets].sum())
         self.flows = max(1 - layout.host_buckets / BUCKETS, 1 / BUCKETS)
         #: For each item and store: the share of found entries that it or its cache holds.
         self.hits = [

@@ -91,6 +91,14 @@ def test_each_limit_binds_in_both(load, plan, resource, pps):
     assert reading.pps == pytest.approx(pps or prediction.pps, rel=0.01 if pps else 0.15)
 
 
+def test_the_busiest_island_bounds_the_rate_though_it_keeps_changing():
+    rig = offered("firewall", Load(100, 1.5, shift=1 << 14))
+    cache = {"memory": "cls", "entries": 64, "copies": "sharded"}
+    places = {"*": "emem", "ipv4.connections": {"memory": "emem", "cache": cache}}
+    layout = laid_out(rig, cores=10, placement=places)
+    assert rig.predict(layout).pps == pytest.approx(rig.emulate(layout).pps, rel=0.1)
+
+
 def test_a_card_completes_only_the_flows_that_it_holds():
     rig = offered("limiter", Load(4000))
     reading = rig.emulate(laid_out(rig, {"memory": "emem", "entries": 1000}))

@@ -1,11 +1,12 @@
 """Recording one packet's trace."""
 
-from dataplane.compiler.footprint import ABSENT, CHANGE, INSERT, LINE, UPDATE, WORK
+from dataplane.compiler.footprint import ABSENT, BUCKETS, CHANGE, INSERT, LINE, UPDATE, WORK
 from dataplane.native.arithmetic import add, smaller, stir
 from dataplane.native.intrinsics import load64, shift_right, store64
 from dataplane.native.marks import inline, native
 from dataplane.state.trace import STEP_BITS, STEP_MASK, TRACE
 from dataplane.targets.soft.profiling.structs import (
+    BUCKETS_INTERVAL,
     INTERVAL,
     IS_INSERT,
     IS_UPDATE,
@@ -48,7 +49,7 @@ def record(r: int, trace: int) -> int:
             if kind == UPDATE:
                 _log(item, packet + 1 << PACKET_SHIFT | line << LINE_SHIFT | IS_UPDATE | bucket)
     _count_path(r, trace, digest | 1)
-    add(r, RECORD.buckets + 8 * bucket, 1)
+    add(r, RECORD.buckets + 8 * (packet // BUCKETS_INTERVAL * BUCKETS + bucket), 1)
     add(r, RECORD.sizes + 8 * smaller(load64(trace, TRACE.wire), LONGEST_FRAME), 1)
     add(r, RECORD.for_host + 8 * (packet // INTERVAL), is_for_host)
     store64(r, RECORD.packets, packet + 1)

@@ -67,7 +67,7 @@ class Profiler:
         ]
         each = zip(self._footprint.items, self._watched, self._logs, strict=True)
         usage = [self._usage(*parts, least_entries) for parts in each]
-        buckets = np.array(record.buckets) / packets
+        buckets = np.array(record.buckets)[: -(-packets // structs.BUCKETS_INTERVAL)] / packets
         return Profile(
             packets,
             self._sizes(),

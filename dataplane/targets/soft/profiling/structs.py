@@ -13,7 +13,8 @@ LOG_SIZE = 1 << 21
 PATHS, PATH_STEPS = 1 << 12, 1 << 20
 #: The packets whose paths find no room are stood for by so many of them.
 SAMPLES = 64
-INTERVAL = 1024
+#: In packets. Buckets are counted over longer intervals, so that chance hardly shows.
+INTERVAL, BUCKETS_INTERVAL = 1 << 10, 1 << 14
 LONGEST_FRAME = 1 << 14
 #: A logged access has its entry or line above these bits, which hold these flags and the bucket.
 LINE_SHIFT, IS_UPDATE, IS_INSERT = 9, 1 << 7, 1 << 8
@@ -41,7 +42,7 @@ class Record(ctypes.Structure):
         *words("steps items packets path_steps steps_used without_room"),
         ("paths", Path * PATHS),
         ("samples", Sample * SAMPLES),
-        ("buckets", WORD * BUCKETS),
+        ("buckets", WORD * BUCKETS * (MOST_PACKETS // BUCKETS_INTERVAL)),
         ("sizes", WORD * (LONGEST_FRAME + 1)),
         ("for_host", WORD * (MOST_PACKETS // INTERVAL)),
     )
