@@ -6,7 +6,7 @@ from functools import partial
 from itertools import product
 
 from dataplane import NetworkFunction
-from dataplane.planner.device import MOST_HOST_CORES, Costs, Device, Host, Ports
+from dataplane.planner.device import MOST_HOST_CORES, Costs, Device, Host
 from testbed.bench.framing import Imix
 from testbed.bench.planning.chance import Mixture, XdpMixture
 from testbed.bench.planning.loads import FUNCTIONS, Load
@@ -15,8 +15,8 @@ from testbed.calibration import samples
 from testbed.calibration.fitting import Timing, fit, fit_ports, with_own_costs
 
 ROUNDS, DPDK_ROUNDS = 9, 41
-#: From `bench live`.
-_KERNEL_PORTS = Ports(packet_ns=3300)
+#: What a packet costs on its way through a deployment's kernel ports, from `bench live`.
+_KERNEL_PORTS_NS = 3300
 
 
 def mixtures(
@@ -50,7 +50,9 @@ def soft_device() -> Device:
 
 def xdp_device(soft: Device) -> Device:
     kernel = fit([*samples.on_xdp(XDP_CASES, XDP_NFS, ROUNDS).values()])
-    return Device(name="xdp", target="xdp", host=soft.host, ports=_KERNEL_PORTS, kernel=kernel)
+    # Not as `ports`: a device of format 1 that is based on this one sets their time here.
+    host = soft.host.model_copy(update={"packet_ns": soft.host.packet_ns + _KERNEL_PORTS_NS})
+    return Device(name="xdp", target="xdp", host=host, kernel=kernel)
 
 
 def dpdk_device(soft: Device) -> Device:

@@ -1,5 +1,6 @@
 """NFs that are timed and profiled on the same packets."""
 
+import gc
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -78,6 +79,8 @@ def _splits(cases: Sequence[Case], makers: Makers, *, on_nic: bool) -> dict[Case
         for _, load in own:
             rig.offer(load, min(4 * load.flows + _XDP_PACKETS // 2, _PACKETS))
             splits[name, load] = _split(rig, on_nic=on_nic)
+    # Engines lie in cycles of references, and the last ones that were timed hold gigabytes.
+    gc.collect()
     return splits
 
 

@@ -23,7 +23,7 @@ pcie:                     # the Arm cores' way to the switch
   access_ns: 0            # the switch has no registers
   install_ns: 14000       # assumed: for each direction, a missed packet and 2,000 ns for its rule
 
-host:                     # times are assumed: half as much again as on the Xeon of xdp.yaml
+host:                     # times are assumed: half as much again as on a 2.6 GHz Xeon (Ice Lake)
   cores: 16               # NVIDIA
   packet_ns: 5000         # nearly all for the kernel's packet sockets
   operation_ns: 0.1

@@ -2,8 +2,7 @@
 lateen: 2
 based_on: soft
 target: xdp
-# Kernel ports on veth pairs, from `lateen bench live`.
-ports: {packet_ns: 3300}
+host: {packet_ns: 3302}   # with kernel ports on veth pairs, from `lateen bench live`
 kernel:
   packet_ns: 45.5
   operation_ns: 0.394

@@ -14,7 +14,7 @@ PATHS, PATH_STEPS = 1 << 12, 1 << 20
 #: The packets whose paths find no room are stood for by so many of them.
 SAMPLES = 64
 #: In packets. Buckets are counted over longer intervals, so that chance hardly shows.
-INTERVAL, BUCKETS_INTERVAL = 1 << 10, 1 << 14
+INTERVAL, BUCKETS_INTERVAL = 1 << 10, 1 << 12
 LONGEST_FRAME = 1 << 14
 #: A logged access has its entry or line above these bits, which hold these flags and the bucket.
 LINE_SHIFT, IS_UPDATE, IS_INSERT = 9, 1 << 7, 1 << 8
