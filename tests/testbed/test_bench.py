@@ -59,6 +59,7 @@ def test_bench_on_dpdk_ports(name, every_core):
     assert_well_formed(lateen_json("bench", name, "--quick")["rows"])
 
 
+@pytest.mark.thorough
 def test_bench_calibration_predicts_each_device(every_core):
     need_dpdk()
     need_bpf()
