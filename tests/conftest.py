@@ -56,7 +56,7 @@ def pytest_collection_modifyitems(config, items):
     # Not at the top, where it would come before `register_assert_rewrite`.
     from tests.support.thorough import IS_THOROUGH
 
-    if not IS_THOROUGH:
+    if not IS_THOROUGH and config.option.markexpr != "thorough":
         left_out = [item for item in items if item.get_closest_marker("thorough")]
         config.hook.pytest_deselected(items=left_out)
         items[:] = [item for item in items if item not in left_out]

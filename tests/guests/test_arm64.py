@@ -20,14 +20,14 @@ def run(*command, **environment):
     subprocess.run([*map(str, command)], env=usual | environment, cwd=ROOT, check=True)
 
 
-def compile_for(tests, folder):
-    run(sys.executable, *PYTEST, tests, **{BUILD_FOR: f"arm64:{folder / 'cache'}"})
+def compile_for(folder, *tests):
+    run(sys.executable, *PYTEST, *tests, **{BUILD_FOR: f"arm64:{folder / 'cache'}"})
 
 
 @pytest.mark.parametrize("file", sorted(SUITE.glob("test_*.py")), ids=lambda file: file.stem)
 def test_every_target_but_xdp_conforms_under_qemu_user(file, tmp_path):
     need_program("qemu-aarch64")
-    compile_for(file, tmp_path)
+    compile_for(tmp_path, file)
     system = debian.unpacked("arm64")
     run(
         *("qemu-aarch64", "-cpu", "neoverse-n1", system / "usr/bin/python3.11", *PYTEST, file),
@@ -40,6 +40,6 @@ def test_every_target_but_xdp_conforms_under_qemu_user(file, tmp_path):
 
 
 def test_xdp_conforms_in_a_guest(tmp_path):
-    test = f"{SUITE}/test_built_in_nfs.py::test_nat_two_way"
-    compile_for(test, tmp_path)
-    assert "1 passed" in qemu.run("arm64", [*PYTEST, test], tmp_path, minutes=30)
+    test = "-m", "thorough", f"{SUITE}/test_built_in_nfs.py::test_nat_two_way"
+    compile_for(tmp_path, *test)
+    assert "1 passed" in qemu.run("arm64", [*PYTEST, *test], tmp_path, minutes=30)
