@@ -154,17 +154,19 @@ class Nids(Metering):
         page = self.page_of(flow.dst)
         length = min(packet.ip.length, 0xFFFF)
         traits = Traits(flow.protocol, packet.tcp_flags, flow.src_port, flow.dst_port, length)
-        own = self.page_sizes[page]
-        count = own + self.page_sizes[0]
+        # Linux 6.12's verifier gives up if a turn has more branches, or keeps `own` for the next.
         for number in range(2 * RULES_ON_A_PAGE):
-            if number >= count:
+            own = self.page_sizes[page]
+            if number >= own + self.page_sizes[0]:
                 break
             place = number + page * RULES_ON_A_PAGE if number < own else number - own
             place %= PAGES * RULES_ON_A_PAGE
             rule = self.rules[place]
-            is_aimed = rule.dst | rule.host_mask == flow.dst | rule.host_mask
-            is_aimed &= (rule.kind != SOURCE) | (rule.src == flow.src)
-            if is_aimed & (traits.packed() & rule.mask == rule.value) & (packet.time < rule.until):
+            difference = (rule.dst | rule.host_mask) ^ (flow.dst | rule.host_mask)
+            difference |= (traits.packed() & rule.mask) ^ rule.value
+            if rule.kind == SOURCE:
+                difference |= rule.src ^ flow.src
+            if difference == 0 and packet.time < rule.until:
                 return place
         return None
 
