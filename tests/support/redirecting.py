@@ -6,6 +6,7 @@ import struct
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 from controlplane.api import netmon_pb2 as pb
 from controlplane.netmon.agent import passive
@@ -25,6 +26,12 @@ def redirector(helper, index):
     asm = Assembly()
     asm.finish(asm.helper(helper, index, 0))
     return Program.load("cni", toolchain.compile_text(asm.text()), {}, Kind.TC)
+
+
+def add_filter(program, index):
+    """With another handle than the agent's, which would take this for its own and replace it."""
+    with patch("dataplane.bpf.clsact._HANDLE", 1):
+        Filter(program, index, Point.TC_INGRESS)
 
 
 def counted(lab, bundle, kind, *, inside):
@@ -47,9 +54,9 @@ def counted(lab, bundle, kind, *, inside):
     uplink, own = (node.link(name)["index"] for name in ("uplink", "pod"))
     with node.entered(), tempfile.TemporaryDirectory() as folder:
         Path(folder, "pod").symlink_to(pod.path)
-        Filter(redirector(_REDIRECT_PEER, own), uplink, Point.TC_INGRESS)
+        add_filter(redirector(_REDIRECT_PEER, own), uplink)
         if kind == "veth":
-            Filter(redirector(_REDIRECT, uplink), own, Point.TC_INGRESS)
+            add_filter(redirector(_REDIRECT, uplink), own)
         else:
             lab.cleanup.callback(
                 Link.create(redirector(_REDIRECT, uplink), own, _NETKIT_PEER, 0).detach
