@@ -23,7 +23,7 @@ from tests.guests import qemu
 from tests.support import setups
 from tests.support.daemons import NAT
 from tests.support.outside import need_bpf
-from tests.support.thorough import IS_THOROUGH, thorough
+from tests.support.thorough import thorough
 
 SETTINGS = {name: setup.settings for name, setup in setups.SETUPS.items()} | {
     "nat": NAT,
@@ -32,10 +32,10 @@ SETTINGS = {name: setup.settings for name, setup in setups.SETUPS.items()} | {
 
 
 @pytest.fixture
-def loaded(monkeypatch):
+def loaded(request, monkeypatch):
     """Programs, each with its forms in the order that they are tried. No kernel here sees them."""
     need_bpf()
-    found = []
+    found, is_thorough = [], request.node.get_closest_marker("thorough")
 
     def note(name, code, given, kind=Kind.XDP):
         shapes = {symbol: shape_of(each) for symbol, each in given.items()}
@@ -50,7 +50,7 @@ def loaded(monkeypatch):
         for form in (
             form
             for form in FORMS
-            if len(form.shortcuts) >= fewest and (IS_THOROUGH or not form.spills)
+            if len(form.shortcuts) >= fewest and (is_thorough or not form.spills)
         ):
             with suppress(TooLargeError):
                 codes.append(design.code(writer, form))
