@@ -127,7 +127,8 @@ class Backend:
     def _answer(self, connection):
         with connection, suppress(OSError):
             # A check that is cancelled connects, and sends nothing.
-            if connection.recv(1024).startswith(b"GET /ready HTTP"):
+            if request := connection.recv(1024):
+                assert request.startswith(b"GET /ready HTTP")
                 connection.sendall(b"HTTP/1.1 " + self.status + b" Reason\r\n\r\n")
 
     def _echo(self, connection):
