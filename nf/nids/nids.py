@@ -154,7 +154,7 @@ class Nids(Metering):
         page = self.page_of(flow.dst)
         length = min(packet.ip.length, 0xFFFF)
         traits = Traits(flow.protocol, packet.tcp_flags, flow.src_port, flow.dst_port, length)
-        # Linux 6.12's verifier gives up if a turn has more branches, or keeps `own` for the next.
+        # Few branches, and `own` read in each turn, keep this within Linux 6.12's verifier's limit.
         for number in range(2 * RULES_ON_A_PAGE):
             own = self.page_sizes[page]
             if number >= own + self.page_sizes[0]:
